@@ -1,0 +1,77 @@
+"""The errors that this library raises. Each names a cause and a remedy, and never shows a conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+
+class HermesError(Exception):
+    """Base of this library's errors."""
+
+
+class ErrNotHermes(HermesError):
+    """The file is not a Hermes database. ``missing`` lists what it lacks."""
+
+    def __init__(self, path: Path, missing: Sequence[str]) -> None:
+        super().__init__(path, missing)  # Keeps the error picklable.
+        self.path, self.missing = path, tuple(missing)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path} is not a Hermes database: it is missing {', '.join(self.missing)}. "
+            "Point to the state.db in a Hermes home."
+        )
+
+
+class ErrBusy(HermesError):
+    """The database kept changing while it was copied."""
+
+    def __init__(self, path: Path, seconds: float) -> None:
+        super().__init__(path, seconds)
+        self.path, self.seconds = path, seconds
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path} kept changing for {self.seconds:g} s while it was copied. "
+            "Try again when Hermes is idle, or pass a longer timeout."
+        )
+
+
+class ErrCorrupt(HermesError):
+    """The file is damaged. ``detail`` says where."""
+
+    def __init__(self, path: Path, detail: str) -> None:
+        super().__init__(path, detail)
+        self.path, self.detail = path, detail
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged ({self.detail}). Restore it from a backup, or try `hermes sessions repair`."
+
+
+class ErrReadOnly(HermesError):
+    """Something tried to write. It is no ``SQLAlchemyError``, which pandas would wrap."""
+
+    def __str__(self) -> str:
+        return (
+            "Hermes' data is read-only here, so nothing was written. "
+            "Write to a database of your own, or join your data with HermesDB.bring()."
+        )
+
+
+class BadInput(HermesError, ValueError):
+    """An argument, or a file other than the database, cannot be used."""
+
+
+class MissingExtra(HermesError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+        self.purpose, self.extra = purpose, extra
+
+    def __str__(self) -> str:
+        return (
+            f"{self.purpose} needs the '{self.extra}' extra of hermes-agent-orm. "
+            f'In a clone of the project, run: pip install ".[{self.extra}]"'
+        )

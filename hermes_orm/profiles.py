@@ -1,0 +1,130 @@
+"""Finding ``state.db`` the way the ``hermes`` command does, and telling Hermes' files from others."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from .errors import BadInput
+
+StrPath = str | os.PathLike[str]
+
+DATABASE = "state.db"
+DEFAULT = "default"
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_SIDECARS = ("-wal", "-shm", "-journal")
+# Hermes' other files that an export or a sync could be mistaken for, relative to a home.
+_HOME_FILES = ("auth.json", "channel_directory.json", "gateway_state.json", "kanban.db", "processes.json")
+_NESTED_FILES = (("cron", "jobs.json"), ("sessions", "sessions.json"))
+
+
+def absolute(path: StrPath) -> Path:
+    """Expand ``~`` and anchor the path, leaving symlinks as they are."""
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def locate(path: StrPath | None = None, profile: str | None = None) -> Path:
+    """Return the database that a path and a profile name stand for, or raise ``FileNotFoundError``."""
+    if path is None:
+        places = [_profile_home(root, profile) if profile else _active_home(root) for root in _roots()]
+        tried = [home / DATABASE for home in places]
+    elif (given := absolute(path)).is_dir():
+        tried = [(_profile_home(_root_of(given), profile) if profile else given) / DATABASE]
+    elif profile and given.exists():
+        raise BadInput(f"{given} is a file, so it has no profile {profile!r}. Give a Hermes home, or no profile.")
+    else:
+        tried = [given]
+    for place in tried:
+        if place.is_file():
+            return place
+    raise FileNotFoundError(
+        f"No Hermes database found; tried {', '.join(map(str, tried))}. "
+        "Give the path of a state.db or of a Hermes home, or name a profile that has one."
+    )
+
+
+def find_profiles(home: StrPath | None = None) -> dict[str, Path]:
+    """Map each profile that has a database to that file; the root profile is ``default``.
+
+    A file that several profiles link to is listed once. A damaged file or a broken link is listed too,
+    so that opening it fails in plain sight.
+    """
+    for root in _roots() if home is None else [absolute(home)]:
+        named = root / "profiles"
+        homes = sorted(p for p in named.iterdir() if _PROFILE_NAME.fullmatch(p.name)) if named.is_dir() else []
+        found: dict[object, Path] = {}
+        for database in (folder / DATABASE for folder in [root, *homes] if folder.name != DEFAULT or folder == root):
+            if database.exists():
+                status = database.stat()
+                found.setdefault((status.st_dev, status.st_ino), database)
+            elif database.is_symlink():
+                found[database] = database
+        if found:
+            return {profile_name(database): database for database in found.values()}
+    return {}
+
+
+def profile_name(database: Path) -> str:
+    """Return the name of the profile that a database belongs to."""
+    return database.parent.name if database.parent.parent.name == "profiles" else DEFAULT
+
+
+def refuse_hermes_file(target: Path, source: Path) -> None:
+    """Raise if writing ``target`` would touch ``source``, another profile's database or Hermes' settings."""
+    real, database = Path(os.path.realpath(target)), os.path.realpath(source)
+    in_home = (real.parent / DATABASE).exists()
+    if (
+        str(real) in (database, *(database + sidecar for sidecar in _SIDECARS))
+        or (real.exists() and source.exists() and real.samefile(source))
+        or real.name in (DATABASE + sidecar for sidecar in _SIDECARS)
+        or (in_home and real.name in (DATABASE, *_HOME_FILES))
+        or (real.parts[-2:] in _NESTED_FILES and (real.parent.parent / DATABASE).exists())
+    ):
+        raise BadInput(f"{target} is one of Hermes' own files, which are never written. Choose another name.")
+
+
+def _platform_homes() -> list[Path]:
+    classic = Path.home() / ".hermes"
+    if sys.platform != "win32":
+        return [classic]
+    local = os.environ.get("LOCALAPPDATA", "").strip() or Path.home() / "AppData" / "Local"
+    return [Path(local, "hermes"), classic]  # Hermes used the second before 0.16.
+
+
+def _home_from_environment() -> Path | None:
+    value = os.environ.get("HERMES_HOME", "").strip()
+    return absolute(os.path.expandvars(value)) if value else None
+
+
+def _root_of(home: Path) -> Path:
+    return home.parent.parent if home.parent.name == "profiles" else home
+
+
+def _roots() -> list[Path]:
+    defaults, home = _platform_homes(), _home_from_environment()
+    if home is None:
+        return defaults
+    return [defaults[0] if home.resolve().is_relative_to(defaults[0].resolve()) else _root_of(home)]
+
+
+def _profile_home(root: Path, profile: str) -> Path:
+    name = profile.strip().lower()
+    if not _PROFILE_NAME.fullmatch(name):
+        raise BadInput(f"{profile!r} is not a profile name. Names have only letters, digits, '-' and '_'.")
+    return root if name == DEFAULT else root / "profiles" / name
+
+
+def _active_home(root: Path) -> Path:
+    home = _home_from_environment()
+    if home is not None and home.parent.name == "profiles":
+        return home
+    marker = root / "active_profile"
+    name = marker.read_text("utf-8-sig", "replace").strip() if marker.is_file() else ""
+    if name in ("", DEFAULT):
+        return home or root
+    try:
+        return _profile_home(root, name)
+    except BadInput as error:
+        raise BadInput(f"{marker} does not hold a profile name. Run `hermes profile use NAME` to set it.") from error
