@@ -1,0 +1,73 @@
+"""Runs the jobs that touch the source in a child process.
+
+Closing any descriptor of a file drops the POSIX locks that the process holds on it. The caller may be
+a Hermes plugin with the database open, so it must never open the source itself.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+
+from ..errors import ErrBusy, HermesError
+from .folder import no_space
+
+# Set by whoever wants to hear how many bytes are copied, and of how many.
+progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress", default=None)
+
+# Loads this folder as a package by itself: importing hermes_orm would take longer than most copies.
+_BOOTSTRAP = """
+import sys
+package = sys.modules["snapshot"] = type(sys)("snapshot")
+package.__path__ = [sys.argv[1]]
+from snapshot.jobs import main
+main(*sys.argv[2:])
+"""
+
+
+def copy(source: Path, target: Path, timeout: float) -> None:
+    """Copy a database, with its WAL or journal, so that the files together are consistent."""
+    verdict, detail = _run(source, "copy", str(source), str(target), str(timeout), str(os.getpid()))
+    if verdict == "busy":
+        raise ErrBusy(source, timeout)
+    if verdict == "error":
+        code = int(detail)
+        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise no_space(source, target.parent.parent)
+        remedy = "Check that it still exists, and that this user may read it and its -wal and -journal files."
+        raise OSError(code, f"Could not copy {source}: {os.strerror(code)}. {remedy}")
+
+
+def columns(source: Path, tables: list[str]) -> dict[str, list[str]]:
+    """Read the column names of some tables without a copy, and so without what is only in the WAL."""
+    found: dict[str, list[str]] = json.loads(_run(source, "columns", f"{source.as_uri()}?immutable=1", *tables)[1])
+    return found
+
+
+def _run(source: Path, *job: str) -> tuple[str, str]:
+    command = [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, str(Path(__file__).parent), *job]
+    listener = progress.get()
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="ascii"
+    ) as child:
+        try:
+            for line in child.stdout or ():
+                word, _, detail = line.strip().partition(" ")
+                if word != "progress":
+                    return word, detail
+                if listener:
+                    listener(*map(int, detail.split()))
+        except BaseException:
+            child.kill()
+            child.wait()
+            raise
+    raise HermesError(
+        f"The process that reads {source} stopped with status {child.returncode} before it was done. "
+        f"If nothing killed it, check that {sys.executable} runs Python; then try again."
+    )

@@ -1,0 +1,167 @@
+"""Copies a SQLite file in rounds until one is consistent. It takes no lock and never uses SQLite on the source."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+from collections.abc import Callable
+from io import FileIO
+
+from .tail import FRAME_HEADER_BYTES, Tail
+from .token import WAL_HEADER_BYTES, Token, read_at
+
+CHUNK = 1 << 20
+_PAUSE = 0.002
+_PAGES_BETWEEN_POLLS = 64
+_NO_KERNEL_COPY = (errno.EXDEV, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP, errno.EPERM)
+
+
+class _StartOver(Exception):
+    """The source changed, and the tail cannot say where."""
+
+
+class Copier:
+    """Copies ``source`` to ``copy``, with its WAL or journal. ``report`` gets the bytes done and due, often."""
+
+    def __init__(self, source: str, copy: str, report: Callable[[int, int], None]) -> None:
+        self._source, self._copy, self._report = source, copy, report
+        self._in_kernel = hasattr(os, "copy_file_range")
+        self._passed_once = False
+
+    def run(self, timeout: float) -> bool:
+        """Return whether a consistent copy was made before the deadline."""
+        self._deadline = time.monotonic() + timeout
+        with _create(self._copy) as copy:
+            while True:
+                try:
+                    with FileIO(self._source) as source:  # While it is open, its inode cannot be reused.
+                        return self._rounds(source, copy)
+                except _StartOver:
+                    if time.monotonic() > self._deadline:
+                        return False
+                    self._report(0, 0)
+                    time.sleep(_PAUSE)
+
+    def _rounds(self, source: FileIO, copy: FileIO) -> bool:
+        """Copy everything once, then only the dirty pages, until a round ends with the token it began with."""
+        began = time.monotonic()
+        self._take_token(source)
+        self._tail = Tail(self._source)
+        self._wait_until_settled()
+        self._copy_all(source, copy)
+        if not self._passed_once:  # The first pass is free, so that size alone never runs out the clock.
+            self._passed_once = True
+            self._deadline += time.monotonic() - began
+        while True:
+            self._copy_sidecar()
+            if self._unchanged():
+                return True
+            if time.monotonic() > self._deadline:
+                return False
+            self._take_token(source)
+            self._wait_until_settled()
+            self._tail.poll()
+            if not self._tail.unbroken:
+                raise _StartOver
+            self._copy_dirty(source, copy)
+
+    def _take_token(self, source: FileIO) -> None:
+        self._token, status = Token(self._source), os.fstat(source.fileno())
+        if self._token.inode != (status.st_dev, status.st_ino):
+            raise _StartOver
+
+    def _unchanged(self) -> bool:
+        return Token(self._source) == self._token
+
+    def _wait_until_settled(self) -> None:
+        """Let a quiet token age by one tick. A token that changes meanwhile only costs this round."""
+        until = time.monotonic() + self._token.seconds_to_settle()
+        while time.monotonic() < until and self._unchanged():
+            time.sleep(_PAUSE)
+            self._tail.poll()
+
+    def _step(self, done: int, due: int) -> None:
+        self._report(done, due)
+        self._tail.poll()
+        if not self._tail.unbroken and not self._unchanged():
+            raise _StartOver
+
+    def _copy_all(self, source: FileIO, copy: FileIO) -> None:
+        size = _match_size(source, copy)
+        if size and hasattr(os, "posix_fallocate"):
+            _reserve(copy, size)
+        for offset in range(0, size, CHUNK):
+            self._transfer(source, copy, offset, min(CHUNK, size - offset))
+            self._step(min(offset + CHUNK, size), size)
+
+    def _copy_dirty(self, source: FileIO, copy: FileIO) -> None:
+        size, page_size = _match_size(source, copy), self._tail.page_size
+        for count, page in enumerate(self._tail.take_dirty()):
+            if page * page_size <= size:
+                self._transfer(source, copy, (page - 1) * page_size, page_size)
+            if count % _PAGES_BETWEEN_POLLS == 0:
+                self._step(size, size)
+
+    def _copy_sidecar(self) -> None:
+        """Copy the WAL or, when quiet, the journal. This comes last, so it covers every page written meanwhile."""
+        for suffix in ("-wal", "-journal"):
+            if os.path.exists(self._copy + suffix):
+                os.unlink(self._copy + suffix)
+        header = self._token.wal_header
+        suffix = "-wal" if header else "-journal"
+        try:
+            size = os.stat(self._source + suffix).st_size
+        except FileNotFoundError:
+            return
+        frame = FRAME_HEADER_BYTES + int.from_bytes(header[8:12], "big")
+        step = max(1, CHUNK // frame) * frame
+        with _create(self._copy + suffix) as copy:
+            _write(copy, header)
+            for offset in range(WAL_HEADER_BYTES if header else 0, size, step):
+                chunk = read_at(self._source + suffix, offset, min(step, size - offset))
+                if header and chunk[8:16] != header[16:24]:
+                    return  # The rest is left from earlier generations, and can be gigabytes.
+                _write(copy, chunk)
+                self._step(0, 0)
+
+    def _transfer(self, source: FileIO, copy: FileIO, offset: int, size: int) -> None:
+        """Copy one range. On Btrfs, XFS and ZFS the kernel clones it instead."""
+        done = 0
+        if self._in_kernel:
+            try:
+                done = os.copy_file_range(source.fileno(), copy.fileno(), size, offset, offset)
+            except OSError as error:
+                if error.errno not in _NO_KERNEL_COPY:
+                    raise
+                self._in_kernel = False
+        source.seek(offset + done)
+        copy.seek(offset + done)
+        while done < size and (data := source.read(size - done)):
+            _write(copy, data)
+            done += len(data)
+
+
+def _create(path: str) -> FileIO:
+    return FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def _write(file: FileIO, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def _match_size(source: FileIO, copy: FileIO) -> int:
+    size = os.fstat(source.fileno()).st_size
+    copy.truncate(size)
+    return size
+
+
+def _reserve(copy: FileIO, size: int) -> None:
+    """Allocate the blocks at once, which makes the copy a quarter faster on ext4."""
+    try:
+        os.posix_fallocate(copy.fileno(), 0, size)
+    except OSError as error:
+        if error.errno not in _NO_KERNEL_COPY:
+            raise

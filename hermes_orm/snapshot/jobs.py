@@ -1,0 +1,55 @@
+"""What the child process does. It answers on standard output, one line at a time, and ends with a verdict."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .copier import Copier
+
+_REPORT_EVERY = 0.1
+
+
+def main(job: str, *arguments: str) -> None:
+    try:
+        verdict = copy(*arguments) if job == "copy" else columns(*arguments)
+    except OSError as error:
+        verdict = f"error {error.errno or 0}"
+    print(verdict, flush=True)
+
+
+def copy(source: str, target: str, timeout: str, parent: str) -> str:
+    """Copy ``source``. If the parent dies meanwhile, stop and remove the folder of ``target``."""
+    next_report = 0.0
+
+    def report(done: int, due: int) -> None:
+        nonlocal next_report
+        if time.monotonic() >= next_report:
+            next_report = time.monotonic() + _REPORT_EVERY
+            # A forked sibling can keep the pipe open. On Windows a launcher stands between us and the parent.
+            if os.name == "posix" and os.getppid() != int(parent):
+                raise BrokenPipeError
+            print("progress", done, due, flush=True)
+
+    try:
+        return "done" if Copier(source, target, report).run(float(timeout)) else "busy"
+    except BrokenPipeError:
+        import shutil
+
+        shutil.rmtree(os.path.dirname(target), ignore_errors=True)
+        raise SystemExit(1) from None
+
+
+def columns(uri: str, *tables: str) -> str:
+    """List the columns of some tables, as far as they can be read from the main file alone."""
+    import json
+    import sqlite3
+    from contextlib import closing
+
+    query = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name LIKE ?"
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            found = {table: [name for (name,) in database.execute(query, (table,))] for table in tables}
+    except (sqlite3.Error, UnicodeError):
+        found = {}
+    return f"done {json.dumps(found)}"

@@ -1,0 +1,40 @@
+"""Taking a copy, from start to finish."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import BadInput
+from . import child
+from .folder import Folder, folder_for
+from .verify import explained, settle
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One self-contained file that equals ``source`` at one instant. It lasts as long as its ``folder``."""
+
+    source: Path
+    file: Path
+    folder: Folder
+
+
+@contextmanager
+def taking(source: Path, *, timeout: float, place: Path | None) -> Iterator[Copy]:
+    """Copy a database. The copy outlives the block, unless the block fails."""
+    if not timeout >= 0:
+        raise BadInput(f"timeout is {timeout!r}. Give a number of seconds, 0 or more.")
+    real = source.resolve()  # The sidecars lie beside a link's target.
+    folder = folder_for(real, place)
+    try:
+        copy = Copy(source, folder.path / "copy.db", folder)
+        child.copy(real, copy.file, timeout)
+        settle(source, copy.file)
+        with explained(source, copy.file):
+            yield copy
+    except BaseException:
+        folder.remove()
+        raise

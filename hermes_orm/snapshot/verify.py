@@ -1,0 +1,69 @@
+"""Turns the copied files into one sound database."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ..errors import ErrCorrupt, ErrNotHermes
+from .folder import no_space
+
+_MAGIC = b"SQLite format 3\0"
+# quick_check also lists cells that break a constraint or an affinity. Those are strays, not damage.
+_ODD_CELL = re.compile(r"ok$|(NULL|TEXT|NUMERIC|non-\w+) value in |CHECK constraint failed")
+
+
+def is_damage(error: BaseException) -> bool:
+    return error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def error_code(error: BaseException) -> int:
+    """SQLite's primary result code, or 0 for any other error."""
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+@contextmanager
+def explained(source: Path, copy: Path) -> Iterator[None]:
+    """Raise our own errors for a copy that is damaged or has filled its disk."""
+    try:
+        yield
+    except UnicodeDecodeError as error:  # SQLite's message quotes the bytes of a damaged schema.
+        raise ErrCorrupt(source, "its schema is unreadable") from error
+    except sqlite3.Error as error:
+        if error_code(error) == sqlite3.SQLITE_FULL:
+            raise no_space(source, copy.parent.parent) from error
+        if is_damage(error) or "unsupported file format" in str(error):
+            raise ErrCorrupt(source, str(error)) from error
+        raise
+
+
+def settle(source: Path, copy: Path) -> None:
+    """Check the header, then fold in the WAL or roll back the journal. Only then is the copy one whole file."""
+    with copy.open("rb") as file:
+        header = file.read(100)
+    if not header.startswith(_MAGIC):
+        raise ErrNotHermes(source, ["a SQLite header" if header else "a SQLite header (the file is empty)"])
+    size, page_size = copy.stat().st_size, int.from_bytes(header[16:18], "big")
+    if not page_size or size % (65536 if page_size == 1 else page_size):
+        raise ErrCorrupt(source, f"it is truncated: {size} bytes are not a whole number of pages")
+    with explained(source, copy), closing(sqlite3.connect(copy, isolation_level=None)) as database:
+        database.execute("PRAGMA synchronous=OFF")
+        database.execute("PRAGMA journal_mode=DELETE")
+        if database.execute("PRAGMA encoding").fetchone() != ("UTF-8",):
+            raise ErrNotHermes(source, ["the UTF-8 encoding that Hermes writes"])
+
+
+def check_pages(source: Path, copy: Path, tables: Iterable[str]) -> None:
+    """Check the pages of those tables that exist, with their indexes.
+
+    Checking the whole file would take many times longer, and reject sound data over a damaged search index.
+    """
+    with explained(source, copy), closing(sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True)) as database:
+        for table in tables:
+            if database.execute("SELECT 1 FROM sqlite_master WHERE type='table' AND name LIKE ?", (table,)).fetchone():
+                for (finding,) in database.execute(f'PRAGMA quick_check("{table}")').fetchall():
+                    if not _ODD_CELL.match(finding):
+                        raise ErrCorrupt(source, f"table {table}: {finding.splitlines()[:2][-1]}")
