@@ -1,0 +1,110 @@
+"""Tool calls: the entries of ``messages.tool_calls``, the rows that answer them, and whether they failed."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
+from .content import plain_text
+
+_WRAPPER = "tool_call"
+_UNTRUSTED = "<untrusted_tool_result"
+_CRASHED = "Error executing tool"
+
+
+class Call(NamedTuple):
+    """One tool that was run. Those that one wrapper ran share its ``entry`` and its id."""
+
+    entry: int
+    id: str | None
+    name: str | None
+    arguments: Any
+
+    @property
+    def arguments_text(self) -> str | None:
+        return self.arguments if self.arguments is None or isinstance(self.arguments, str) else to_json(self.arguments)
+
+
+class Step(NamedTuple):
+    """As much of a row of ``messages`` as it takes to pair calls with results."""
+
+    id: int
+    role: object
+    tool_call_id: object
+    tool_calls: object
+
+
+def entries(cell: object) -> list[JsonObject]:
+    """The entries as Hermes stored them. Malformed JSON is no calls, as it is to Hermes."""
+    value = json_value(cell)
+    return [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
+
+
+def call_id(stored: object) -> str | None:
+    """Some providers join two ids with ``|``. The first is the call's."""
+    return (as_text(stored) or "").partition("|")[0] or None
+
+
+def calls(cell: object) -> list[Call]:
+    """The tools that were really run: a ``tool_call`` wrapper gives way to what it wraps."""
+    found = []
+    for number, entry in enumerate(entries(cell)):
+        function = entry.get("function")
+        identifier = call_id(entry.get("call_id") or entry.get("id"))
+        for tool in _unwrapped(function if isinstance(function, dict) else entry):
+            name = tool.get("name")
+            found.append(Call(number, identifier, name if isinstance(name, str) else None, tool.get("arguments")))
+    return found
+
+
+def _unwrapped(function: JsonObject) -> list[JsonObject]:
+    if function.get("name") != _WRAPPER:
+        return [function]
+    arguments = function.get("arguments")
+    inner = arguments if isinstance(arguments, dict) else json_object(arguments) or {}
+    tools = inner["calls"] if isinstance(inner.get("calls"), list) else [inner]
+    return [tool for tool in tools if isinstance(tool, dict) and tool.get("name")] or [function]
+
+
+def pair_results(conversation: Iterable[Step], originals: Mapping[int, int]) -> dict[tuple[int, int], int]:
+    """Map each answered call, as its row and position, to the row of its result.
+
+    Ids repeat, so a result answers the nearest earlier call that has its id, with no user row between.
+    ``originals`` maps copies to the rows they repeat: a call can be answered after compaction has copied it.
+    """
+    results: dict[tuple[int, int], int] = {}
+    waiting: dict[str | None, deque[list[tuple[int, int]]]] = {}
+    for step in conversation:
+        row = originals.get(step.id, step.id)
+        if step.role == "user":
+            waiting = {}
+        elif step.role == "assistant" and step.tool_calls is not None:
+            by_entry: dict[tuple[int, str | None], list[tuple[int, int]]] = {}
+            for position, call in enumerate(calls(step.tool_calls)):
+                by_entry.setdefault((call.entry, call.id), []).append((row, position))
+            waiting.update({identifier: deque() for _, identifier in by_entry})
+            for (_, identifier), places in by_entry.items():
+                waiting[identifier].append(places)
+        elif step.role == "tool" and (queue := waiting.get(call_id(step.tool_call_id), waiting.get(None))):
+            for place in queue.popleft():
+                results.setdefault(place, row)
+    return results
+
+
+def failed(content: object) -> bool | None:
+    """Whether a result says that its tool failed; None if it does not say. No column records this."""
+    text = (plain_text(content) or "").lstrip()
+    if text.startswith(_UNTRUSTED):
+        text = text.partition("\n\n")[2] or text.partition(">")[2].lstrip()
+    if not text.startswith("{"):
+        return True if text.startswith(_CRASHED) else None
+    try:
+        result = parse_json(text, leading=True)  # Hermes appends hints to some results.
+    except ValueError:
+        return None
+    exit_code, success = result.get("exit_code"), result.get("success")
+    if result.get("error") or success is False or (isinstance(exit_code, int) and exit_code != 0):
+        return True
+    return False if success is True or exit_code == 0 or "error" in result else None

@@ -1,0 +1,131 @@
+"""The four relations that Hermes keeps in one column, ``parent_session_id``, and what follows from them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .cells import JsonObject
+
+Key = bytes  # A session id as stored, which need not be valid UTF-8.
+
+_MARKERS = (("_delegate_from", "delegate"), ("_branched_from", "branch"), ("_reset_from", "reset"))
+_RESET_REASONS = ("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired")
+_CRON_RUN = re.compile(rb"cron_(.+)_\d{8}_\d{6}")
+
+
+class Link(NamedTuple):
+    """What a session that has a parent or is one says about the link."""
+
+    parent: Key | None
+    source: str | None
+    session_key: str | None
+    started_at: float | None
+    ended_at: float | None
+    end_reason: str | None
+    markers: JsonObject
+
+
+class Lineage(NamedTuple):
+    kind: str
+    parent: Key | None  # None too where the stored parent is gone, or closes a cycle.
+    conversation: Key
+    task_root: Key
+    owner: bytes | None
+    cron_job: bytes | None
+    depth: int
+
+
+def markers_of(config: JsonObject | None) -> JsonObject:
+    return {marker: config[marker] for marker, _ in _MARKERS if config and marker in config}
+
+
+def trace(
+    owners: Mapping[Key, bytes | None], links: Mapping[Key, Link], same_opening: Callable[[Key, Key], bool]
+) -> dict[Key, Lineage]:
+    """Work out the lineage of every session in ``owners``, which maps them to their ``user_id``.
+
+    Parents come before their children in the result. The work is linear, whatever the depth, and cycles end.
+    """
+    parents = {key: link.parent for key, link in links.items() if link.parent is not None and link.parent in links}
+    _cut_cycles(parents, links)
+    kinds = {key: _kind(key, links[key], parent, links[parent], same_opening) for key, parent in parents.items()}
+    children: dict[Key, list[Key]] = {}
+    for key, parent in parents.items():
+        children.setdefault(parent, []).append(key)
+    for parent, siblings in children.items():
+        kinds.update(dict.fromkeys(_early_delegates(links[parent], siblings, links, kinds), "delegate"))
+
+    found: dict[Key, Lineage] = {}
+    queue = [key for key in owners if key not in parents]
+    for key in queue:
+        owner, job = owners[key] or None, run[1] if (run := _CRON_RUN.fullmatch(key)) else None
+        if key not in parents:
+            kind = _kind_without_parent(links[key]) if key in links else "root"
+            found[key] = Lineage(kind, None, key, key, owner, job, 0)
+        else:
+            kind, above = kinds[key], found[parents[key]]
+            conversation = above.conversation if kind == "compression" else key
+            task_root = above.task_root if kind in ("compression", "delegate") else key
+            inherited = (owner or above.owner, job or above.cron_job)
+            found[key] = Lineage(kind, parents[key], conversation, task_root, *inherited, above.depth + 1)
+        queue += children.get(key, ())
+    return found
+
+
+def _cut_cycles(parents: dict[Key, Key], links: Mapping[Key, Link]) -> None:
+    """Make the earliest session of each cycle its top."""
+    visited: dict[Key, Key] = {}
+    for start in list(parents):
+        path, key = [], start
+        while key in parents and key not in visited:
+            visited[key] = start
+            path.append(key)
+            key = parents[key]
+        if key in parents and visited[key] == start and key in path:
+            del parents[min(path[path.index(key) :], key=lambda member: (links[member].started_at or 0, member))]
+
+
+def _marked_kind(link: Link, parent: Key) -> str | None:
+    """A continuation inherits its parent's markers, so one counts only if it names this very parent."""
+    name = parent.decode("utf-8", "replace")
+    return next((kind for marker, kind in _MARKERS if link.markers.get(marker) == name), None)
+
+
+def _kind_without_parent(link: Link) -> str:
+    if link.parent is not None and (marked := _marked_kind(link, link.parent)):
+        return marked
+    # A migration stamped ordinary conversations with "__orphaned__" on a guess.
+    return "root" if link.markers.get("_delegate_from") in (None, "__orphaned__") else "delegate"
+
+
+def _kind(key: Key, link: Link, parent: Key, above: Link, same_opening: Callable[[Key, Key], bool]) -> str:
+    if link.source == "tool":
+        return "delegate"
+    if above.end_reason == "session_switch" and link.source == above.source and same_opening(key, parent):
+        return "branch"  # Made in a gateway. A migration marks these as delegates.
+    if marked := _marked_kind(link, parent):
+        return marked
+    if above.end_reason == "compression":
+        return "delegate" if link.source == "subagent" != above.source else "compression"
+    if above.end_reason == "branched" and _starts_after(link, above):
+        return "branch"
+    if link.session_key and link.session_key == above.session_key and above.end_reason in _RESET_REASONS:
+        return "reset"
+    return "delegate"
+
+
+def _starts_after(link: Link, above: Link) -> bool:
+    return link.started_at is not None and above.ended_at is not None and link.started_at >= above.ended_at
+
+
+def _early_delegates(
+    above: Link, siblings: Sequence[Key], links: Mapping[Key, Link], kinds: Mapping[Key, str]
+) -> Iterator[Key]:
+    """Before 0.17 a delegate has no marker, and looks like a continuation once its parent is compressed.
+
+    It began before the parent ended. So can a true continuation, in a race, so the last to start always stays one.
+    """
+    candidates = sorted((links[key].started_at or 0, key) for key in siblings if kinds[key] == "compression")
+    return (key for _, key in candidates[:-1] if not _starts_after(links[key], above))

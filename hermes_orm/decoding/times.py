@@ -1,0 +1,81 @@
+"""Hermes' times, which are seconds since the Unix epoch, and the ranges of them that dates stand for."""
+
+from __future__ import annotations
+
+import math
+import re
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+
+LATEST = 4_200_000_000  # Hermes trusts times from 0 to here.
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def valid_seconds(cell: object) -> float | None:
+    if isinstance(cell, str) and _NUMBER.fullmatch(cell):
+        cell = float(cell)
+    return float(cell) if isinstance(cell, int | float) and 0 <= cell <= LATEST else None
+
+
+def to_datetime(cell: object) -> datetime | None:
+    seconds = valid_seconds(cell)
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def duration(started_at: object, ended_at: object) -> float | None:
+    start, end = valid_seconds(started_at), valid_seconds(ended_at)
+    return None if start is None or end is None or end < start else end - start
+
+
+def utc_text(seconds: float | None) -> str | None:
+    """Spell a time as SQLAlchemy stores a ``DateTime`` in SQLite, which sorts as text."""
+    return None if seconds is None else (_EPOCH + timedelta(seconds=seconds)).isoformat(" ", "microseconds")
+
+
+def utc_seconds(text: str | None) -> float | None:
+    """The reverse of ``utc_text``."""
+    return None if text is None else to_utc(datetime.fromisoformat(text), UTC).timestamp()
+
+
+def to_utc(moment: date, zone: tzinfo | None = None) -> datetime:
+    """Convert a time, or the start of a day. A naive one is in ``zone``, by default the local one."""
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if moment.tzinfo is None:
+        # Placeholders such as datetime.max have no local offset.
+        moment = moment.replace(tzinfo=zone if 1 < moment.year < 9999 else UTC)
+    return moment.astimezone(UTC)
+
+
+def parse_moment(text: str) -> date:
+    """Read an ISO 8601 date or time. Raises ``ValueError``."""
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return datetime.fromisoformat(text)
+
+
+def first_second(moment: date, zone: tzinfo | None = None) -> float:
+    """The least stored value that reads as ``moment`` or later. A ``datetime`` is coarser than a float."""
+    instant = to_utc(moment, zone)
+    seconds = instant.timestamp()
+    if not 0 < seconds <= LATEST:
+        return seconds
+    low, high = seconds - 2e-6, seconds + 2e-6
+    while math.nextafter(low, high) < high:
+        middle = (low + high) / 2
+        low, high = (low, middle) if datetime.fromtimestamp(middle, UTC) >= instant else (middle, high)
+    return high
+
+
+def span(moment: date) -> tuple[datetime, datetime]:
+    """The first instant of a time or of a local day, and the first one after it."""
+    start = to_utc(moment)
+    if start.year == 9999:
+        return start, datetime.max.replace(tzinfo=UTC)
+    return start, start + _MICROSECOND if isinstance(moment, datetime) else to_utc(moment + timedelta(days=1))
+
+
+def day_of(seconds: float | None, zone: tzinfo | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, zone).date().isoformat()

@@ -1,0 +1,107 @@
+"""Makes comparisons between unlike columns right. SQLite would compare their spellings, and never complain."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import (
+    BinaryExpression,
+    BindParameter,
+    Boolean,
+    ColumnElement,
+    Date,
+    DateTime,
+    Dialect,
+    Float,
+    Function,
+    Integer,
+    Numeric,
+    String,
+    Uuid,
+    func,
+)
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
+from sqlalchemy.exc import CompileError
+from sqlalchemy.sql import operators
+
+from ..models.sql import blob
+from ..models.times import COMPARISONS, Epoch, Instant, LocalTime, instant, seconds_of
+
+_KINDS: tuple[tuple[Any, str], ...] = (
+    (Epoch, "epoch"),
+    (LocalTime, "local"),
+    (Instant, "instant"),
+    (DateTime, "utc"),
+    (Date, "day"),
+    (Uuid, "uuid"),
+    (String, "text"),
+    (Integer | Float | Numeric, "number"),
+)
+_Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
+
+
+def _local_day(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    return func.hermes_day(seconds_of(operand), None)
+
+
+def _parsed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    return func.hermes_utc(operand)
+
+
+# How an operand of the first kind is converted when it meets one of the second.
+_CONVERSIONS: dict[tuple[str, str], _Conversion] = {
+    **{("epoch", other): instant for other in ("instant", "local", "utc", "day text")},
+    **{("local", other): instant for other in ("instant", "epoch", "utc")},
+    **{("utc", other): instant for other in ("instant", "epoch", "local")},
+    **{(time, "day"): _local_day for time in ("instant", "epoch", "local")},
+    **{(time, "number"): seconds_of for time in ("instant", "local")},
+    ("text", "instant"): _parsed,
+    ("text", "epoch"): lambda operand: func.hermes_seconds(_parsed(operand)),
+    ("text", "uuid"): lambda operand: func.hermes_uuid(blob(operand)),
+}
+
+
+def _kind(operand: ColumnElement[Any]) -> str:
+    if isinstance(operand, Function) and operand.name.lower() in ("datetime", "date"):
+        return "utc" if operand.name.lower() == "datetime" else "day text"
+    return next((kind for types, kind in _KINDS if isinstance(operand.type, types)), "other")
+
+
+class HermesCompiler(SQLiteCompiler):
+    def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
+        op, left, right = binary.operator, binary.left, binary.right
+        if op in (operators.between_op, operators.not_between_op):
+            low, high = right.clauses
+            if any(_conversion(left, bound) or _conversion(bound, left) for bound in (low, high)):
+                both = [
+                    self.process(_compared(left, o, b), **options)
+                    for o, b in ((operators.ge, low), (operators.le, high))
+                ]
+                return f"{'' if op is operators.between_op else 'NOT '}({' AND '.join(both)})"
+        elif op in (*COMPARISONS, operators.in_op, operators.not_in_op):
+            for_left, for_right = _conversion(left, right), _conversion(right, left)
+            if op not in COMPARISONS and for_right:  # The members of an IN cannot be converted one by one.
+                if _kind(left) != "uuid" and not isinstance(right, BindParameter):
+                    raise CompileError("IN cannot compare these two kinds of time. Use a join or EXISTS.")
+                for_right = None
+            if for_left or for_right:
+                binary = _compared(for_left(left) if for_left else left, op, for_right(right) if for_right else right)
+        text: str = super().visit_binary(binary, *args, **options)  # type: ignore[no-untyped-call]
+        return text
+
+
+def _conversion(operand: ColumnElement[Any], other: ColumnElement[Any]) -> _Conversion | None:
+    return _CONVERSIONS.get((_kind(operand), _kind(other)))
+
+
+def _compared(left: ColumnElement[Any], op: Any, right: ColumnElement[Any]) -> BinaryExpression[bool]:
+    return BinaryExpression(left, right, op, Boolean())
+
+
+class DashedUuid(Uuid[Any]):
+    """Stores a UUID with its dashes, as it is spelt when it stands in one of Hermes' text columns."""
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else str(uuid.UUID(str(value)))

@@ -1,0 +1,133 @@
+"""The ``messages`` table."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Boolean, ColumnElement, ForeignKey, Text, and_, case, func, or_, type_coerce
+from sqlalchemy.ext.hybrid import hybrid_property
+from sqlalchemy.orm import Mapped, relationship
+
+from ..decoding import calls, content
+from ..decoding.cells import JsonObject
+from ..decoding.times import to_datetime
+from . import sql
+from .base import Base, about, during, since, stored
+from .sql import blob, constant
+from .times import Epoch, instant
+
+if TYPE_CHECKING:
+    from .session import HermesSession
+
+_REASONING: dict[str, Any] = {"deferred": True, "deferred_group": "reasoning"}
+
+
+class Message(Base):
+    """One stored row. Hermes writes rows again when it compacts or branches: `queries.history` has each once."""
+
+    __tablename__ = "messages"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = stored(since(1), "Gives the order. A rewrite changes it.", primary_key=True, nullable=True)
+    session_id: Mapped[str] = stored(since(1), "The session that holds it.", ForeignKey("sessions.id"))
+    role: Mapped[str] = stored(since(1), "'user', 'assistant', 'tool', 'system', or 'session_meta' for bookkeeping.")
+    content: Mapped[str | None] = stored(since(1), "Text, or NUL and 'json:' before JSON; see `text` and `parts`.")
+    tool_call_id: Mapped[str | None] = stored(since(1), "On a result, the call that it answers. Ids repeat.")
+    tool_calls: Mapped[str | None] = stored(since(1), "The calls as JSON text; see `calls`.", json=True)
+    tool_name: Mapped[str | None] = stored(since(1), "On a result, the tool. Often None before Hermes 0.15.")
+    effect_disposition: Mapped[str | None] = stored(during(19), "'none' or 'unknown': whether a call had an effect.")
+    timestamp: Mapped[float] = stored(since(1), "Unix seconds. It can run backwards, so order by id.", Epoch)
+    token_count: Mapped[int | None] = stored(since(1), "None on ordinary turns: usage is not kept for each message.")
+    finish_reason: Mapped[str | None] = stored(since(2), "Why the model stopped, such as 'stop' or 'tool_calls'.")
+    reasoning: Mapped[str | None] = stored(since(6), "The model's reasoning, as text.", **_REASONING)
+    reasoning_content: Mapped[str | None] = stored(since(7), "Reasoning as the provider sent it.", **_REASONING)
+    reasoning_details: Mapped[str | None] = stored(since(6), "The provider's blocks.", json=True, **_REASONING)
+    codex_reasoning_items: Mapped[str | None] = stored(since(6), "Responses API reasoning.", json=True, **_REASONING)
+    codex_message_items: Mapped[str | None] = stored(since(9), "Responses API messages.", json=True, **_REASONING)
+    platform_message_id: Mapped[str | None] = stored(since(12), "The messaging platform's own id for it.")
+    observed: Mapped[int | None] = stored(since(13), "1 for group chatter not addressed to the agent.", default="0")
+    compressed_summary: Mapped[int] = stored(
+        about(26), "1 if it holds a compaction summary; see `is_summary`.", name="_compressed_summary", default="0"
+    )
+    active: Mapped[int] = stored(during(14), "0 once out of the model's context. A None means 1.", default="1")
+    compacted: Mapped[int] = stored(during(16), "1 if it left the context by compaction, not by undo.", default="0")
+    api_content: Mapped[str | None] = stored(during(22), "What the model was sent, if it differs.", deferred=True)
+    display_kind: Mapped[str | None] = stored(during(23), "None on ordinary rows; else 'hidden' and others.")
+    display_metadata: Mapped[str | None] = stored(during(23), "Reactions and other display facts.", json=True)
+    display_identity: Mapped[bytes | None] = stored(about(30), "A digest that copies share, filled lazily.")
+    display_order: Mapped[int | None] = stored(about(30), "The lowest visible id with that digest.")
+    message_uid: Mapped[str | None] = stored(about(31), "An id that all copies of the message share.")
+    absorbed_message_uids: Mapped[str | None] = stored(about(31), "The uids merged into this row.", json=True)
+    tool_call_uids: Mapped[str | None] = stored(about(31), "A unique id for each call's id.", json=True)
+    tool_call_uid: Mapped[str | None] = stored(about(31), "On a result, the unique id of its call.")
+
+    session: Mapped[HermesSession | None] = relationship(back_populates="messages", doc="The session that holds it.")
+
+    @hybrid_property
+    def sent(self) -> datetime | None:
+        """When it was written, in UTC."""
+        return to_datetime(self.timestamp)
+
+    @sent.inplace.expression
+    @classmethod
+    def _sent(cls) -> ColumnElement[datetime | None]:
+        return instant(cls.timestamp).label("sent")
+
+    @hybrid_property
+    def text(self) -> str | None:
+        """The plain text, also of structured content."""
+        return content.plain_text(self.content)
+
+    @text.inplace.expression
+    @classmethod
+    def _text(cls) -> ColumnElement[Any]:
+        # Text that sorts between these is neither structured (a leading NUL), nor a number, nor a BLOB.
+        plain = cls.content.between(func.char(constant(1)), func.char(constant(0x10FFFF)))
+        return type_coerce(case((plain, cls.content), else_=func.hermes_text(blob(cls.content))), Text).label("text")
+
+    @property
+    def parts(self) -> list[JsonObject]:
+        """The content as parts, images included. Plain text is one part of type `text`."""
+        return content.parts(self.content)
+
+    @property
+    def calls(self) -> list[JsonObject]:
+        """The decoded entries of `tool_calls`, as Hermes stored them. To count calls, use `ToolCall`."""
+        return calls.entries(self.tool_calls)
+
+    @hybrid_property
+    def is_summary(self) -> bool:
+        """Whether it is a compaction summary and nothing else."""
+        return content.is_summary(self.role, self.content, self.compressed_summary, self.tool_calls)
+
+    @is_summary.inplace.expression
+    @classmethod
+    def _is_summary(cls) -> ColumnElement[bool]:
+        may_be = and_(
+            cls.role.in_([constant("user"), constant("assistant")]),
+            or_(func.instr(cls.content, constant(content.SUMMARY_HINT)), cls.compressed_summary == constant(1)),
+        )
+        flagged = cls.compressed_summary == constant(1)
+        rule = func.hermes_is_summary(cls.role, blob(cls.content), flagged, blob(cls.tool_calls))
+        return type_coerce(case((may_be, rule), else_=constant(0)), Boolean).label("is_summary")
+
+    @hybrid_property
+    def is_copy(self) -> bool:
+        """Whether another row is the same message, and counts in its place."""
+        return bool(sql.call(self, "hermes_is_copy", self.id))
+
+    @is_copy.inplace.expression
+    @classmethod
+    def _is_copy(cls) -> ColumnElement[bool]:
+        return func.hermes_is_copy(cls.id, type_=Boolean).label("is_copy")
+
+    @hybrid_property
+    def is_undone(self) -> bool:
+        """Whether it was taken back. Its tools did run, and its tokens stay spent."""
+        return content.is_undone(self.active, self.compacted)
+
+    @is_undone.inplace.expression
+    @classmethod
+    def _is_undone(cls) -> ColumnElement[bool]:
+        return and_(cls.active.is_(constant(0)), cls.compacted.is_not(constant(1))).label("is_undone")

@@ -1,0 +1,187 @@
+"""Column types for times. They make comparisons and arithmetic with Python's dates come out right."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    REAL,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Text,
+    TypeDecorator,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    literal_column,
+    or_,
+    type_coerce,
+)
+from sqlalchemy.sql import operators
+from sqlalchemy.types import NullType, TypeEngine
+
+from ..decoding import times
+from ..errors import BadInput
+
+COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)
+_ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.floordiv, operators.mod)
+
+
+class Seconds(TypeDecorator[float]):
+    """A length of time, which also compares with a ``timedelta``."""
+
+    impl = REAL
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+class _TimeComparator(TypeDecorator.Comparator[Any]):
+    def operate(self, op: Any, *other: Any, **options: Any) -> ColumnElement[Any]:
+        if op in COMPARISONS and (moment := self._moment(other[0])) is not None:
+            return self._compare(op, moment)
+        if op is operators.between_op and any(self._moment(bound) is not None for bound in other):
+            return and_(self.operate(operators.ge, other[0]), self.operate(operators.le, other[1]))
+        if op in (operators.in_op, operators.not_in_op) and isinstance(other[0], list | tuple | set | frozenset):
+            days = [moment for value in other[0] if (moment := self._moment(value)) is not None]
+            if not all(isinstance(moment, datetime) for moment in days):
+                any_equal = or_(*(self.operate(operators.eq, value) for value in other[0]))
+                return any_equal if op is operators.in_op else ~any_equal
+            if days and isinstance(self.expr.type, Epoch):
+                return instant(self.expr).operate(op, *other)
+        if op in _ARITHMETIC and (result := _calculate(op, self.expr, other[0])) is not None:
+            return result
+        return super().operate(op, *other, **options)
+
+    def reverse_operate(self, op: Any, other: Any, **options: Any) -> ColumnElement[Any]:
+        result = _calculate(op, other, self.expr) if op in _ARITHMETIC else None
+        return super().reverse_operate(op, other, **options) if result is None else result
+
+    def _moment(self, value: object) -> date | None:
+        if isinstance(value, str):
+            try:
+                return times.parse_moment(value)
+            except ValueError:
+                if not isinstance(self.expr.type, Epoch):  # A raw column can really hold such text.
+                    raise BadInput(f"{value!r} is not a time. Compare with a date, a datetime or ISO text.") from None
+        return value if isinstance(value, date) else None
+
+    def _compare(self, op: Any, moment: date) -> ColumnElement[bool]:
+        """A moment is a range: a whole day, or all the floats that round to one microsecond."""
+        raw = isinstance(self.expr.type, Epoch)
+        subject = type_coerce(valid(self.expr), REAL) if raw else type_coerce(self.expr, NullType)
+        start, after = (
+            literal(times.first_second(bound)) if raw else literal(bound, self.expr.type)
+            for bound in times.span(moment)
+        )
+        return {
+            operators.lt: subject < start,
+            operators.ge: subject >= start,
+            operators.le: subject < after,
+            operators.gt: subject >= after,
+            operators.eq: and_(subject >= start, subject < after),
+            operators.ne: or_(subject < start, subject >= after),
+        }[op]
+
+
+class Epoch(TypeDecorator[float]):
+    """A time as Hermes stores it: seconds since the Unix epoch, returned unconverted."""
+
+    impl = REAL
+    cache_ok = True
+    comparator_factory = _TimeComparator
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return times.to_utc(value).timestamp() if isinstance(value, date) else value
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time, which in SQL is ISO text in UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+    comparator_factory = _TimeComparator
+
+    def coerce_compared_value(self, op: Any, value: Any) -> TypeEngine[Any]:
+        return Text() if isinstance(value, str) and op not in (operators.in_op, operators.not_in_op) else self
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> datetime | None:
+        if isinstance(value, int | float):
+            return datetime.fromtimestamp(value, UTC)
+        return None if value is None else times.to_utc(times.parse_moment(value) if isinstance(value, str) else value)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class LocalTime(Instant):
+    """A naive time from another source, which we read as local time."""
+
+    impl = DateTime()
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> datetime | None:
+        if isinstance(value, datetime) and value.tzinfo is None:
+            return value
+        moment = super().process_bind_param(value, dialect)
+        return moment.astimezone() if moment and 1 < moment.year < 9999 else moment
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value
+
+
+def valid(column: Any) -> ColumnElement[float]:
+    """A stored time as a number, or NULL outside Hermes' window. The casts make SQLite read numeric text."""
+    zero, latest = (cast(literal_column(str(bound)), REAL) for bound in (0, times.LATEST))
+    return type_coerce(case((type_coerce(column, REAL).between(zero, latest), cast(column, REAL))), Epoch)
+
+
+def from_seconds(seconds: Any) -> ColumnElement[Any]:
+    return func.hermes_time(seconds, type_=Instant)
+
+
+def instant(operand: Any) -> ColumnElement[Any]:
+    """A stored time, or any other expression for a time, as an ``Instant``."""
+    if isinstance(operand.type, Epoch):
+        return from_seconds(valid(operand))
+    if isinstance(operand.type, LocalTime):
+        return func.hermes_utc(operand, type_=Instant)
+    return type_coerce(operand, Instant)
+
+
+def seconds_of(operand: Any) -> ColumnElement[float]:
+    if isinstance(operand, date):
+        return literal(times.to_utc(operand).timestamp())
+    if isinstance(operand.type, Epoch):
+        return type_coerce(valid(operand), REAL)
+    return func.hermes_seconds(instant(operand), type_=REAL)
+
+
+def _is_time(operand: Any) -> bool:
+    return isinstance(operand, date) or isinstance(getattr(operand, "type", None), Epoch | Instant | DateTime)
+
+
+def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
+    """Do arithmetic in seconds; SQLite would do it on the year that ISO text begins with. None leaves it to SQL."""
+    left, right = (side.__clause_element__() if hasattr(side, "__clause_element__") else side for side in (left, right))
+    raw = [isinstance(getattr(side, "type", None), Epoch) for side in (left, right)]
+    if op is operators.sub and _is_time(left) and _is_time(right):
+        if all(raw):
+            return type_coerce(type_coerce(left, REAL) - type_coerce(right, REAL), Seconds)
+        return func.round(seconds_of(left) - seconds_of(right), 6, type_=Seconds)
+    if op is operators.add and not _is_time(left):
+        left, right = right, left
+    is_length = isinstance(right, timedelta) or isinstance(getattr(right, "type", None), Seconds)
+    if op in (operators.add, operators.sub) and is_length:
+        moved = op(seconds_of(left), type_coerce(right, Seconds))
+        return type_coerce(moved, Epoch) if any(raw) else from_seconds(moved)
+    if any(raw):
+        return None
+    raise TypeError(
+        "A time can only be subtracted from a time, or moved by a timedelta. For seconds, use a raw column."
+    )
