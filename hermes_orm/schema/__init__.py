@@ -1,0 +1,1 @@
+"""The shape of a file: reflecting, identifying, padding and comparing it."""

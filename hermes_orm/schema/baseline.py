@@ -1,0 +1,63 @@
+"""The baseline: a shape as JSON that can be committed. It holds no content, path or time."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadInput
+from .identify import lacking
+from .shape import AFFINITIES, Shape, TableShape
+
+FORMAT = 1
+MAX_BYTES = 10_000_000
+
+
+def to_json(shape: Shape) -> str:
+    tables = {name: {"columns": t.columns, "primary_key": t.primary_key} for name, t in shape.tables.items()}
+    document = {"format_version": FORMAT, "schema_version": shape.version, "tables": tables}
+    return json.dumps(document, indent=2, sort_keys=True)
+
+
+def read(path: Path) -> Shape:
+    def refused(cause: str, remedy: str = "Write it with `hermes-orm schema --json`.") -> BadInput:
+        return BadInput(f"The baseline {path} {cause}. {remedy}")
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise FileNotFoundError(str(refused("does not exist"))) from None
+    except OSError as error:
+        raise refused(f"cannot be read: {error.strerror}", "Give the path of a JSON file.") from error
+    if len(data) > MAX_BYTES:
+        raise refused(f"is larger than the limit of {MAX_BYTES // 10**6} MB")
+    try:
+        document = json.loads(data)
+    except json.JSONDecodeError as error:
+        raise refused(f"is not valid JSON: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise refused("is not readable JSON text") from error
+    written = document.get("format_version") if isinstance(document, dict) else None
+    if type(written) is int and written > FORMAT:
+        raise refused(f"has format {written}, and this release reads up to {FORMAT}", "Upgrade hermes-agent-orm.")
+    if problem := _problem(document) if written == FORMAT else "format_version":
+        raise refused(f"is malformed: {problem} is missing or wrong")
+    tables = {name: TableShape(t["columns"], tuple(t["primary_key"])) for name, t in document["tables"].items()}
+    return Shape(document["schema_version"], tables)
+
+
+def _problem(document: dict[str, Any]) -> str | None:
+    if not isinstance(document.get("schema_version", ""), int | None):
+        return "schema_version"
+    tables = document.get("tables")
+    if not isinstance(tables, dict):
+        return "tables"
+    for name, table in tables.items():
+        columns, key = (table.get("columns"), table.get("primary_key")) if isinstance(table, dict) else (None, None)
+        if not isinstance(columns, dict) or any(kind not in AFFINITIES for kind in columns.values()):
+            return f"the columns entry of table {name!r}"
+        if not isinstance(key, list) or not all(isinstance(column, str) for column in key):
+            return f"the primary_key of table {name!r}"
+    return next(iter(lacking({name: table["columns"] for name, table in tables.items()})), None)

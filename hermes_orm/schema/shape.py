@@ -1,0 +1,69 @@
+"""A schema reduced to what drift is judged on: tables, columns, type affinities and primary keys."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+# Hermes' tables that hold no history, and those of SQLite, Alembic and the search index.
+_IGNORED = re.compile(
+    r"""
+    schema_version | state_meta | compression_locks | gateway_routing | telegram_dm_topic_mode
+    | telegram_dm_topic_bindings | delivery_obligations | session_turn_leases | gateway_hygiene_state
+    | gateway_heartbeats | conversation_generations | runtime_epoch | session_admissions | worker_executions
+    | worker_receipts | resumable_subagents
+    | sqlite_.* | alembic_version | _alembic_tmp_.* | messages_fts(_.*)? | fts_v22_trash_.*
+    """,
+    re.VERBOSE,
+)
+_SHADOWS = ("data", "idx", "content", "docsize", "config", "segments", "segdir", "stat")
+_SEARCH_TABLE = re.compile(r"\busing\s+fts\d", re.IGNORECASE)
+_AFFINITY_HINTS = (("INTEGER", "INT"), ("TEXT", "CHAR|CLOB|TEXT"), ("BLOB", "BLOB|^$"), ("REAL", "REAL|FLOA|DOUB"))
+AFFINITIES = (*(name for name, _ in _AFFINITY_HINTS), "NUMERIC")
+
+
+@dataclass(frozen=True)
+class TableShape:
+    columns: dict[str, str]  # Name to affinity.
+    primary_key: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Shape:
+    version: int | None
+    tables: dict[str, TableShape]
+
+
+def affinity(declared_type: str) -> str:
+    """SQLite's rule for how a declared type makes a column store and compare its values."""
+    return next((name for name, hint in _AFFINITY_HINTS if re.search(hint, declared_type.upper())), "NUMERIC")
+
+
+def read_shape(connection: Connection) -> Shape:
+    listed = connection.exec_driver_sql("SELECT name, rootpage, sql FROM sqlite_master WHERE type = 'table'").all()
+    search = [name for name, page, sql in listed if not page and _SEARCH_TABLE.search(sql)]
+    skipped = {*search, *(f"{name}_{shadow}" for name in search for shadow in _SHADOWS)}
+    tables = {
+        # A virtual table has no page, and asking for its columns needs its module.
+        name.lower(): _read_table(connection, name) if page else TableShape({}, ())
+        for name, page, _ in listed
+        if name not in skipped and not _IGNORED.fullmatch(name.lower())
+    }
+    return Shape(_read_version(connection), tables)
+
+
+def _read_table(connection: Connection, name: str) -> TableShape:
+    rows = connection.exec_driver_sql("SELECT name, type, pk FROM pragma_table_info(?)", (name,)).all()
+    key = sorted((place, column.lower()) for column, _, place in rows if place)
+    return TableShape({column.lower(): affinity(kind) for column, kind, _ in rows}, tuple(name for _, name in key))
+
+
+def _read_version(connection: Connection) -> int | None:
+    """The version that the file records, if it records exactly one that makes sense."""
+    if "version" not in _read_table(connection, "schema_version").columns:
+        return None
+    found = connection.exec_driver_sql("SELECT DISTINCT CAST(version AS TEXT) FROM schema_version LIMIT 2").all()
+    number = re.fullmatch(r"\s*([1-9][0-9]{0,17})(\.0)?\s*", found[0][0] or "") if len(found) == 1 else None
+    return int(number[1]) if number else None
