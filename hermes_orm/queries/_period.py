@@ -1,0 +1,60 @@
+"""The ``since``, ``until`` and ``tz`` arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, date, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from sqlalchemy import ColumnElement, and_, true
+
+from ..decoding.times import first_second, parse_moment, to_utc
+from ..errors import BadInput
+
+Bound = date | str | None
+Zone = tzinfo | str | None
+
+
+def zone_of(tz: Zone) -> tzinfo | None:
+    tz = getattr(tz, "zone", None) or tz  # A pytz zone is wrong unless asked in its own way, so go by its name.
+    if not isinstance(tz, str):
+        return tz
+    try:
+        return UTC if tz.upper() == "UTC" else ZoneInfo(tz)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInput(f"{tz!r} is not a time zone. Give a name such as 'Europe/Berlin' or 'UTC'.") from None
+
+
+@dataclass(frozen=True)
+class Period:
+    """From ``since`` up to, but not including, ``until``."""
+
+    since: date | None
+    until: date | None
+    zone: tzinfo | None
+
+    @classmethod
+    def of(cls, since: Bound, until: Bound, tz: Zone) -> Period:
+        zone = zone_of(tz)
+        start, end = _instant("since", since, zone), _instant("until", until, zone)
+        if start and end and start > end:
+            raise BadInput(f"since ({start}) is later than until ({end}). Swap them.")
+        return cls(start, end, zone)
+
+    @property
+    def bounded(self) -> bool:
+        return bool(self.since or self.until)
+
+    def holds(self, seconds: ColumnElement[Any]) -> ColumnElement[bool]:
+        """Whether a valid stored time is in the period. An unknown time is in no bounded one."""
+        after = [seconds >= first_second(self.since)] if self.since else []
+        before = [seconds < first_second(self.until)] if self.until else []
+        return and_(true(), *after, *before)
+
+
+def _instant(name: str, bound: Bound, zone: tzinfo | None) -> date | None:
+    try:
+        return None if bound is None else to_utc(parse_moment(bound) if isinstance(bound, str) else bound, zone)
+    except (TypeError, ValueError):
+        raise BadInput(f"{name}={bound!r} is not a time. Give a date, a datetime or ISO text.") from None
