@@ -1,0 +1,1 @@
+"""Other sources in; files and warehouses out."""

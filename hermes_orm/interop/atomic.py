@@ -1,0 +1,34 @@
+"""Writing a file so that it appears whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import BadInput
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a file in a private folder, which takes the target's place if the block succeeds.
+
+    A new file gets mode 0600, since it can hold conversations. An existing one keeps its mode.
+    """
+    real = Path(os.path.realpath(target))
+    if not real.parent.is_dir():
+        raise FileNotFoundError(f"The folder {real.parent} does not exist. Create it first.")
+    if real.exists() and not real.is_file():
+        raise BadInput(f"{target} is not a regular file. Choose another name.")
+    with tempfile.TemporaryDirectory(prefix=".hermes-orm-", dir=real.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(0o600)
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if real.exists():
+            shutil.copymode(real, draft)
+        draft.replace(real)

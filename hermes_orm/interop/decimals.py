@@ -1,0 +1,45 @@
+"""Decimals in SQLite, which has none: a float to calculate with, and beside it the digits to give back."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from sqlalchemy import REAL, Alias, Column, ColumnElement, Dialect, Table, TypeDecorator
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.visitors import InternalTraversal
+
+DIGITS = " (digits)"  # The ending of the name of the second column.
+
+
+class ExactDecimal(TypeDecorator[Decimal]):
+    impl = REAL
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return float(value) if isinstance(value, Decimal) else value
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Decimal | None:
+        return None if value is None else Decimal(f"{value:.15g}" if isinstance(value, float) else value)
+
+    def column_expression(self, column: ColumnElement[Any]) -> ColumnElement[Any]:
+        plain = getattr(column, "element", column)
+        table = getattr(plain, "table", None)
+        is_stored = isinstance(plain, Column) and isinstance(
+            table.element if isinstance(table, Alias) else table, Table
+        )
+        return _Digits(plain) if is_stored else column
+
+
+class _Digits(ColumnElement[Decimal]):
+    _traverse_internals: ClassVar[Any] = [("column", InternalTraversal.dp_clauseelement)]  # type: ignore[misc]
+
+    def __init__(self, column: Any) -> None:
+        self.column, self.type = column, column.type
+
+
+@compiles(_Digits)
+def _digits(element: _Digits, compiler: SQLCompiler, **_options: Any) -> str:
+    quote, name = compiler.preparer.quote, element.column.name
+    return compiler.process(element.column).removesuffix(quote(name)) + quote(name + DIGITS)

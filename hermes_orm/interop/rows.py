@@ -1,0 +1,55 @@
+"""A stream of rows with named columns, which is what every source gives and every output takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy.types import TypeEngine
+
+from ..errors import BadInput
+
+Batch = Sequence[Sequence[Any]]
+
+
+@dataclass
+class Rows:
+    """``names`` can grow while ``batches`` is read; the rows that came before are then shorter."""
+
+    names: list[str]
+    batches: Iterable[Batch]
+    declared: dict[str, TypeEngine[Any]] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Sequence[Any]]:
+        return (row for batch in self.batches for row in batch)
+
+
+def distinct_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
+    """Number the names that repeat. SQLite and Spark ignore letter case."""
+    seen, result = {name.lower() for name in taken}, []
+    for name in map(str, names):
+        candidate, number = name or "column", 1
+        while candidate.lower() in seen:
+            number += 1
+            candidate = f"{name}_{number}"
+        seen.add(candidate.lower())
+        result.append(candidate)
+    return result
+
+
+@contextmanager
+def streamed(connection: Connection, statement: Executable | str, batch_rows: int = 100) -> Iterator[Rows]:
+    """Run a statement. Text goes to the database as it is, so a colon in it is no parameter."""
+    result: CursorResult[Any]
+    if isinstance(statement, str):
+        result = connection.exec_driver_sql(statement)
+    else:
+        result = connection.execute(statement, execution_options={"yield_per": batch_rows})
+    with result:
+        if not result.returns_rows:
+            raise BadInput("The statement returns no rows. Give a SELECT.")
+        types = {name: column.type for name, column in getattr(statement, "selected_columns", {}).items()}
+        yield Rows(distinct_names(result.keys()), result.partitions(batch_rows), types)

@@ -1,0 +1,47 @@
+"""How awkward values are spelt where they cannot go as they are."""
+
+from __future__ import annotations
+
+import json
+import math
+from datetime import date, time, timedelta
+from enum import Enum
+from typing import Any
+
+from ..decoding.cells import without_surrogates
+
+
+def spelt(value: Any) -> str:
+    """Any value as text. Bytes become ``\\x`` and hex digits."""
+    match value:
+        case Enum():
+            return value.name
+        case str():
+            return without_surrogates(value)
+        case bytes() | memoryview() | bytearray():
+            return "\\x" + value.hex()
+        case bool() | dict() | list() | tuple():
+            return to_json(value)
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return str(value.total_seconds())
+    return without_surrogates(str(value))
+
+
+def without_nul(text: str) -> str:
+    """PostgreSQL and most readers of CSV reject NUL. U+2400 is its visible symbol."""
+    return text.replace("\0", "\u2400")
+
+
+_encode = json.JSONEncoder(allow_nan=False, default=spelt).encode
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON in ASCII, so it is safe on any terminal. Infinity and NaN become strings."""
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(json.loads(json.dumps(value, default=spelt), parse_constant=str))

@@ -1,0 +1,1 @@
+"""Keeps tables in another database up to date with a snapshot."""

@@ -1,0 +1,66 @@
+"""Excel workbooks, through XlsxWriter."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadInput, MissingExtra
+from .rows import Rows
+from .values import spelt, without_nul
+
+MAX_ROWS = 1_048_576
+MAX_CELL_CHARACTERS = 32_767
+_EXACT_BELOW = 10**15  # Excel keeps 15 digits, so a longer id must be text.
+_INSTEAD = "Export to Parquet instead, or select less."
+
+
+def write_xlsx(rows: Rows, path: Path) -> int:
+    try:
+        from xlsxwriter import Workbook
+    except ImportError as error:
+        raise MissingExtra("XLSX", "xlsx") from error
+
+    options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
+    count = 0
+    with Workbook(str(path), options) as book:
+        sheet = book.add_worksheet()
+        day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, len(rows.names) - 1, 20)
+
+        def write(row: int, column: int, value: Any) -> None:
+            if isinstance(value, bool):
+                sheet.write_boolean(row, column, value)
+            elif isinstance(value, int | float | Decimal) and abs(float(value)) < _EXACT_BELOW:
+                sheet.write_number(row, column, value)
+            elif isinstance(value, datetime):
+                naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+                sheet.write_datetime(row, column, naive, moment)
+            elif isinstance(value, date):
+                sheet.write_datetime(row, column, value, day)
+            elif value is not None:
+                _write_text(sheet, row, column, without_nul(spelt(value)), rows.names[column])
+
+        for column, name in enumerate(rows.names):
+            write(0, column, name)
+        for count, values in enumerate(rows, 1):
+            if count >= MAX_ROWS:
+                raise BadInput(f"XLSX holds at most {MAX_ROWS:,} rows, the header included. {_INSTEAD}")
+            for column, value in enumerate(values):
+                write(count, column, value)
+    return count
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, name: str) -> None:
+    if len(text.encode("utf-16-le")) > 2 * MAX_CELL_CHARACTERS:
+        raise BadInput(
+            f"An XLSX cell holds at most {MAX_CELL_CHARACTERS:,} characters, "
+            f"and {name} in row {row} has more. {_INSTEAD}"
+        )
+    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would put this in the file as raw XML.
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(row, column, text)
