@@ -1,0 +1,6 @@
+"""``python -m hermes_orm``."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main(prog_name="hermes-orm")

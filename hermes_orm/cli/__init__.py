@@ -1,0 +1,5 @@
+"""The ``hermes-orm`` command."""
+
+import click
+
+main = click.Group()

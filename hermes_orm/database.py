@@ -1,0 +1,176 @@
+"""``HermesDB``: a thin front over one snapshot."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+
+from sqlalchemy import Connection, Engine, Executable, MetaData, Select, Table, func, select
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
+
+from .dialect import store_of
+from .engine import create_readonly_engine
+from .errors import BadInput
+from .interop.bring import bring
+from .interop.sources import Frame
+from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
+from .models.times import valid
+from .profiles import StrPath, profile_name
+from .queries._match import match
+from .queries._missing import columns_read
+from .queries._strays import Stray, strays
+from .schema.pad import absent
+
+T = TypeVar("T")
+Bind = Engine | Connection | Session
+
+
+class HermesDB:
+    """One instant of a Hermes database, made by ``hermes_orm.open``. Closing it removes the copy."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._store = engine, store_of(engine)
+        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+        # What the readers return stays attached, so that its relationships load.
+        self._reader = scoped_session(sessionmaker(engine), scopefunc=threading.get_ident)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<HermesDB {self.name!r} at {self.path}, schema {self.version}>"
+
+    @property
+    def engine(self) -> Engine:
+        """The read-only engine."""
+        return self._engine
+
+    @property
+    def path(self) -> Path:
+        """Hermes' own file, not the copy."""
+        return self._store.source
+
+    @property
+    def name(self) -> str:
+        """The profile's name."""
+        return profile_name(self.path)
+
+    @property
+    def version(self) -> int | None:
+        """The schema version that the file records, if any."""
+        return self._store.shape.version
+
+    @property
+    def reflected(self) -> MetaData:
+        """The five tables as the file has them, before padding."""
+        return self._store.reflected
+
+    def orm(self) -> Session:
+        """Return a new SQLAlchemy session."""
+        return self._tracked(Session(self._engine))
+
+    def close(self) -> None:
+        """Close the sessions and connections, and remove the copy."""
+        try:
+            for session in list(self._sessions):
+                session.close()
+            self._engine.dispose()
+        finally:
+            self._store.close()
+
+    def _tracked(self, session: Session) -> Session:
+        self._store.require_open()
+        self._sessions.add(session)
+        return session
+
+    def _all(self, statement: Select[T]) -> list[T]:
+        return list(self._tracked(self._reader()).scalars(statement))
+
+    def sessions(self) -> list[HermesSession]:
+        """Every session that has an id, oldest first."""
+        known = select(HermesSession).where(HermesSession.id.is_not(None))
+        return self._all(known.order_by(valid(HermesSession.started_at), HermesSession.id))
+
+    def messages(self, session_id: str) -> list[Message]:
+        """All the rows of one session by id, with copies and undone ones. See also ``queries.history``."""
+        return self._all(select(Message).where(Message.session_id == session_id).order_by(Message.id))
+
+    def model_usage(self, session_id: str) -> list[SessionModelUsage]:
+        """Hermes' own split of one session's spend."""
+        rows = select(SessionModelUsage).where(SessionModelUsage.session_id == session_id)
+        return self._all(rows.order_by(SessionModelUsage.task, SessionModelUsage.model))
+
+    def delegations(self) -> list[AsyncDelegation]:
+        """The background delegations that Hermes still keeps, oldest first."""
+        known = select(AsyncDelegation).where(AsyncDelegation.delegation_id.is_not(None))
+        return self._all(known.order_by(valid(AsyncDelegation.dispatched_at), AsyncDelegation.delegation_id))
+
+    def orphans(self) -> list[Message]:
+        """The messages that have no session."""
+        return self._all(select(Message).where(~Message.session.has()).order_by(Message.id))
+
+    def system_prompt(self, hash: str) -> str | None:
+        """The text that is stored under a hash, if any."""
+        return next(iter(self._all(select(SystemPrompt.prompt).where(SystemPrompt.hash == hash))), None)
+
+    def units(self) -> int:
+        """The number of rows in ``sessions`` plus ``messages``."""
+        return sum(self._all(select(func.count()).select_from(model))[0] for model in (HermesSession, Message))
+
+    def strays(self) -> list[Stray]:
+        """Every row with an unreadable key, time, counter or JSON cell: its ``table``, ``key`` and ``reason``."""
+        with self._engine.connect() as connection:
+            return strays(connection)
+
+    def match(self, query: str) -> Select[Message]:
+        """Select the history messages that match an FTS5 query in Hermes' own index, best first."""
+        with self._engine.connect() as connection:
+            return match(connection, self.path, query)
+
+    def missing(self, statement: Executable | str) -> list[str]:
+        """List, as ``table.column``, what a statement reads and this file never recorded."""
+        if not self._store.padded:
+            raise BadInput("missing() needs the padded copy. Open the database without pad=False.")
+        with self._engine.connect() as connection:
+            read = columns_read(connection, statement)
+        return sorted(f"{c.table.name}.{c.name}" for c in absent(self.reflected) if (c.table.name, c.name) in read)
+
+    @overload
+    def bring(self, source: type[T], bind: Bind | None = None) -> type[T]: ...
+
+    @overload
+    def bring(
+        self, source: Table | Select[*tuple[Any, ...]] | Frame | Iterable[Mapping[str, Any]], bind: Bind | None = None
+    ) -> Table: ...
+
+    def bring(self, source: Any, bind: Bind | None = None) -> Any:
+        """Copy outside data to scratch space beside the snapshot, so that one statement can join the two.
+
+        ``source`` is a mapped class, ``Table`` or ``Select``, read through ``bind``; or a pandas or Polars frame;
+        or mappings. Returns an aliased entity for a mapped class, else a table.
+        """
+        return bring(self._engine, source, bind)
+
+
+def open(
+    path: StrPath | None = None,
+    *,
+    profile: str | None = None,
+    timeout: float = 30,
+    snapshot_dir: StrPath | None = None,
+    verify: bool = True,
+    pad: bool = True,
+    **engine_options: Any,
+) -> HermesDB:
+    """Take a snapshot of a Hermes database. The arguments and errors are those of ``create_readonly_engine``."""
+    return HermesDB(
+        create_readonly_engine(
+            path, profile=profile, timeout=timeout, snapshot_dir=snapshot_dir, verify=verify, pad=pad, **engine_options
+        )
+    )

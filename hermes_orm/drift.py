@@ -1,0 +1,23 @@
+"""Checks whether Hermes' schema has moved away from the models, or from a committed baseline."""
+
+from __future__ import annotations
+
+from .database import HermesDB
+from .dialect import store_of
+from .profiles import StrPath, absolute
+from .schema import baseline as baselines
+from .schema.compare import DriftReport, compare
+from .store import Store
+
+
+def check_drift(source: StrPath | HermesDB, *, baseline: StrPath | None = None) -> DriftReport:
+    """Compare a database's tables, columns, type affinities and primary keys with the models or with ``baseline``.
+
+    ``baseline`` is the path of a file that ``hermes-orm schema --json`` wrote.
+    """
+    expected = None if baseline is None else baselines.read(absolute(baseline))
+    if isinstance(source, HermesDB):
+        return compare(store_of(source.engine).shape, expected)
+    store = Store(source, verify=False, pad=False)
+    store.close()
+    return compare(store.shape, expected)

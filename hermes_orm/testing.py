@@ -1,0 +1,71 @@
+"""Helpers for your own tests. None of them needs Hermes."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from .database import HermesDB
+from .drift import check_drift
+from .errors import BadInput
+from .models.base import NEWEST_VERSION
+from .profiles import StrPath, absolute
+
+__all__ = ["assert_no_drift", "empty_database", "fixture"]
+
+
+def fixture(path: StrPath, script: str) -> Callable[[], None]:
+    """Build a new database in WAL mode from SQL text, and return the function that closes it.
+
+    Until that is called the rows live only in ``-wal``, as they can while Hermes runs.
+    """
+    target = _new_file(path)
+    connection = sqlite3.connect(target, isolation_level=None, check_same_thread=False)
+    try:
+        connection.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=0")
+        connection.executescript(script)
+        connection.commit()
+    except BaseException:
+        connection.close()
+        target.unlink()
+        raise
+    return connection.close
+
+
+def empty_database(path: StrPath, version: int) -> Path:
+    """Create a database with the five tables as Hermes' schema ``version`` last had them, and no rows."""
+    from alembic import command
+    from alembic.config import Config
+    from alembic.script import ScriptDirectory
+
+    if version not in range(1, NEWEST_VERSION + 1):
+        raise BadInput(f"There is no schema version {version!r}. Give a number from 1 to {NEWEST_VERSION}.")
+    target = _new_file(path)
+    # A wheel has the environment inside the package; a checkout has it at the top.
+    places = (folder / "migrations_reference" for folder in Path(__file__).parents[:2])
+    config = Config(attributes={"database": target})
+    config.set_main_option("script_location", str(next(filter(Path.is_dir, places))).replace("%", "%%"))
+    revisions = (int(script.revision) for script in ScriptDirectory.from_config(config).walk_revisions())
+    command.upgrade(config, str(max(number for number in revisions if number <= version)))
+    with closing(sqlite3.connect(target, isolation_level=None)) as connection:
+        connection.execute("UPDATE schema_version SET version = ?", (version,))
+    return target
+
+
+def assert_no_drift(source: StrPath | HermesDB, baseline: StrPath | None = None) -> None:
+    """Fail if ``check_drift`` finds a breaking change, and list those changes."""
+    __tracebackhide__ = True
+    report = check_drift(source, baseline=baseline)
+    if not report.ok:
+        lines = (f"\n  {change.message}" for change in report.changes if change.severity == "breaking")
+        raise AssertionError(f"Hermes' schema has breaking changes:{''.join(lines)}")
+
+
+def _new_file(path: StrPath) -> Path:
+    target = absolute(path)
+    if target.exists():
+        raise FileExistsError(f"{target} exists, and may be a real database. Choose a new path.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target
