@@ -1,0 +1,94 @@
+"""Fixtures that the tests share. No test can reach a real Hermes home, and none may leave a copy behind."""
+
+import gc
+import itertools
+import os
+import tempfile
+import time
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import hermes_orm
+
+from .support import fixture_sql, write_database
+
+pytest_plugins = ["tests.corpus", "tests.hermes", "tests.postgres"]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def copies(tmp_path_factory, monkeypatch):
+    """Give the test its own home and place for copies. Returns a function that lists the copies there."""
+    private = tmp_path_factory.mktemp("private")
+    place = private / "tmp"
+    place.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(place))
+    for name, value in {"TMPDIR": place, "HOME": private, "HERMES_HOME": private / "hermes"}.items():
+        monkeypatch.setenv(name, str(value))
+
+    def listed():
+        return sorted(place.glob("hermes-orm-copy-*"))
+
+    yield listed
+    if listed():
+        gc.collect()
+    hermes_orm.remove_copies()
+    assert listed() == []
+
+
+@pytest.fixture(autouse=True)
+def local_zone():
+    """Local time is UTC, until the test calls this with another zone's name."""
+
+    def use(name):
+        os.environ["TZ"] = name
+        time.tzset()
+
+    use("UTC")
+    return use
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Write a database from SQL text, in a Hermes home of its own, and return its path."""
+    numbers = itertools.count(1)
+    return lambda script="", version=22: write_database(
+        tmp_path / f"home-{next(numbers)}" / "state.db", script, version
+    )
+
+
+@pytest.fixture
+def opened(build):
+    """Write a database from SQL text, and open it."""
+    databases = []
+
+    def open_new(script="", version=22, **options):
+        databases.append(hermes_orm.open(build(script, version), **options))
+        return databases[-1]
+
+    yield open_new
+    for database in databases:
+        database.close()
+
+
+@pytest.fixture
+def small(build):
+    """The path of a database made from fixtures/small.sql."""
+    return build(fixture_sql("search_index") + fixture_sql("small"))
+
+
+@pytest.fixture
+def db(small):
+    with hermes_orm.open(small) as database:
+        yield database
+
+
+@pytest.fixture
+def orm(db):
+    with db.orm() as session:
+        yield session

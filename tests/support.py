@@ -1,0 +1,79 @@
+"""Plain helpers that the tests share."""
+
+import functools
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from hermes_orm import testing
+
+ROOT = Path(__file__).parent.parent
+JUNE_1 = 1780272000  # 2026-06-01 00:00 UTC
+DAY = 86400
+
+
+def unavailable(reason):
+    """Skip a test that lacks something from outside. In CI, which provides everything, fail instead."""
+    if os.environ.get("HERMES_ORM_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def fixture_sql(name):
+    return (ROOT / "fixtures" / f"{name}.sql").read_text("utf-8")
+
+
+@functools.cache
+def schema_sql(version):
+    """The SQL that creates the empty tables of one schema version."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(sqlite3.connect(testing.empty_database(Path(folder, "empty.db"), version))) as database,
+    ):
+        tables = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'alembic_*'"
+        statements = [sql for (sql,) in database.execute(tables)]
+    return ";\n".join([*statements, f"INSERT INTO schema_version VALUES ({version});\n"])
+
+
+def write_database(path, script="", version=22):
+    """Write a closed database: the tables of ``version`` (or none, for None), then ``script``."""
+    testing.fixture(path, (schema_sql(version) if version else "") + script)()
+    return path
+
+
+def insert(table, *rows):
+    """SQL that inserts rows, each a dictionary of Python values."""
+    return "".join(
+        f"INSERT INTO {table} ({', '.join(r)}) VALUES ({', '.join(map(_literal, r.values()))});\n" for r in rows
+    )
+
+
+def _literal(value):
+    if isinstance(value, str):
+        return f"CAST(x'{value.encode('utf-8', 'surrogateescape').hex()}' AS TEXT)"
+    if isinstance(value, bytes):
+        return f"x'{value.hex()}'"
+    return "NULL" if value is None else repr(value).replace("inf", "9e999")
+
+
+def session(id, **columns):
+    return insert("sessions", {"id": id, "source": "cli", "started_at": JUNE_1, **columns})
+
+
+def message(session_id, role, content=None, **columns):
+    return insert(
+        "messages", {"session_id": session_id, "role": role, "content": content, "timestamp": JUNE_1, **columns}
+    )
+
+
+def run_python(*arguments, python=sys.executable, **options):
+    """Run Python in a real process, and return its output. A failure shows its standard error."""
+    done = subprocess.run([python, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
