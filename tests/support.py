@@ -36,8 +36,8 @@ def schema_sql(version):
         tempfile.TemporaryDirectory() as folder,
         closing(sqlite3.connect(testing.empty_database(Path(folder, "empty.db"), version))) as database,
     ):
-        tables = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'alembic_*'"
-        statements = [sql for (sql,) in database.execute(tables)]
+        tables = "SELECT sql FROM sqlite_master WHERE tbl_name NOT IN ('sqlite_sequence', 'alembic_version')"
+        statements = [sql for (sql,) in database.execute(tables) if sql]
     return ";\n".join([*statements, f"INSERT INTO schema_version VALUES ({version});\n"])
 
 

@@ -1,5 +1,46 @@
-"""The ``hermes-orm`` command."""
+"""The ``hermes-orm`` command: a thin layer over the library."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from io import TextIOWrapper
+from typing import Any
 
 import click
 
-main = click.Group()
+from .failures import EXPECTED, Failure, describe, without_passwords
+from .inspecting import info, query
+from .reading import search, show
+from .report import report
+from .schema import drift, schema
+from .writing import backup, export, sync
+
+
+class _Group(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise
+        except EXPECTED as error:
+            raise Failure(describe(error)) from error
+        except click.UsageError as error:  # It can quote an argument.
+            raise click.UsageError(without_passwords(error.format_message()), error.ctx) from None
+
+
+@click.group(
+    cls=_Group,
+    commands=[backup, drift, export, info, query, report, schema, search, show, sync],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="hermes-agent-orm")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Query Hermes Agent's history on a private copy of its state.db. Start with: hermes-orm report --demo"""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if threading.current_thread() is threading.main_thread():  # Exit in good order, which removes the copies.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        context.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))

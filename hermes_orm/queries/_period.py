@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, date, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -30,8 +30,8 @@ def zone_of(tz: Zone) -> tzinfo | None:
 class Period:
     """From ``since`` up to, but not including, ``until``."""
 
-    since: date | None
-    until: date | None
+    since: datetime | None
+    until: datetime | None
     zone: tzinfo | None
 
     @classmethod
@@ -53,7 +53,7 @@ class Period:
         return and_(true(), *after, *before)
 
 
-def _instant(name: str, bound: Bound, zone: tzinfo | None) -> date | None:
+def _instant(name: str, bound: Bound, zone: tzinfo | None) -> datetime | None:
     try:
         return None if bound is None else to_utc(parse_moment(bound) if isinstance(bound, str) else bound, zone)
     except (TypeError, ValueError):

@@ -25,7 +25,9 @@ from ..decoding.spend import MAX_COST, MAX_COUNTER
 from ..models import Base
 from ..models.sql import blob
 from ..models.times import Epoch, valid
+from ..models.usage import TOKENS
 
+_SPEND = (*TOKENS, "api_call_count", "estimated_cost_usd", "actual_cost_usd", "started_at")
 _UNBOUNDED = ("owner_started_at",)  # A fingerprint, not a counter.
 
 
@@ -39,6 +41,18 @@ class Stray(NamedTuple):
 
 def strays(connection: Connection) -> list[Stray]:
     return [stray for table in Base.metadata.tables.values() for stray in _strays_of(connection, table)]
+
+
+def spend_strays(connection: Connection) -> int:
+    """Count the rows whose spend, or the time that it falls on, cannot be read."""
+    tables = (Base.metadata.tables[name] for name in ("sessions", "session_model_usage"))
+    counts = (
+        select(func.count()).where(
+            func.coalesce(*(_problem(c) for c in table.columns if c.name in _SPEND)).is_not(None)
+        )
+        for table in tables
+    )
+    return sum(connection.execute(count).scalar_one() for count in counts)
 
 
 def _strays_of(connection: Connection, table: Table) -> Iterator[Stray]:

@@ -1,0 +1,32 @@
+"""How the command tells of an error: one line on standard error, and exit status 2."""
+
+from __future__ import annotations
+
+import re
+
+import click
+from sqlalchemy.exc import DBAPIError
+
+from ..errors import HermesError
+from .output import one_line
+
+EXPECTED = (HermesError, OSError, DBAPIError)
+_PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password=)[^&\s]*")
+
+
+class Failure(click.ClickException):
+    exit_code = 2
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, DBAPIError):
+        text = f"SQLite refused the statement: {str(error.orig).rstrip('.')}. `hermes-orm schema` lists the columns."
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}." if error.filename else error.strerror
+    else:
+        text = str(error)
+    return one_line(without_passwords(text), limit=2000)
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)

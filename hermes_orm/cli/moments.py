@@ -1,0 +1,30 @@
+"""The times that ``--since`` and ``--until`` take."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
+from ..decoding.times import parse_moment
+from ..errors import BadInput
+
+_AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+def moment(option: str, text: str | None, zone: tzinfo | None) -> date | None:
+    if text is None:
+        return None
+    word = text.strip().lower()
+    if ago := _AGO.fullmatch(word):
+        return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if word in _DAYS_AGO:
+        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
+    try:
+        return parse_moment(f"{word}-01" if re.fullmatch(r"\d{4}-\d\d", word) else word.upper())
+    except ValueError:
+        raise BadInput(
+            f"{option} {text!r} is not a time. Use a form such as 2026-06-01, 2026-06, '2026-06-01 14:30', "
+            "today, yesterday, 12h, 7d or 4w."
+        ) from None

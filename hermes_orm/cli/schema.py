@@ -1,0 +1,71 @@
+"""``schema`` and ``drift``."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from ..dialect import store_of
+from ..drift import check_drift
+from ..schema.baseline import to_json
+from ..schema.compare import SEVERITIES, Change
+from .options import Source, command, names_option
+from .output import one_line, print_json, print_rows
+
+
+@command
+def schema(source: Source, as_json: bool) -> None:
+    """Print the file's tables, columns and keys. With --json, this is a baseline for drift."""
+    with source.open(verify=False, pad=False) as db:
+        shape = store_of(db.engine).shape
+    if as_json:
+        click.echo(to_json(shape))
+        return
+    click.echo(f"Schema version {shape.version or 'not recorded'}\n")
+    rows = (
+        (name, column, affinity, "yes" if column in table.primary_key else "")
+        for name, table in sorted(shape.tables.items())
+        for column, affinity in table.columns.items()
+    )
+    print_rows(["table", "column", "affinity", "key"], rows)
+
+
+@command
+@click.option("--baseline", type=Path, metavar="FILE", help="Compare with this output of `schema --json`.")
+@names_option(
+    "--fail-on",
+    SEVERITIES,
+    default=["breaking"],
+    help="The severities that fail the check, with commas: breaking (the default), newer, older.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", help="How to print.")
+def drift(source: Source, baseline: Path | None, fail_on: list[tuple[str, ...]], form: str, as_json: bool) -> None:
+    """Compare the file's schema with the models, or with a baseline.
+
+    Exits with 0 if the check passes, 1 if it fails, and 2 if it could not be made.
+    """
+    with source.open(verify=False, pad=False) as db:
+        report = check_drift(db, baseline=baseline)
+    failing = {severity for names in fail_on for severity in names}
+    failed = any(change.severity in failing for change in report.changes)
+    if as_json or form == "json":
+        print_json({"ok": report.ok, **asdict(report)})
+    else:
+        for change in report.changes:
+            click.echo(_annotation(change, failing) if form == "github" else f"{change.severity}: {_message(change)}")
+        counts = Counter(change.severity for change in report.changes)
+        found = ", ".join(f"{counts[severity]} {severity}" for severity in SEVERITIES)
+        click.echo(f"{'Failed' if failed else 'Passed'}: {found} (schema version {report.version or 'not recorded'}).")
+    click.get_current_context().exit(int(failed))
+
+
+def _message(change: Change) -> str:
+    return one_line(change.message).replace("##[", "# #[")  # CI runners obey that anywhere in a line.
+
+
+def _annotation(change: Change, failing: set[str]) -> str:
+    level = "error" if change.severity in failing else "notice" if change.severity == "older" else "warning"
+    return f"::{level} title=Hermes schema drift ({change.severity})::{_message(change).replace('%', '%25')}"
