@@ -1,6 +1,7 @@
 """Plain helpers that the tests share."""
 
 import functools
+import json
 import os
 import sqlite3
 import subprocess
@@ -77,3 +78,24 @@ def run_python(*arguments, python=sys.executable, **options):
     done = subprocess.run([python, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def calls(*pairs):
+    """The JSON of a tool_calls cell, from ids and names."""
+    return json.dumps(
+        [{"id": id, "type": "function", "function": {"name": name, "arguments": "{}"}} for id, name in pairs]
+    )
+
+
+def usage(session_id, model, **columns):
+    return insert("session_model_usage", {"session_id": session_id, "model": model, **columns})
+
+
+def rows(db, statement):
+    """A statement's rows as plain tuples."""
+    with db.engine.connect() as connection:
+        return [tuple(row) for row in connection.execute(statement)]
+
+
+def column(db, statement):
+    return [row[0] for row in rows(db, statement)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import (
     REAL,
+    BindParameter,
     ColumnElement,
     DateTime,
     Dialect,
@@ -166,9 +167,15 @@ def _is_time(operand: Any) -> bool:
     return isinstance(operand, date) or isinstance(getattr(operand, "type", None), Epoch | Instant | DateTime)
 
 
+def _operand(side: Any) -> Any:
+    if isinstance(side, BindParameter) and isinstance(side.value, date | timedelta):
+        return side.value  # The ORM binds what stands left of a column as if it had that column's type.
+    return side.__clause_element__() if hasattr(side, "__clause_element__") else side
+
+
 def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
     """Do arithmetic in seconds; SQLite would do it on the year that ISO text begins with. None leaves it to SQL."""
-    left, right = (side.__clause_element__() if hasattr(side, "__clause_element__") else side for side in (left, right))
+    left, right = _operand(left), _operand(right)
     raw = [isinstance(getattr(side, "type", None), Epoch) for side in (left, right)]
     if op is operators.sub and _is_time(left) and _is_time(right):
         if all(raw):
