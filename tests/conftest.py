@@ -28,7 +28,7 @@ def copies(tmp_path_factory, monkeypatch):
     place = private / "tmp"
     place.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(place))
-    for name, value in {"TMPDIR": place, "HOME": private, "HERMES_HOME": private / "hermes"}.items():
+    for name, value in {"COLUMNS": 80, "TMPDIR": place, "HOME": private, "HERMES_HOME": private / "hermes"}.items():
         monkeypatch.setenv(name, str(value))
 
     def listed():

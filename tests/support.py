@@ -11,8 +11,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from hermes_orm import testing
+from hermes_orm.cli import main
 
 ROOT = Path(__file__).parent.parent
 JUNE_1 = 1780272000  # 2026-06-01 00:00 UTC
@@ -99,3 +101,14 @@ def rows(db, statement):
 
 def column(db, statement):
     return [row[0] for row in rows(db, statement)]
+
+
+def cli(*arguments, status=0):
+    """Run the command in this process. An exception that would reach the user as a traceback fails the test."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, prog_name="hermes-orm")
+    assert result.exit_code == status, result.output
+    return result
+
+
+def cli_json(*arguments, status=0):
+    return json.loads(cli(*arguments, "--json", status=status).stdout)

@@ -216,7 +216,8 @@ def test_unverified_damage_is_an_error_and_not_an_empty_result(build):
 
 
 def test_a_null_where_none_belongs_is_a_stray_and_not_damage(opened):
-    relax = "PRAGMA writable_schema=ON; UPDATE sqlite_master SET sql = replace(sql, '{}', '{}'); PRAGMA writable_schema=RESET;"
+    relax = "PRAGMA writable_schema=ON; UPDATE sqlite_master SET sql = replace(sql, '{}', '{}');"
+    relax += "PRAGMA writable_schema=RESET;"
     strict, lax = "timestamp REAL NOT NULL", "timestamp REAL /**/"
     db = opened(
         relax.format(strict, lax) + session("a") + message("a", "user", timestamp=None) + relax.format(lax, strict)

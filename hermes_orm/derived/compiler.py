@@ -18,6 +18,7 @@ from sqlalchemy import (
     Function,
     Integer,
     Numeric,
+    Select,
     String,
     Uuid,
     func,
@@ -82,10 +83,9 @@ class HermesCompiler(SQLiteCompiler):
                 return f"{'' if op is operators.between_op else 'NOT '}({' AND '.join(both)})"
         elif op in (*COMPARISONS, operators.in_op, operators.not_in_op):
             for_left, for_right = _conversion(left, right), _conversion(right, left)
-            if op not in COMPARISONS and for_right:  # The members of an IN cannot be converted one by one.
-                if _kind(left) != "uuid" and not isinstance(right, BindParameter):
-                    raise CompileError("IN cannot compare these two kinds of time. Use a join or EXISTS.")
-                for_right = None
+            if op not in COMPARISONS and for_right:
+                right, for_right = _members(right, for_right), None
+                binary = _compared(left, op, right)
             if for_left or for_right:
                 binary = _compared(for_left(left) if for_left else left, op, for_right(right) if for_right else right)
         text: str = super().visit_binary(binary, *args, **options)  # type: ignore[no-untyped-call]
@@ -94,6 +94,16 @@ class HermesCompiler(SQLiteCompiler):
 
 def _conversion(operand: ColumnElement[Any], other: ColumnElement[Any]) -> _Conversion | None:
     return _CONVERSIONS.get((_kind(operand), _kind(other)))
+
+
+def _members(members: ColumnElement[Any], convert: _Conversion) -> ColumnElement[Any]:
+    """Convert the right side of an IN. Bound values already have the type of the left side."""
+    if isinstance(members, BindParameter):
+        return members
+    query = getattr(members, "element", None)
+    if not isinstance(query, Select):
+        raise CompileError("IN cannot compare these two kinds of value. Use a plain subquery, a join or EXISTS.")
+    return query.with_only_columns(convert(query.selected_columns[0]), maintain_column_froms=True).scalar_subquery()
 
 
 def _compared(left: ColumnElement[Any], op: Any, right: ColumnElement[Any]) -> BinaryExpression[bool]:

@@ -73,9 +73,12 @@ def test_an_unmarked_child_that_began_before_the_compression_is_a_delegate(opene
 def test_owner_and_cron_job_are_inherited(opened):
     run = "cron_a_b_20260601_060000"
     db = opened(
-        session(run, user_id="7") + session("d", parent_session_id=run, user_id="") + session("e", parent_session_id="d")
-        + session("f", parent_session_id="d", user_id="8") + session("g")
-    )  # fmt: skip
+        session(run, user_id="7")
+        + session("d", parent_session_id=run, user_id="")
+        + session("e", parent_session_id="d")
+        + session("f", parent_session_id="d", user_id="8")
+        + session("g")
+    )
     found = rows(db, select(S.owner_id, S.cron_job).order_by(S.id))
     assert found == [("7", "a_b"), ("7", "a_b"), ("7", "a_b"), ("8", "a_b"), (None, None)]
 

@@ -12,9 +12,19 @@ from ..support import calls, insert
 junk = st.text(max_size=6) | st.binary(max_size=4) | st.integers(-(2**63) + 1, 2**63 - 1) | st.floats(allow_nan=False)
 times = st.floats(0, 4.3e9) | st.sampled_from(["1780272000", " 12 ", "1e9", "12abc", 0, 4_200_000_000]) | junk
 json_cells = st.none() | junk | st.sampled_from(['{"a": "\\ud800"}', '"{}"', "{", "[]", '{"_delegate_from": "a"}'])
-contents = st.none() | junk | st.sampled_from(
-    ['\0json:[{"type": "text", "text": "[CONTEXT SUMMARY]: x"}]', "\0json:{", " [CONTEXT SUMMARY]: x", "a\udce2\udc9c", "a\0b"]
-)  # fmt: skip
+contents = (
+    st.none()
+    | junk
+    | st.sampled_from(
+        [
+            '\0json:[{"type": "text", "text": "[CONTEXT SUMMARY]: x"}]',
+            "\0json:{",
+            " [CONTEXT SUMMARY]: x",
+            "a\udce2\udc9c",
+            "a\0b",
+        ]
+    )
+)
 ids = st.sampled_from("abc")
 flags = st.sampled_from([0, 1, 2, "no"])
 sessions = st.fixed_dictionaries(

@@ -5,12 +5,14 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 from sqlalchemy import func, select
 from sqlalchemy.exc import CompileError
+from sqlalchemy.orm import aliased
 
 from hermes_orm import HermesError, HermesSession, Message
 
 from ..support import DAY, JUNE_1, column, message, rows, session
 
 S = HermesSession
+LATER = aliased(S)
 MIDNIGHT = datetime(2026, 6, 1, tzinfo=UTC)
 
 
@@ -61,6 +63,8 @@ def ids(db, condition):
         (lambda time: S.ended - time > 60, "b"),
         (lambda time: S.ended_at - time > timedelta(seconds=60), "b"),
         (lambda time: S.ended > time, "ab"),
+        (lambda time: time.in_(select(LATER.ended_at)), "b"),
+        (lambda time: time.in_(select(LATER.ended)), "b"),
         (lambda time: S.ended_at < time, "c"),
         (lambda time: S.last_active.between(time, S.ended_at), "b"),
     ],
@@ -120,4 +124,4 @@ def test_what_cannot_be_right_raises(db):
     with pytest.raises(HermesError, match="not ISO 8601"):
         ids(db, S.started > S.source)
     with pytest.raises(CompileError, match="join or EXISTS"):
-        ids(db, S.started.in_(select(Message.timestamp)))
+        ids(db, S.started.in_(select(Message.timestamp).union(select(Message.timestamp)).scalar_subquery()))

@@ -71,7 +71,8 @@ def test_a_malformed_match_is_a_clear_error(db, query):
         ),
         (
             "PRAGMA writable_schema=ON;"
-            "UPDATE sqlite_master SET sql = replace(sql, '(content)', '(content, tokenize=cjk)') WHERE name = 'messages_fts'",
+            "UPDATE sqlite_master SET sql = replace(sql, '(content)', '(content, tokenize=cjk)')"
+            " WHERE name = 'messages_fts'",
             "no such tokenizer: cjk",
         ),
     ],

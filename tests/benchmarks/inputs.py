@@ -1,0 +1,81 @@
+"""The databases that the benchmarks read. Each is made on first use, in a scratch folder."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import hermes_orm
+
+from .. import extremes
+from ..support import fixture_sql, write_database
+
+_REFERENCES = ("session_id", "parent_session_id", "title", "delegation_id")
+
+
+class Inputs:
+    def __init__(self, folder):
+        self.folder = folder
+        self.hermes_python = os.environ["HERMES_ORM_HERMES_PYTHON"]
+
+    def path(self, name):
+        file = self.folder / f"{name}.db"
+        if not file.exists():
+            print(f"Making the {name} database", file=sys.stderr)
+            if name in extremes.SCRIPTS:
+                write_database(file, extremes.SCRIPTS[name]())
+            else:
+                getattr(self, name)(file)
+            os.sync()  # Or the first jobs would pay for writing it out.
+        return file
+
+    def usual(self, file):
+        if given := os.environ.get("HERMES_ORM_BENCHMARK_DB"):
+            hermes_orm.backup(file, given)
+        else:
+            command = [self.hermes_python, "-m", f"{__package__}.hermes_jobs", "generate", file]
+            subprocess.run(command, env=os.environ | {"HERMES_HOME": str(self.folder / "home")}, check=True)
+
+    def scratch(self, file):
+        """The usual database again, for Hermes and other writers to open."""
+        hermes_orm.backup(file, self.path("usual"))
+
+    def small(self, file):
+        write_database(file, fixture_sql("small"))
+
+    def tenfold(self, file):
+        """Every row of the usual database ten times, under other ids and without the search index."""
+        with closing(sqlite3.connect(file.as_uri(), uri=True, isolation_level=None)) as database:
+            database.execute("ATTACH ? AS usual", (f"{self.path('usual').as_uri()}?immutable=1",))
+            database.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=OFF; PRAGMA cache_size=-500000")
+            objects = database.execute(
+                "SELECT type, tbl_name, sql FROM usual.sqlite_master WHERE sql NOT NULL"
+            ).fetchall()
+            for kind, table, sql in objects:
+                if table in hermes_orm.Base.metadata.tables and kind != "trigger":
+                    database.execute(sql)
+                    for number in range(10 if kind == "table" else 0):
+                        names = [
+                            name for (name,) in database.execute("SELECT name FROM pragma_table_info(?)", (table,))
+                        ]
+                        cells = ", ".join(_replica(table, name, number) for name in names)
+                        database.execute(f"INSERT OR IGNORE INTO main.{table} SELECT {cells} FROM usual.{table}")
+
+    def customers(self, file):
+        write_database(
+            file,
+            """
+            CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, budget FLOAT, joined DATETIME, active BOOLEAN);
+            WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
+            INSERT INTO customers SELECT i, 'Firm ' || i, i / 7.0, datetime(1780272000 + i, 'unixepoch'), i % 2 FROM n;
+            """,
+        )
+
+
+def _replica(table, name, number):
+    if (table, name) == ("messages", "id"):
+        return f"id + {number} * (SELECT max(id) FROM usual.messages)"
+    if name == "model_config":  # Its markers name sessions.
+        return f"""replace(model_config, '_from": "', '_from": "{number}')""" if number else name
+    return f"'{number}' || {name}" if number and name in ("id", *_REFERENCES) else name
