@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
-from sqlalchemy import MetaData, Table, create_engine, func, inspect, select
+from sqlalchemy import Column, MetaData, Table, Text, create_engine, func, inspect, select
 from sqlalchemy.ext.automap import automap_base
 from sqlalchemy.orm import Session, configure_mappers
 
@@ -62,7 +62,8 @@ def stream_automap(path):
     loaded = [attribute.columns[0].name for attribute in inspect(Message).column_attrs if not attribute.deferred]
     with hermes_orm.open(path) as db:
         engine, metadata = create_engine("sqlite://", creator=lambda: _plain(db)), MetaData()
-        Table("messages", metadata, autoload_with=engine, include_columns=loaded, resolve_fks=False)
+        Table("sessions", metadata, Column("id", Text))  # Only something for the foreign key to name.
+        Table("messages", metadata, autoload_with=engine, include_columns=loaded)
         (base := automap_base(metadata=metadata)).prepare(generate_relationship=lambda *_, **__: None)
         with Session(engine) as orm, timed():
             deque(orm.execute(select(base.classes.messages), execution_options={"yield_per": 1000}), maxlen=0)
