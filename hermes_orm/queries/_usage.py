@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     case,
     func,
+    null,
     select,
 )
 from sqlalchemy.orm import aliased
@@ -62,7 +63,7 @@ def usage_by(
     start = valid(HermesSession.started_at)
     day: ColumnElement[Any] = func.hermes_day(start, zone_key(period.zone))
     inside = period.holds(start)
-    if shares is not None:  # A session without replies has no share, and falls on its start.
+    if shares is not None:  # Without replies, every figure of the share is NULL: the whole falls on the start.
         day, inside = func.coalesce(shares.c.day, day), func.coalesce(shares.c.inside, inside)
 
     def counter(name: str) -> ColumnElement[int]:
@@ -89,9 +90,11 @@ def usage_by(
         func.sum(cost, type_=REAL).label("cost_usd"),
         total(case((Usage.cost_usd.is_(None), tokens))).label("unpriced_tokens"),
         (sums["cache_read_tokens"] / func.nullif(prompt, constant(0))).cast(REAL).label("cache_hit_rate"),
-    ).outerjoin_from(Usage, HermesSession, Usage.session_id == HermesSession.id)
-    if shares is not None:
-        statement = statement.outerjoin_from(Usage, shares, shares.c.session_id == Usage.session_id)
+    ).select_from(Usage)
+    if shares is not None:  # An inner join lets SQLite begin with the shares, which have no index.
+        counts = (shares.c.size > constant(0)) | (shares.c.replies == constant(0))
+        statement = statement.join(shares, Usage.session_id.is_not_distinct_from(shares.c.session_id) & counts)
+    statement = statement.outerjoin(HermesSession, Usage.session_id == HermesSession.id)
     return (statement.where(inside) if period.bounded else statement).group_by(*groups).order_by(*groups)
 
 
@@ -101,16 +104,19 @@ def _fraction(whole: ColumnElement[int], part: ColumnElement[int], of: ColumnEle
 
 
 def _shares(period: Period) -> Subquery:
-    """For each session and day: how many replies fell on it, how many up to its end, and how many in all."""
-    reply = aliased(Message)
+    """For each session and day: how many replies fell on it, how many up to its end, and how many in all.
+
+    Every session that has usage also gets one row of no replies.
+    """
+    reply, usage = aliased(Message), aliased(Usage)
     sent = valid(reply.timestamp)
     # Days begin on a quarter of an hour in every zone, so Python need not see each reply.
-    quarters = (
+    replied = (
         select(reply.session_id, func.min(sent).label("first"), func.count().label("size"))
         .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary, ~reply.is_copy)
         .group_by(reply.session_id, sent.cast(Integer) // constant(900), *([period.holds(sent)] * period.bounded))
-        .subquery()
     )
+    quarters = replied.union_all(select(usage.session_id, null(), constant(0)).distinct()).subquery()
     size, session = quarters.c.size, quarters.c.session_id
     return select(
         session,
