@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import threading
 import time
 from collections.abc import Callable
 from io import FileIO
@@ -27,7 +28,15 @@ class Copier:
     def __init__(self, source: str, copy: str, report: Callable[[int, int], None]) -> None:
         self._source, self._copy, self._report = source, copy, report
         self._in_kernel = hasattr(os, "copy_file_range")
-        self._passed_once = False
+        self._passed_once = self._stepped = False
+        self._tail = Tail(source)
+
+    def watch(self, stop: threading.Event) -> None:
+        """For another thread: poll the tail while the copy stalls, which a slow disk can make outlast a generation."""
+        while not stop.wait(_PAUSE):
+            if not self._stepped:
+                self._tail.poll()
+            self._stepped = False
 
     def run(self, timeout: float) -> bool:
         """Return whether a consistent copy was made before the deadline."""
@@ -83,6 +92,7 @@ class Copier:
 
     def _step(self, done: int, due: int) -> None:
         self._report(done, due)
+        self._stepped = True
         self._tail.poll()
         if not self._tail.unbroken and not self._unchanged():
             raise _StartOver

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 
 from .copier import Copier
@@ -31,13 +32,17 @@ def copy(source: str, target: str, timeout: str, parent: str) -> str:
                 raise BrokenPipeError
             print("progress", done, due, flush=True)
 
+    copier, stop = Copier(source, target, report), threading.Event()
+    threading.Thread(target=copier.watch, args=[stop]).start()
     try:
-        return "done" if Copier(source, target, report).run(float(timeout)) else "busy"
+        return "done" if copier.run(float(timeout)) else "busy"
     except BrokenPipeError:
         import shutil
 
         shutil.rmtree(os.path.dirname(target), ignore_errors=True)
         raise SystemExit(1) from None
+    finally:
+        stop.set()
 
 
 def columns(uri: str, *tables: str) -> str:

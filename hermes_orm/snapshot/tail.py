@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+import threading
 
 from .token import WAL_HEADER_BYTES
 
@@ -47,9 +48,10 @@ class Index:
 
 
 class Tail:
-    """Collects dirty pages for as long as ``unbroken`` stays true."""
+    """Collects dirty pages for as long as ``unbroken`` stays true. Any thread may poll it."""
 
     def __init__(self, source: str) -> None:
+        self._lock = threading.Lock()
         self._source = source
         self._index = Index.read(source)
         self._current: set[int] = set()
@@ -60,10 +62,15 @@ class Tail:
 
     @property
     def unbroken(self) -> bool:
-        return self._index is not None
+        with self._lock:
+            return self._index is not None
 
     def poll(self) -> None:
         """Take in the frames committed since the last poll, and break unless every commit is accounted for."""
+        with self._lock:
+            self._advance()
+
+    def _advance(self) -> None:
         before, self._index = self._index, None
         now = Index.read(self._source) if before else None
         if before is None or now is None or not now.follows(before):
@@ -80,8 +87,9 @@ class Tail:
 
     def take_dirty(self) -> list[int]:
         """Return the pages to copy again. Those of the current generation stay dirty: they may yet be written."""
-        dirty, self._finished = sorted(self._finished | self._current), set()
-        return dirty
+        with self._lock:
+            dirty, self._finished = self._finished | self._current, set()
+        return sorted(dirty)
 
     @staticmethod
     def _accounts_for(commits_seen: int, before: Index, now: Index) -> bool:

@@ -24,7 +24,7 @@ AGGREGATE = select(Message.role, func.count(), func.sum(func.length(Message.cont
 WRITER = """
 import itertools, random, sqlite3, sys
 db = sqlite3.connect(sys.argv[1], isolation_level=None)
-db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF")
+db.execute("PRAGMA journal_mode=WAL")
 (rows,) = db.execute("SELECT max(rowid) FROM sessions").fetchone()
 for n in itertools.count():
     db.execute("UPDATE sessions SET rewind_count = rewind_count + 1 WHERE rowid = ?", (random.randint(1, rows),))

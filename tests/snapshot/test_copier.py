@@ -4,12 +4,14 @@ import errno
 import os
 import random
 import shutil
+import threading
 import time
 
 import pytest
 
 from hermes_orm.snapshot import jobs
 from hermes_orm.snapshot.copier import Copier
+from hermes_orm.snapshot.tail import Tail
 
 from .writer import commits_in
 
@@ -66,6 +68,26 @@ def test_a_generation_of_the_wal_that_was_never_seen_starts_the_copy_over(start_
     unseen = ["checkpoint TRUNCATE", *["commit"] * 9, "checkpoint TRUNCATE", "commit"]
     assert copy_while(writer, tmp_path / "copy.db", [[], [], [], unseen]) == 2
     assert commits_in(tmp_path / "copy.db") == 11
+
+
+def test_the_tail_is_kept_up_while_the_disk_stalls(start_writer, tmp_path, monkeypatch):
+    writer, polled, starts = start_writer(), threading.Event(), []
+    poll, transfer = Tail.poll, Copier._transfer
+    writer.do("commit")
+
+    def stall(copier, source, copy, offset, size):
+        starts.append((offset, size) == (0, 1 << 20))
+        for orders in [["commit"], ["checkpoint RESTART", "commit"]] * 3 * (len(starts) == 1):
+            writer.do(*orders)
+            for _ in range(2):  # The first poll may have begun too early.
+                polled.clear()
+                assert polled.wait(60)
+        transfer(copier, source, copy, offset, size)
+
+    monkeypatch.setattr(Tail, "poll", lambda tail: (poll(tail), polled.set()))
+    monkeypatch.setattr(Copier, "_transfer", stall)
+    assert jobs.copy(str(writer.path), str(tmp_path / "copy.db"), "60", str(os.getppid())) == "done"
+    assert (sum(starts), commits_in(tmp_path / "copy.db")) == (1, 7)
 
 
 def test_no_wal_before_and_after_does_not_mean_unchanged(start_writer, tmp_path):
