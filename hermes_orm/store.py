@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -18,10 +18,10 @@ from .derived.objects import add_objects
 from .errors import HermesError
 from .profiles import StrPath, absolute, locate
 from .schema import pad as padding
-from .schema.identify import TABLES, identify, reflect
+from .schema.identify import identify, reflect
 from .schema.shape import read_shape
 from .snapshot.taking import Copy, taking
-from .snapshot.verify import check_pages
+from .snapshot.verify import checking_pages
 
 SCRATCH = "brought"  # The schema under which every connection sees the scratch file.
 MAX_CELL_BYTES = 256 * 10**6
@@ -78,14 +78,14 @@ class Store:
         with self._writing() as connection:
             self.reflected = reflect(connection)
             identify(self.reflected, self.source)
-            if verify:
-                check_pages(self.source, self.copy.file, TABLES)
-            self.shape = read_shape(connection)
-            if self.padded:
-                padding.pad(connection, self.reflected)
-                self.facts.lineages()
-                self.facts.disconnect()  # An immutable connection must not outlive the writes below.
-                add_objects(connection)
+            self.facts.has_uids = "message_uid" in map(str.lower, self.reflected.tables["messages"].c.keys())
+            with checking_pages(self.source, self.copy.file, self.reflected.tables) if verify else nullcontext():
+                self.shape = read_shape(connection)
+                if self.padded:
+                    padding.pad(connection, self.reflected)
+                    self.facts.lineages()
+                    self.facts.disconnect()  # An immutable connection must not outlive the writes below.
+                    add_objects(connection)
         self.scratch.touch(0o600)
         with closing(self.connect_scratch()) as scratch:
             scratch.execute("PRAGMA journal_mode=WAL")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any, Self
 
-from sqlalchemy import Connection, literal, select
+from sqlalchemy import Connection, bindparam, select
 
 from ..database import HermesDB
 from ..models import Usage
@@ -43,7 +44,7 @@ class Spend:
     cost_usd: float | None = None  # None until something with a price is added.
 
     def __iadd__(self, other: Spend) -> Self:
-        self.counters = tuple(map(sum, zip(self.counters, other.counters, strict=True)))
+        self.counters = tuple(map(add, self.counters, other.counters))
         if other.cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0) + other.cost_usd
         return self
@@ -96,21 +97,27 @@ class Figures:
 
     def add(self, db: HermesDB) -> None:
         """Add one profile, whole or not at all."""
-        with db.engine.connect() as connection:
+        with db.engine.connect() as connection, ThreadPoolExecutor(1) as thread:
+            tools = thread.submit(self._tools, db)  # Python's work mostly, where the spend is SQLite's.
             cells, conversations = self._spend(connection)
+            title = select(title_of(bindparam("id")))
             top = [
-                Conversation(db.name, key, connection.scalar(select(title_of(literal(key)))), spend)
+                Conversation(db.name, key, connection.scalar(title, {"id": key}), spend)
                 for key, spend in heapq.nlargest(TOP, conversations.items(), key=lambda item: item[1].rank())
             ]
-            tools = {name: calls for name, calls in connection.execute(calls_in(self.period))}  # noqa: C416
-            self.strays += spend_strays(connection)
+            strays = spend_strays(connection)
+        self.tools.update(tools.result())
+        self.strays += strays
         self.profiles.append(db.name)
-        self.tools.update(tools)
         self.conversations = heapq.nlargest(TOP, self.conversations + top, key=lambda found: found.spend.rank())
         for values, spend in cells.items():
             named = dict(zip(self._dimensions, values, strict=True), profile=db.name)
             for grouping, table in self._tables.items():
                 table[tuple(named[name] for name in grouping)] += spend
+
+    def _tools(self, db: HermesDB) -> dict[str | None, int]:
+        with db.engine.connect() as connection:
+            return {row.name: row.calls for row in connection.execute(calls_in(self.period))}
 
     def _spend(self, connection: Connection) -> tuple[dict[Key, Spend], dict[str, Spend]]:
         """Spend by all the dimensions at once, and by conversation. One query, as sharing among days is dear."""

@@ -51,15 +51,23 @@ def calls(cell: object) -> list[Call]:
     """The tools that were really run: a ``tool_call`` wrapper gives way to what it wraps."""
     found = []
     for number, entry in enumerate(entries(cell)):
-        function = entry.get("function")
         identifier = call_id(entry.get("call_id") or entry.get("id"))
-        for tool in _unwrapped(function if isinstance(function, dict) else entry):
-            name = tool.get("name")
-            found.append(Call(number, identifier, name if isinstance(name, str) else None, tool.get("arguments")))
+        for tool in _tools(entry):
+            found.append(Call(number, identifier, _name(tool), tool.get("arguments")))
     return found
 
 
-def _unwrapped(function: JsonObject) -> list[JsonObject]:
+def names(cell: object) -> tuple[str | None, ...]:
+    """Just the names of ``calls``, which is all that counting them needs."""
+    return tuple([_name(tool) for entry in entries(cell) for tool in _tools(entry)])
+
+
+def _name(tool: JsonObject) -> str | None:
+    return name if isinstance(name := tool.get("name"), str) else None
+
+
+def _tools(entry: JsonObject) -> list[JsonObject]:
+    function = nested if isinstance(nested := entry.get("function"), dict) else entry
     if function.get("name") != _WRAPPER:
         return [function]
     arguments = function.get("arguments")

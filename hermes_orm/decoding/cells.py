@@ -46,7 +46,7 @@ def parse_json(text: str, *, leading: bool = False) -> Any:
         value = _JSON.raw_decode(text)[0] if leading else _JSON.decode(text)
     except RecursionError:
         raise _TooDeep from None
-    if len(text) > 2 * MAX_JSON_DEPTH and _too_deep(value):
+    if len(text) > MAX_JSON_DEPTH and text.count("[") + text.count("{") > MAX_JSON_DEPTH and _too_deep(value):
         raise _TooDeep
     if "\\u" in text and _SURROGATE_ESCAPE.search(text):
         value = _JSON.decode(without_surrogates(to_json(value)))

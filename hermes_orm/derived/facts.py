@@ -40,7 +40,7 @@ _OPENING = f"""
 _MAY_HOLD_COPIES = """
     SELECT CAST(session_id AS BLOB) FROM (
         SELECT session_id FROM messages WHERE active = 0
-        UNION SELECT session_id FROM messages WHERE message_uid IS NOT NULL
+        UNION SELECT session_id FROM messages WHERE :has_uids AND message_uid IS NOT NULL
             GROUP BY +session_id, message_uid HAVING count(*) > 1
         UNION SELECT session_id FROM messages WHERE (session_id, timestamp) IN (
             SELECT session_id, timestamp FROM messages GROUP BY session_id, timestamp HAVING count(*) > 1)
@@ -83,13 +83,14 @@ class Facts:
     def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
         self.lock = threading.RLock()
         self.known: dict[object, Any] = {}
+        self.has_uids = True  # False saves a scan of a column that padding made.
         self._connect = connect
         self._connection: sqlite3.Connection | None = None
         self._results: dict[Key, tuple[array[int], array[int]]] = {}
 
     def _query(self, statement: str, key: Key | None = None) -> sqlite3.Cursor:
         self._connection = self._connection or self._connect()
-        return self._connection.execute(statement, {"key": key})
+        return self._connection.execute(statement, {"key": key, "has_uids": self.has_uids})
 
     def disconnect(self) -> None:
         with self.lock:

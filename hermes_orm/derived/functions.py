@@ -28,7 +28,7 @@ _LINEAGE_FIELDS = {
 # The statements that a function runs by itself, beyond reading its arguments.
 READS = {
     **dict.fromkeys(_LINEAGE_FIELDS, reads.LINEAGE_READS),
-    **dict.fromkeys(("hermes_is_copy", "hermes_is_opening"), reads.COPY_READS),
+    **dict.fromkeys(("hermes_is_copy", "hermes_copy_rows", "hermes_is_opening"), reads.COPY_READS),
     "hermes_result_row": reads.RESULT_READS,
     "hermes_task_cost": reads.COST_READS,
 }
@@ -53,6 +53,7 @@ def functions(facts: Facts) -> dict[str, Callable[..., Any]]:
     """Return the functions for one snapshot, by name."""
     # A query asks for several fields of each call of one row, and for the same terms on every row.
     calls_of, terms_of = lru_cache(maxsize=2)(calls.calls), lru_cache(maxsize=8)(json.loads)
+    spelt = lru_cache(maxsize=4096)(cells.to_json)
 
     def lineage(field: str) -> Callable[[bytes | None], object]:
         read = attrgetter(field)
@@ -66,9 +67,10 @@ def functions(facts: Facts) -> dict[str, Callable[..., Any]]:
         **{name: lineage(field) for name, field in _LINEAGE_FIELDS.items()},
         "hermes_task_cost": lambda key: facts.task_costs().get(key),
         "hermes_is_copy": lambda identifier: identifier in facts.repeats()[0],
+        "hermes_copy_rows": lambda: cells.to_json(list(facts.repeats()[1])),
         "hermes_is_opening": lambda identifier: facts.repeats()[0].get(identifier, False),
         "hermes_result_row": facts.result_row,
-        "hermes_call_names": lambda cell: cells.to_json([call.name for call in calls_of(cell)]),
+        "hermes_call_names": lambda cell: spelt(calls.names(cell)),
         "hermes_call_id": lambda cell, position: calls_of(cell)[position].id,
         "hermes_call_arguments": lambda cell, position: calls_of(cell)[position].arguments_text,
         "hermes_failed": calls.failed,

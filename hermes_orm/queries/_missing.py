@@ -49,7 +49,7 @@ def columns_read(connection: Connection, statement: Executable | str) -> set[tup
         else:
             connection.execute(_Explain(statement)).close()
         for query in list(hidden):
-            raw.execute(f"EXPLAIN {query}", {"key": None}).close()
+            raw.execute(f"EXPLAIN {query}", {"key": None, "has_uids": True}).close()
     finally:
         raw.set_authorizer(None)
     return {source for table, name in read for source in _stored(table, name)}

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     case,
     func,
+    literal_column,
     null,
     select,
 )
@@ -108,13 +109,17 @@ def _shares(period: Period) -> Subquery:
 
     Every session that has usage also gets one row of no replies.
     """
-    reply, usage = aliased(Message), aliased(Usage)
+    reply, usage = aliased(Message, name="reply"), aliased(Usage)
+    # Unlike is_copy, this calls Python once, not for each reply, and so leaves other threads free to run.
+    copies = select(func.json_each(func.hermes_copy_rows()).table_valued("value"))
+    original = literal_column("reply.rowid").not_in(copies)
     sent = valid(reply.timestamp)
     # Days begin on a quarter of an hour in every zone, so Python need not see each reply.
+    quarter = sent.cast(Integer).op("/")(constant(900))
     replied = (
         select(reply.session_id, func.min(sent).label("first"), func.count().label("size"))
-        .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary, ~reply.is_copy)
-        .group_by(reply.session_id, sent.cast(Integer) // constant(900), *([period.holds(sent)] * period.bounded))
+        .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary, original)
+        .group_by(reply.session_id, quarter, *([period.holds(sent)] * period.bounded))
     )
     quarters = replied.union_all(select(usage.session_id, null(), constant(0)).distinct()).subquery()
     size, session = quarters.c.size, quarters.c.session_id

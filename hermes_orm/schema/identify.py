@@ -14,7 +14,6 @@ from sqlalchemy.exc import SAWarning
 from ..errors import ErrNotHermes
 from ..models import Base
 
-TABLES = tuple(Base.metadata.tables)
 # Other agents have tables of these names, but not with these columns.
 IDENTIFYING = {"sessions": ("id", "source", "started_at"), "messages": ("id", "session_id", "role", "timestamp")}
 _filters = threading.RLock()  # Warning filters belong to the whole process.
@@ -25,7 +24,7 @@ def reflect(connection: Connection) -> MetaData:
     present = set(connection.exec_driver_sql("SELECT lower(name) FROM sqlite_master WHERE type = 'table'").scalars())
     metadata = MetaData()
     with quiet_reflection():
-        for name in TABLES:
+        for name in Base.metadata.tables:
             if name in present:
                 Table(name, metadata, autoload_with=connection, resolve_fks=False)
     return metadata

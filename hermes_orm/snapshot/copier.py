@@ -33,7 +33,7 @@ class Copier:
 
     def watch(self, stop: threading.Event) -> None:
         """For another thread: poll the tail while the copy stalls, which a slow disk can make outlast a generation."""
-        while not stop.wait(_PAUSE):
+        while not stop.wait(_PAUSE / 2):
             if not self._stepped:
                 self._tail.poll()
             self._stepped = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -56,14 +57,32 @@ def settle(source: Path, copy: Path) -> None:
             raise ErrNotHermes(source, ["the UTF-8 encoding that Hermes writes"])
 
 
-def check_pages(source: Path, copy: Path, tables: Iterable[str]) -> None:
-    """Check the pages of those tables that exist, with their indexes.
+@contextmanager
+def checking_pages(source: Path, copy: Path, tables: Iterable[str]) -> Iterator[None]:
+    """Check the pages of some tables and their indexes, in a thread. The block may add to the file meanwhile.
 
     Checking the whole file would take many times longer, and reject sound data over a damaged search index.
     """
-    with explained(source, copy), closing(sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True)) as database:
-        for table in tables:
-            if database.execute("SELECT 1 FROM sqlite_master WHERE type='table' AND name LIKE ?", (table,)).fetchone():
-                for (finding,) in database.execute(f'PRAGMA quick_check("{table}")').fetchall():
-                    if not _ODD_CELL.match(finding):
-                        raise ErrCorrupt(source, f"table {table}: {finding.splitlines()[:2][-1]}")
+    database = sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True, check_same_thread=False)
+    with closing(database), ThreadPoolExecutor(1) as thread:
+        database.executescript("BEGIN; SELECT 1 FROM sqlite_master")  # Keeps the schema as it is now.
+        pages_can_move = database.execute("PRAGMA auto_vacuum").fetchone() != (0,)
+        check = thread.submit(_check, source, database, list(tables))
+        try:
+            if pages_can_move:
+                check.result()
+            try:
+                yield
+            except Exception:
+                check.result()  # Damage is the better explanation.
+                raise
+            check.result()
+        finally:
+            database.interrupt()
+
+
+def _check(source: Path, database: sqlite3.Connection, tables: list[str]) -> None:
+    for table in tables:
+        for (finding,) in database.execute(f'PRAGMA quick_check("{table}")').fetchall():
+            if not _ODD_CELL.match(finding):
+                raise ErrCorrupt(source, f"table {table}: {finding.splitlines()[:2][-1]}")

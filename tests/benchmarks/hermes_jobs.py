@@ -19,7 +19,8 @@ def hermes_insights(path):
     from agent.insights import InsightsEngine
 
     with timed():
-        assert InsightsEngine(SessionDB(path)).generate(days=36500)["overview"]
+        insights = InsightsEngine(SessionDB(path))
+        assert insights.format_terminal(insights.generate(days=36500))
 
 
 def hermes_export(path):

@@ -186,4 +186,7 @@ def sync_again(path):
 
 if __name__ == "__main__":
     configure_mappers()  # Part of importing the models, which SQLAlchemy puts off.
+    # Warm the page cache. In a virtual machine, memory that has lain unused makes any copy several times slower.
+    subprocess.run(["cp", sys.argv[2], SCRATCH / "warm"], check=True)
+    (SCRATCH / "warm").unlink()
     globals()[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -5,11 +5,12 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import true
 
 from hermes_orm import HermesError, HermesSession, Usage
 from hermes_orm.queries import usage_by
 
-from ..support import DAY, JUNE_1, message, session, usage
+from ..support import DAY, JUNE_1, message, rows, session, usage
 
 CLOCKS_GO_BACK = 1792890000  # 2026-10-25 01:00 UTC, in Berlin
 
@@ -144,3 +145,17 @@ def test_any_grouping_adds_up_to_the_total(opened, sessions, dimensions, spread)
             assert sum(group.total_tokens for group in groups) == sum(chat[1] + chat[2] for chat in sessions)
             assert sum(group.cost_usd or 0 for group in groups) == pytest.approx(sum(chat[3] for chat in sessions))
             assert sum(g.unpriced_tokens for g in groups) == sum(c[2] + c[1] * (not c[3]) for c in sessions)
+
+
+@pytest.mark.parametrize("condition", [true(), Usage.model == "large", HermesSession.source == "cli"])
+def test_sharing_among_days_never_scans_one_table_for_each_row_of_another(db, condition):
+    sql = usage_by("day").where(condition).compile(db.engine, compile_kwargs={"literal_binds": True})
+    with db.engine.connect() as connection:
+        plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}").all()
+    assert sum(step.detail.startswith("SCAN") for step in plan if step.parent == 0) == 1
+
+
+def test_replies_without_usage_make_no_row_and_usage_without_a_session_id_counts(opened):
+    nameless = "INSERT INTO sessions (source, started_at, input_tokens) VALUES ('cli', 86400, 7);"
+    db = opened(session("a") + message("a", "assistant", "Free") + nameless)
+    assert [row[:3] for row in rows(db, usage_by("day"))] == [(None, 0, 7)]
