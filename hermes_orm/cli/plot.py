@@ -29,11 +29,12 @@ def check(file: Path) -> None:
 
 def draw(figures: Figures, file: Path) -> None:
     from matplotlib import rc_context
+    from matplotlib.dates import DateFormatter
     from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
+    from matplotlib.ticker import EngFormatter, MaxNLocator
 
     # Names are text, never formulas. One that the font lacks shows as boxes, which needs no warning as well.
-    style: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "date.converter": "concise"}
+    style: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
     with rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
         picture = Figure(figsize=(10, 6), layout="constrained")
         panels = picture.subplots(len(_PANELS), sharex=True)
@@ -42,6 +43,8 @@ def draw(figures: Figures, file: Path) -> None:
             axes.set_ylabel(label)
             axes.spines[["top", "right"]].set_visible(False)
         panels[-1].yaxis.set_major_formatter(EngFormatter())
+        panels[-1].xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))  # Whole days.
+        panels[-1].xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))  # type: ignore[no-untyped-call]
         if bars:
             picture.legend(bars.values(), bars.keys(), loc="outside right center", frameon=False)
         unpriced = f"{figures.total.unpriced_tokens:,} tokens have no price"

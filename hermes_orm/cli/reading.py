@@ -29,7 +29,9 @@ def _record(message: Message) -> dict[str, Any]:
 
 @command
 @click.argument("text", nargs=-1, required=True)
-@click.option("--limit", type=click.IntRange(0, 10**9), default=20, help="The most to show (20); 0 shows all.")
+@click.option(
+    "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The most to show (20); 0 shows all."
+)
 def search(source: Source, text: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Find the messages that hold every word of TEXT, in any letter case, newest first.
 
