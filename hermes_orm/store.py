@@ -73,6 +73,7 @@ class Store:
             self.facts = Facts(partial(_read, self.copy))
             self._functions = functions(self.facts)
             self._prepare(verify)
+            self._keeper = self._create_scratch()
 
     def _prepare(self, verify: bool) -> None:
         with self._writing() as connection:
@@ -86,9 +87,15 @@ class Store:
                     self.facts.lineages()
                     self.facts.disconnect()  # An immutable connection must not outlive the writes below.
                     add_objects(connection)
+
+    def _create_scratch(self) -> sqlite3.Connection:
+        """Return a connection that keeps the file's sidecars, so that reading never needs more disk space."""
         self.scratch.touch(0o600)
         with closing(self.connect_scratch()) as scratch:
             scratch.execute("PRAGMA journal_mode=WAL")
+        keeper = _connect(f"{self.scratch.as_uri()}?mode=ro")
+        keeper.execute("PRAGMA user_version").fetchall()
+        return keeper
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
@@ -127,5 +134,6 @@ class Store:
         _require_open(self.copy)
 
     def close(self) -> None:
+        self._keeper.close()
         self.facts.disconnect()
         self.copy.folder.remove()

@@ -33,7 +33,7 @@ from ..decoding.times import to_utc
 from ..dialect import store_of
 from ..errors import BadInput, HermesError
 from ..models.times import Instant, LocalTime, Seconds
-from ..snapshot.verify import error_code
+from ..snapshot.verify import is_full_disk
 from ..store import SCRATCH
 from .decimals import DIGITS, ExactDecimal
 from .rows import distinct_names
@@ -101,7 +101,7 @@ def bring(engine: Engine, source: Any, bind: Any) -> Any:
             with closing(store.connect_scratch()) as scratch:
                 name = _write(scratch, found.name, reserved, spool, keys or set(list(spool.kinds)[:1]))
         except sqlite3.Error as error:
-            if error_code(error) != sqlite3.SQLITE_FULL:
+            if not is_full_disk(error):
                 raise
             raise HermesError(f"{folder.parent} has no space for the data. Choose another snapshot_dir.") from error
     columns = (Column(column, _storage(kind)[0]) for column, kind in spool.kinds.items())

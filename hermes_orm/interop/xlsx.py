@@ -20,37 +20,45 @@ _INSTEAD = "Export to Parquet instead, or select less."
 def write_xlsx(rows: Rows, path: Path) -> int:
     try:
         from xlsxwriter import Workbook
+        from xlsxwriter.exceptions import FileCreateError
     except ImportError as error:
         raise MissingExtra("XLSX", "xlsx") from error
 
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
+    try:
+        with Workbook(str(path), options) as book:
+            return _write_sheet(book, rows)
+    except FileCreateError as error:  # It wraps an OSError, such as a full disk.
+        raise error.args[0] from None
+
+
+def _write_sheet(book: Any, rows: Rows) -> int:
     count = 0
-    with Workbook(str(path), options) as book:
-        sheet = book.add_worksheet()
-        day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(rows.names) - 1, 20)
+    sheet = book.add_worksheet()
+    day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, len(rows.names) - 1, 20)
 
-        def write(row: int, column: int, value: Any) -> None:
-            if isinstance(value, bool):
-                sheet.write_boolean(row, column, value)
-            elif isinstance(value, int | float | Decimal) and abs(float(value)) < _EXACT_BELOW:
-                sheet.write_number(row, column, value)
-            elif isinstance(value, datetime):
-                naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-                sheet.write_datetime(row, column, naive, moment)
-            elif isinstance(value, date):
-                sheet.write_datetime(row, column, value, day)
-            elif value is not None:
-                _write_text(sheet, row, column, without_nul(spelt(value)), rows.names[column])
+    def write(row: int, column: int, value: Any) -> None:
+        if isinstance(value, bool):
+            sheet.write_boolean(row, column, value)
+        elif isinstance(value, int | float | Decimal) and abs(float(value)) < _EXACT_BELOW:
+            sheet.write_number(row, column, value)
+        elif isinstance(value, datetime):
+            naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            sheet.write_datetime(row, column, naive, moment)
+        elif isinstance(value, date):
+            sheet.write_datetime(row, column, value, day)
+        elif value is not None:
+            _write_text(sheet, row, column, without_nul(spelt(value)), rows.names[column])
 
-        for column, name in enumerate(rows.names):
-            write(0, column, name)
-        for count, values in enumerate(rows, 1):
-            if count >= MAX_ROWS:
-                raise BadInput(f"XLSX holds at most {MAX_ROWS:,} rows, the header included. {_INSTEAD}")
-            for column, value in enumerate(values):
-                write(count, column, value)
+    for column, name in enumerate(rows.names):
+        write(0, column, name)
+    for count, values in enumerate(rows, 1):
+        if count >= MAX_ROWS:
+            raise BadInput(f"XLSX holds at most {MAX_ROWS:,} rows, the header included. {_INSTEAD}")
+        for column, value in enumerate(values):
+            write(count, column, value)
     return count
 
 

@@ -56,8 +56,10 @@ def _problem(document: dict[str, Any]) -> str | None:
         return "tables"
     for name, table in tables.items():
         columns, key = (table.get("columns"), table.get("primary_key")) if isinstance(table, dict) else (None, None)
-        if not isinstance(columns, dict) or any(kind not in AFFINITIES for kind in columns.values()):
+        if not isinstance(columns, dict):
             return f"the columns entry of table {name!r}"
+        if odd := [column for column, kind in columns.items() if kind not in AFFINITIES]:
+            return f"the affinity of {odd[0]!r} in the columns entry of table {name!r}"
         if not isinstance(key, list) or not all(isinstance(column, str) for column in key):
             return f"the primary_key of table {name!r}"
     return next(iter(lacking({name: table["columns"] for name, table in tables.items()})), None)

@@ -21,6 +21,10 @@ def is_damage(error: BaseException) -> bool:
     return error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+def is_full_disk(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
 def error_code(error: BaseException) -> int:
     """SQLite's primary result code, or 0 for any other error."""
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
@@ -34,7 +38,7 @@ def explained(source: Path, copy: Path) -> Iterator[None]:
     except UnicodeDecodeError as error:  # SQLite's message quotes the bytes of a damaged schema.
         raise ErrCorrupt(source, "its schema is unreadable") from error
     except sqlite3.Error as error:
-        if error_code(error) == sqlite3.SQLITE_FULL:
+        if is_full_disk(error):
             raise no_space(source, copy.parent.parent) from error
         if is_damage(error) or "unsupported file format" in str(error):
             raise ErrCorrupt(source, str(error)) from error

@@ -170,6 +170,11 @@ def test_a_write_that_fails_for_space_is_a_clear_error(small, copies):
     assert copies() == []
 
 
+def test_reading_goes_on_when_the_disk_fills_after_opening(small):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); db.engine.dispose(); print(db.units())"
+    assert run_python("-B", "-c", script(small, full)) == "11\n"
+
+
 def test_a_snapshot_dir_that_cannot_be_used_is_named(small):
     with pytest.raises(HermesError, match="Cannot keep a copy in"):
         hermes_orm.open(small, snapshot_dir=small / "below")
