@@ -6,21 +6,23 @@ import os
 import sqlite3
 from typing import Any, ClassVar
 
-from sqlalchemy import URL, Engine, Pool, QueuePool, Uuid, event
+from sqlalchemy import URL, Boolean, Engine, Pool, QueuePool, Uuid, event
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.util import asbool
 
-from .derived.compiler import DashedUuid, HermesCompiler
+from .derived.compiler import HermesCompiler
 from .derived.functions import take_failure
+from .derived.types import CountableBoolean, DashedUuid
 from .errors import BadInput, ErrCorrupt, ErrReadOnly, HermesError
 from .schema.identify import quiet_reflection
 from .snapshot.verify import error_code, is_damage
 from .store import MAX_CELL_BYTES, Store
 
 _URL_OPTIONS: dict[str, Any] = {"profile": str, "timeout": float, "snapshot_dir": str, "verify": asbool, "pad": asbool}
+_OWN_TYPES: dict[Any, Any] = {Boolean: CountableBoolean, Uuid: DashedUuid}
 _URL_FORMS = "Use hermes://, hermes://?profile=NAME, hermes:///relative/state.db or hermes:////absolute/state.db."
 
 
@@ -29,7 +31,7 @@ class HermesDialect(SQLiteDialect_pysqlite):
 
     supports_statement_cache = True
     statement_compiler = HermesCompiler
-    colspecs: ClassVar[Any] = {**SQLiteDialect_pysqlite.colspecs, Uuid: DashedUuid}  # type: ignore[misc]
+    colspecs: ClassVar[Any] = SQLiteDialect_pysqlite.colspecs | _OWN_TYPES  # type: ignore[misc]
 
     def __init__(self, store: Store | None = None, **options: Any) -> None:
         super().__init__(**options)

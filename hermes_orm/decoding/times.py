@@ -40,8 +40,8 @@ def utc_seconds(text: str | None) -> float | None:
 
 def to_utc(moment: date, zone: tzinfo | None = None) -> datetime:
     """Convert a time, or the start of a day. A naive one is in ``zone``, by default the local one."""
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time())
+    if type(moment) is not datetime:  # A pandas Timestamp is one, but knows no local time.
+        moment = datetime.combine(moment, moment.timetz() if isinstance(moment, datetime) else time())
     if moment.tzinfo is None:
         # Placeholders such as datetime.max have no local offset.
         moment = moment.replace(tzinfo=zone if 1 < moment.year < 9999 else UTC)
@@ -54,6 +54,11 @@ def parse_moment(text: str) -> date:
         return date.fromisoformat(text)
     except ValueError:
         return datetime.fromisoformat(text)
+
+
+def parse_bound(text: str) -> date:
+    """Read the start or end of a period, which can also be a month."""
+    return parse_moment(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
 
 
 def first_second(moment: date, zone: tzinfo | None = None) -> float:

@@ -1,8 +1,10 @@
-"""Makes comparisons between unlike columns right. SQLite would compare their spellings, and never complain."""
+"""Makes comparisons between unlike columns right, and arithmetic on times.
+
+SQLite would compare their spellings, and calculate with the year that a time begins with, and never complain.
+"""
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +12,14 @@ from sqlalchemy import (
     BinaryExpression,
     BindParameter,
     Boolean,
+    Cast,
     ColumnElement,
     Date,
     DateTime,
-    Dialect,
     Float,
     Function,
     Integer,
+    Interval,
     Numeric,
     Select,
     String,
@@ -28,18 +31,20 @@ from sqlalchemy.exc import CompileError
 from sqlalchemy.sql import operators
 
 from ..models.sql import blob
-from ..models.times import COMPARISONS, Epoch, Instant, LocalTime, instant, seconds_of
+from ..models.times import ARITHMETIC, COMPARISONS, Epoch, Instant, LocalTime, from_seconds, instant, seconds_of
 
 _KINDS: tuple[tuple[Any, str], ...] = (
     (Epoch, "epoch"),
     (LocalTime, "local"),
     (Instant, "instant"),
+    (Interval, "interval"),
     (DateTime, "utc"),
     (Date, "day"),
     (Uuid, "uuid"),
     (String, "text"),
     (Integer | Float | Numeric, "number"),
 )
+_TIMES = ("epoch", "local", "instant", "utc")
 _Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
 
 
@@ -51,13 +56,18 @@ def _parsed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
     return func.hermes_utc(operand)
 
 
+_TO_SECONDS: dict[str, _Conversion] = {
+    **dict.fromkeys(_TIMES, seconds_of),
+    "day": lambda operand: seconds_of(_parsed(operand)),
+    "interval": lambda operand: func.hermes_seconds(operand, type_=Float),  # SQLAlchemy stores one as a time in 1970.
+}
 # How an operand of the first kind is converted when it meets one of the second.
 _CONVERSIONS: dict[tuple[str, str], _Conversion] = {
     **{("epoch", other): instant for other in ("instant", "local", "utc", "day text")},
     **{("local", other): instant for other in ("instant", "epoch", "utc")},
     **{("utc", other): instant for other in ("instant", "epoch", "local")},
     **{(time, "day"): _local_day for time in ("instant", "epoch", "local")},
-    **{(time, "number"): seconds_of for time in ("instant", "local")},
+    **{(time, "number"): _TO_SECONDS[time] for time in ("instant", "local", "interval")},
     ("text", "instant"): _parsed,
     ("text", "epoch"): lambda operand: func.hermes_seconds(_parsed(operand)),
     ("text", "uuid"): lambda operand: func.hermes_uuid(blob(operand)),
@@ -73,6 +83,8 @@ def _kind(operand: ColumnElement[Any]) -> str:
 class HermesCompiler(SQLiteCompiler):
     def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
         op, left, right = binary.operator, binary.left, binary.right
+        if op in ARITHMETIC and {_kind(left), _kind(right)} & {"utc", "day", "interval"}:
+            return self.process(_calculated(binary), **options)
         if op in (operators.between_op, operators.not_between_op):
             low, high = right.clauses
             if any(_conversion(left, bound) or _conversion(bound, left) for bound in (low, high)):
@@ -91,6 +103,23 @@ class HermesCompiler(SQLiteCompiler):
         text: str = super().visit_binary(binary, *args, **options)  # type: ignore[no-untyped-call]
         return text
 
+    def visit_cast(self, cast: Cast[Any], **options: Any) -> str:
+        convert = {"day": _local_day, "utc": instant}.get(_kind(cast))
+        if convert and _kind(cast.clause) in _TIMES:
+            return self.process(convert(cast.clause), **options)
+        text: str = super().visit_cast(cast, **options)  # type: ignore[no-untyped-call]
+        return text
+
+
+def _calculated(binary: BinaryExpression[Any]) -> ColumnElement[Any]:
+    """Calculate with SQLAlchemy's own types, as in ``func.now() - timedelta(7)``."""
+    sides = [_TO_SECONDS[kind](side) for side in (binary.left, binary.right) if (kind := _kind(side)) in _TO_SECONDS]
+    has_interval = "interval" in map(_kind, (binary, binary.left, binary.right))
+    if len(sides) < 2 or not has_interval or binary.operator not in (operators.add, operators.sub):
+        raise CompileError("A date or time can only be moved by a timedelta, or have a derived time taken from it.")
+    operator: Any = binary.operator
+    return from_seconds(operator(*sides))
+
 
 def _conversion(operand: ColumnElement[Any], other: ColumnElement[Any]) -> _Conversion | None:
     return _CONVERSIONS.get((_kind(operand), _kind(other)))
@@ -108,10 +137,3 @@ def _members(members: ColumnElement[Any], convert: _Conversion) -> ColumnElement
 
 def _compared(left: ColumnElement[Any], op: Any, right: ColumnElement[Any]) -> BinaryExpression[bool]:
     return BinaryExpression(left, right, op, Boolean())
-
-
-class DashedUuid(Uuid[Any]):
-    """Stores a UUID with its dashes, as it is spelt when it stands in one of Hermes' text columns."""
-
-    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str | None]:
-        return lambda value: None if value is None else str(uuid.UUID(str(value)))

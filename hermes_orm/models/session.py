@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import fields
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import JSON, ColumnElement, Text, case, func, select, type_coerce
+from sqlalchemy import JSON, REAL, ColumnElement, Integer, Text, case, column, func, select, table, type_coerce
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
@@ -22,8 +22,10 @@ from .prompt import SystemPrompt
 from .session_columns import SessionColumns
 from .sql import constant
 from .times import Seconds, from_seconds, instant, valid
-from .tool_call import ToolCall
-from .usage import Usage, usage_table
+
+if TYPE_CHECKING:
+    from .tool_call import ToolCall
+    from .usage import Usage
 
 
 class HermesSession(SessionColumns, Base):
@@ -53,17 +55,9 @@ class HermesSession(SessionColumns, Base):
         order_by=AsyncDelegation.dispatched_at,
         doc="The background work that it dispatched.",
     )
-    usage: Mapped[list[Usage]] = relationship(
-        primaryjoin="HermesSession.id == foreign(Usage.session_id)",
-        viewonly=True,
-        order_by=Usage.id,
-        doc="What it spent, each token once.",
-    )
+    usage: Mapped[list[Usage]] = relationship(viewonly=True, order_by="Usage.id", doc="What it spent, each token once.")
     tool_calls: Mapped[list[ToolCall]] = relationship(
-        primaryjoin="HermesSession.id == foreign(ToolCall.session_id)",
-        viewonly=True,
-        order_by=(ToolCall.message_id, ToolCall.position),
-        doc="The calls made in it, each once.",
+        viewonly=True, order_by="(ToolCall.message_id, ToolCall.position)", doc="The calls made in it, each once."
     )
 
     @hybrid_property
@@ -220,6 +214,7 @@ class HermesSession(SessionColumns, Base):
 
 
 def _spent(session_id: Any, figure: str) -> ColumnElement[Any]:
-    rows = usage_table.alias()
+    columns = column("session_id", Text), column("total_tokens", Integer), column("cost_usd", REAL)
+    rows = table(sql.USAGE_TABLE, *columns, schema="main").alias()  # Whole rows, also where usage_by shares them.
     total = select(func.sum(rows.c[figure])).where(rows.c.session_id == session_id).correlate_except(rows)
     return sql.per_row(session_id, total)

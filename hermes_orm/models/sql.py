@@ -13,6 +13,8 @@ from sqlalchemy.orm.exc import DetachedInstanceError
 
 T = TypeVar("T")
 
+USAGE_TABLE = "hermes_orm_usage"
+
 
 def constant(value: int | str) -> ColumnElement[Any]:
     """One of our own constants, spelt out. SQLite uses an index on an expression only if it has no parameter."""

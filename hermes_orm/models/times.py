@@ -29,7 +29,7 @@ from ..decoding import times
 from ..errors import BadInput
 
 COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)
-_ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.floordiv, operators.mod)
+ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.floordiv, operators.mod)
 
 
 class Seconds(TypeDecorator[float]):
@@ -55,12 +55,12 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
                 return any_equal if op is operators.in_op else ~any_equal
             if days and isinstance(self.expr.type, Epoch):
                 return instant(self.expr).operate(op, *other)
-        if op in _ARITHMETIC and (result := _calculate(op, self.expr, other[0])) is not None:
+        if op in ARITHMETIC and (result := _calculate(op, self.expr, other[0])) is not None:
             return result
         return super().operate(op, *other, **options)
 
     def reverse_operate(self, op: Any, other: Any, **options: Any) -> ColumnElement[Any]:
-        result = _calculate(op, other, self.expr) if op in _ARITHMETIC else None
+        result = _calculate(op, other, self.expr) if op in ARITHMETIC else None
         return super().reverse_operate(op, other, **options) if result is None else result
 
     def _moment(self, value: object) -> date | None:
@@ -177,7 +177,8 @@ def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
     """Do arithmetic in seconds; SQLite would do it on the year that ISO text begins with. None leaves it to SQL."""
     left, right = _operand(left), _operand(right)
     raw = [isinstance(getattr(side, "type", None), Epoch) for side in (left, right)]
-    if op is operators.sub and _is_time(left) and _is_time(right):
+    untyped = not any(raw) and isinstance(getattr(right, "type", None), NullType)  # Such as func.lag(Message.sent).
+    if op is operators.sub and _is_time(left) and (_is_time(right) or untyped):
         if all(raw):
             return type_coerce(type_coerce(left, REAL) - type_coerce(right, REAL), Seconds)
         return func.round(seconds_of(left) - seconds_of(right), 6, type_=Seconds)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from datetime import datetime
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Boolean, ColumnElement, Integer, Text, column, func, literal_column, select, true
 from sqlalchemy.orm import Mapped, column_property, relationship
 
 from .base import Base
 from .message import Message
+from .session import HermesSession
 from .sql import blob, constant
-
-if TYPE_CHECKING:
-    from .session import HermesSession
 
 # The select is flat, so SQLite works out only the rows and the columns that a query asks for.
 _result = Message.__table__.alias("answer")
@@ -66,8 +64,4 @@ class ToolCall(Base):
     failed: Mapped[bool | None] = column_property(_calls.c.failed, doc="None unless the result says.")
     is_undone: Mapped[bool] = column_property(_calls.c.is_undone, doc="Whether its turn was taken back afterwards.")
 
-    session: Mapped[HermesSession | None] = relationship(
-        primaryjoin="foreign(ToolCall.session_id) == HermesSession.id",
-        viewonly=True,
-        doc="The session in which it was made.",
-    )
+    session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session in which it was made.")

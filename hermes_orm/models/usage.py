@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from sqlalchemy import REAL, Boolean, Column, Integer, MetaData, Table, Text
+from sqlalchemy import REAL, Boolean, Column, ForeignKey, Integer, MetaData, Table, Text
 from sqlalchemy.orm import Mapped, relationship
 
 from .base import Base
-
-if TYPE_CHECKING:
-    from .session import HermesSession
+from .session import HermesSession
+from .sql import USAGE_TABLE
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+COUNTERS = ("api_calls", *TOKENS, "reasoning_tokens")
 
 usage_table = Table(
-    "hermes_orm_usage",
+    USAGE_TABLE,
     MetaData(),
     Column("id", Integer, primary_key=True, doc="Tells the rows of one snapshot apart, and means nothing else."),
-    Column("session_id", Text, doc="The session that spent it."),
+    Column("session_id", Text, ForeignKey(HermesSession.id), doc="The session that spent it."),
     Column("model", Text, doc="The model, or 'unknown'."),
     Column("provider", Text, doc="Who bills for it, or ''."),
     Column("task", Text, doc="'' for the main loop; else a side task, such as 'compression'."),
@@ -56,6 +54,4 @@ class Usage(Base):
     cost_basis: Mapped[str]
     from_counters: Mapped[bool]
 
-    session: Mapped[HermesSession | None] = relationship(
-        primaryjoin="foreign(Usage.session_id) == HermesSession.id", viewonly=True, doc="The session that spent it."
-    )
+    session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session that spent it.")

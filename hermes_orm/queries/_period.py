@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sqlalchemy import ColumnElement, and_, true
 
-from ..decoding.times import first_second, parse_moment, to_utc
+from ..decoding.times import first_second, parse_bound, to_utc
 from ..errors import BadInput
 
 Bound = date | str | None
@@ -55,6 +55,6 @@ class Period:
 
 def _instant(name: str, bound: Bound, zone: tzinfo | None) -> datetime | None:
     try:
-        return None if bound is None else to_utc(parse_moment(bound) if isinstance(bound, str) else bound, zone)
+        return None if bound is None else to_utc(parse_bound(bound) if isinstance(bound, str) else bound, zone)
     except (TypeError, ValueError):
         raise BadInput(f"{name}={bound!r} is not a time. Give a date, a datetime or ISO text.") from None

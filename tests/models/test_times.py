@@ -2,8 +2,9 @@
 
 from datetime import UTC, date, datetime, timedelta, timezone
 
+import pandas
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import Date, DateTime, func, literal, select
 from sqlalchemy.exc import CompileError
 from sqlalchemy.orm import aliased
 
@@ -14,6 +15,7 @@ from ..support import DAY, JUNE_1, column, message, rows, session
 S = HermesSession
 LATER = aliased(S)
 MIDNIGHT = datetime(2026, 6, 1, tzinfo=UTC)
+NOON = literal(datetime(2026, 6, 1, 12))
 
 
 @pytest.fixture
@@ -55,6 +57,13 @@ def ids(db, condition):
         (lambda time: time.not_in([date(2026, 6, 1)]), "ad"),
         (lambda time: time.in_([MIDNIGHT]), "b"),
         (lambda time: time == JUNE_1, "b"),
+        (lambda time: time > pandas.Timestamp("2026-06-01 12:00"), "cd"),
+        (lambda time: time > pandas.Timestamp("2026-06-01 01:00", tz="Europe/Berlin"), "abcd"),
+        (lambda time: time.cast(Date) == date(2026, 6, 1), "bc"),
+        (lambda time: time.cast(DateTime) > MIDNIGHT, "cd"),
+        (lambda time: time > func.now() + timedelta(days=36500), ""),
+        (lambda time: time > func.datetime("2026-06-08 12:00", type_=DateTime) - timedelta(days=7), "cd"),
+        (lambda time: time >= literal(date(2026, 6, 9)) - timedelta(days=7), "d"),
         (lambda time: time.in_([JUNE_1]), "b"),
         (lambda time: time + timedelta(hours=1) == date(2026, 6, 1), "ab"),
         (lambda time: timedelta(hours=1) + time == date(2026, 6, 1), "ab"),
@@ -125,3 +134,15 @@ def test_what_cannot_be_right_raises(db):
         ids(db, S.started > S.source)
     with pytest.raises(CompileError, match="join or EXISTS"):
         ids(db, S.started.in_(select(Message.timestamp).union(select(Message.timestamp)).scalar_subquery()))
+    for condition in (S.started > func.current_date() - 7, NOON - S.started_at > 60):
+        with pytest.raises(CompileError, match="timedelta"):
+            ids(db, condition)
+
+
+def test_gaps_and_days_can_be_selected(db):
+    assert (ids(db, NOON - S.started > timedelta(hours=12)), ids(db, NOON - S.started > 60)) == ("a", "ab")
+    gap = S.started - func.lag(S.started).over(order_by=S.id)
+    assert rows(db, select(S.started.cast(Date), NOON - S.started, gap).order_by(S.id).limit(2)) == [
+        (date(2026, 5, 31), timedelta(hours=12.5), None),
+        (date(2026, 6, 1), timedelta(hours=12), 1800),
+    ]

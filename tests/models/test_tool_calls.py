@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import func, select
 
-from hermes_orm import ToolCall
+from hermes_orm import HermesSession, ToolCall, Usage
 
 from ..support import calls, column, message, rows, session
 
@@ -92,3 +92,12 @@ def test_a_wrapper_gives_way_to_the_tools_inside(opened, arguments, expected):
 )
 def test_a_call_failed_only_if_its_result_says_so(opened, content, failed):
     assert column(opened(session("a") + call(("c", "ls")) + result("c", content)), select(T.failed)) == [failed]
+
+
+def test_flags_can_be_summed_and_joins_need_no_condition(opened):
+    failures = "".join(message("a", "tool", '{"error": "no"}', tool_call_id=key) for key in "xy")
+    made = message("a", "assistant", tool_calls=calls(("x", "patch"), ("y", "patch")))
+    db = opened(session("a", input_tokens=5) + made + failures)
+    sums = func.sum(ToolCall.failed), func.coalesce(func.sum(ToolCall.failed), 0), func.sum(ToolCall.position == 0)
+    assert repr(rows(db, select(HermesSession.id, *sums).join(ToolCall))) == "[('a', 2, 2, 1)]"
+    assert rows(db, select(HermesSession.id, func.sum(Usage.input_tokens)).join(Usage)) == [("a", 5)]

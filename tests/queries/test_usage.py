@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import true
+from sqlalchemy import func, select, true
 
 from hermes_orm import HermesError, HermesSession, Usage
 from hermes_orm.queries import usage_by
@@ -159,3 +159,14 @@ def test_replies_without_usage_make_no_row_and_usage_without_a_session_id_counts
     nameless = "INSERT INTO sessions (source, started_at, input_tokens) VALUES ('cli', 86400, 7);"
     db = opened(session("a") + message("a", "assistant", "Free") + nameless)
     assert [row[:3] for row in rows(db, usage_by("day"))] == [(None, 0, 7)]
+
+
+def test_a_users_own_sums_are_shared_too_and_a_sessions_total_is_not(opened):
+    replies = "".join(message("a", "assistant", f"{day}", timestamp=JUNE_1 + day * DAY) for day in range(4))
+    db = opened(session("a", input_tokens=100, estimated_cost_usd=2) + replies)
+    own = func.sum(Usage.total_tokens), func.sum(Usage.cost_usd), HermesSession.total_tokens
+    assert [row[-3:] for row in rows(db, usage_by("month").add_columns(*own))] == [(100, 2, 100)]
+    first, rest = (usage_by(**{bound: "2026-06-02"}).subquery() for bound in ("until", "since"))
+    both = select(first.c.total_tokens, rest.c.total_tokens, func.sum(Usage.total_tokens))
+    assert rows(db, both.select_from(Usage).join(first, true()).join(rest, true())) == [(25, 75, 100)]
+    assert [row[-2] for row in rows(db, usage_by(since="2026-06", until="2026-07").add_columns(*own[:2]))] == [100]
