@@ -71,7 +71,4 @@ class MissingExtra(HermesError, ImportError):
         self.purpose, self.extra = purpose, extra
 
     def __str__(self) -> str:
-        return (
-            f"{self.purpose} needs the '{self.extra}' extra of hermes-agent-orm. "
-            f'In a clone of the project, run: pip install ".[{self.extra}]"'
-        )
+        return f'{self.purpose} needs an extra. Run: pip install "hermes-agent-orm[{self.extra}]"'

@@ -39,9 +39,11 @@ def locate(path: StrPath | None = None, profile: str | None = None) -> Path:
     for place in tried:
         if place.is_file():
             return place
+    known = find_profiles(path and _root_of(absolute(path))) if profile else {}
     raise FileNotFoundError(
         f"No Hermes database found; tried {', '.join(map(str, tried))}. "
-        "Give the path of a state.db or of a Hermes home, or name a profile that has one."
+        "Give the path of a state.db or of a Hermes home, or name a profile that has one"
+        + (f": {', '.join(known)}." if known else ".")
     )
 
 

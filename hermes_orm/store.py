@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -18,6 +19,7 @@ from .derived.objects import add_objects
 from .errors import HermesError
 from .profiles import StrPath, absolute, locate
 from .schema import pad as padding
+from .schema.compare import lost
 from .schema.identify import identify, reflect
 from .schema.shape import read_shape
 from .snapshot.taking import Copy, taking
@@ -74,6 +76,15 @@ class Store:
             self._functions = functions(self.facts)
             self._prepare(verify)
             self._keeper = self._create_scratch()
+        # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
+        self.lost = lost(self.shape) if pad and self.shape.version else []
+        if self.lost:
+            logging.getLogger("hermes_orm").warning(
+                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
+                "Run `hermes-orm drift` on it.",
+                str(self.source),
+                ", ".join(self.lost),
+            )
 
     def _prepare(self, verify: bool) -> None:
         with self._writing() as connection:

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import signal
 import tempfile
 import time
 
@@ -14,6 +15,8 @@ import hermes_orm
 from .support import fixture_sql, write_database
 
 pytest_plugins = ["tests.corpus", "tests.hermes", "tests.postgres"]
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A run in the background begins with Ctrl-C ignored.
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)

@@ -53,4 +53,6 @@ def test_it_runs_the_main_job(tmp_path, source):
     url_alone = "import sqlalchemy; print(sqlalchemy.create_engine('hermes:///state.db').name)"
     assert run_python("-c", url_alone, python=python, cwd=tmp_path) == "sqlite\n"
     refused = subprocess.run([command, "export", "--demo", "usage", "u.parquet"], cwd=tmp_path, capture_output=True)
-    assert (refused.returncode, b'pip install ".[parquet]"' in refused.stderr) == (2, True)
+    assert (refused.returncode, b'pip install "hermes-agent-orm[parquet]"' in refused.stderr) == (2, True)
+    advised = run_python("-m", "pip", "--python", python, "install", "--dry-run", "hermes-agent-orm[parquet]")
+    assert "Would install pyarrow" in advised

@@ -11,6 +11,7 @@ from ..errors import HermesError
 from .output import one_line
 
 EXPECTED = (HermesError, OSError, DBAPIError)
+_NAMES = "`hermes-orm schema` lists the tables; the views are hermes_usage and hermes_tool_calls."
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password=)[^&\s]*")
 
 
@@ -20,7 +21,7 @@ class Failure(click.ClickException):
 
 def describe(error: Exception) -> str:
     if isinstance(error, DBAPIError):
-        text = f"SQLite refused the statement: {str(error.orig).rstrip('.')}. `hermes-orm schema` lists the columns."
+        text = f"SQLite refused the statement: {str(error.orig).rstrip('.')}. {_NAMES}"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else error.strerror
     else:

@@ -13,7 +13,8 @@ from typing import Any, Self
 from sqlalchemy import Connection, bindparam, select
 
 from ..database import HermesDB
-from ..models import Usage
+from ..dialect import store_of
+from ..models import Usage, usage
 from ..models.sql import lineage
 from ..queries import usage_by
 from ..queries._conversations import title_of
@@ -26,16 +27,7 @@ Key = tuple[Any, ...]
 
 TOP = 10
 TIMES = ("day", "month")
-COUNTERS = (
-    "api_calls",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-    "total_tokens",
-    "unpriced_tokens",
-)
+COUNTERS = (*usage.COUNTERS, "total_tokens", "unpriced_tokens")
 
 
 @dataclass(slots=True)
@@ -82,6 +74,7 @@ class Figures:
         self.conversations: list[Conversation] = []
         self.tools: Counter[str | None] = Counter()
         self.strays = 0
+        self.drifted: list[str] = []
         self._tables: dict[Grouping, defaultdict[Key, Spend]] = {g: defaultdict(Spend) for g in ((), *groupings)}
         self._dimensions = sorted({name for grouping in self._tables for name in grouping} - {"profile"})
 
@@ -109,6 +102,8 @@ class Figures:
         self.tools.update(tools.result())
         self.strays += strays
         self.profiles.append(db.name)
+        if store_of(db.engine).lost:
+            self.drifted.append(db.name)
         self.conversations = heapq.nlargest(TOP, self.conversations + top, key=lambda found: found.spend.rank())
         for values, spend in cells.items():
             named = dict(zip(self._dimensions, values, strict=True), profile=db.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
-from ..decoding.times import parse_moment
+from ..decoding.times import parse_bound
 from ..errors import BadInput
 
 _AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
@@ -22,7 +22,7 @@ def moment(option: str, text: str | None, zone: tzinfo | None) -> date | None:
     if word in _DAYS_AGO:
         return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
     try:
-        return parse_moment(f"{word}-01" if re.fullmatch(r"\d{4}-\d\d", word) else word.upper())
+        return parse_bound(word.upper())
     except ValueError:
         raise BadInput(
             f"{option} {text!r} is not a time. Use a form such as 2026-06-01, 2026-06, '2026-06-01 14:30', "

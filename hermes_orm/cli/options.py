@@ -20,7 +20,7 @@ from ..profiles import absolute, find_profiles, locate, profile_name
 from ..snapshot.verify import error_code
 from .demo import demo_database
 from .failures import EXPECTED, Failure, describe
-from .output import note
+from .output import note, one_line
 from .progress import showing_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,7 +41,10 @@ class Source:
 
     @contextmanager
     def open(self, file: Path | None = None, **options: Any) -> Iterator[HermesDB]:
-        file = file or locate(self.path, self.profile)
+        if file is None:
+            file = locate(self.path, self.profile)
+            if len(names := self.profiles()) > 1:
+                note(one_line(f"Reading {profile_name(file)}. --profile chooses among {', '.join(names)}."))
         with showing_progress():
             db = database.open(file, timeout=self.timeout, snapshot_dir=self.snapshot_dir, **options)
         # Python sees Ctrl-C only when its own code runs, so have SQLite run some during a long statement.

@@ -96,4 +96,4 @@ def _session_id(orm: Session, wanted: str) -> str:
                 return str(only)
             case [one, other]:
                 raise BadInput(f"{wanted!r} fits several sessions, such as {one} and {other}. Give a whole id.")
-    raise BadInput(f"There is no session {wanted!r} in this profile. `hermes-orm search` shows ids.")
+    raise BadInput(f"There is no session {wanted!r} in this profile. Check --profile, or find ids with `search`.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ..errors import BadInput
 from ..profiles import absolute, refuse_hermes_file
 from ..queries._period import Period, zone_of
 from ..queries._usage import DIMENSIONS
@@ -30,7 +31,7 @@ _BY = (*DIMENSIONS, "profile")
     help=f"A table to show, by one of {', '.join(_BY)}, or by several with commas. Repeat it for more tables.",
 )
 @click.option("--tz", metavar="ZONE", help="The time zone of days and times, such as Europe/Berlin. By default, local.")
-@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw cost and tokens to a .png or .svg file.")
+@click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw spend by day and model, to .png or .svg.")
 def report(
     source: Source,
     since: str | None,
@@ -46,6 +47,8 @@ def report(
     """
     zone = zone_of(tz)
     period = Period.of(moment("--since", since, zone), moment("--until", until, zone), zone)
+    if period.since and period.since == period.until:
+        raise BadInput("The period is empty, because --until is not included. Give the day or month after the last.")
     if picture:
         plot.check(picture)
         for database in source.profiles().values():

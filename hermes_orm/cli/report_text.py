@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column
 
 from .figures import TIMES, TOP, Figures, Grouping, Spend
-from .output import console, counted, one_line, table
+from .output import console, counted, inert, one_line, table
 
 _WIDEST = 120
 _BAR = 20
@@ -21,6 +21,8 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     total, found = figures.total, []
     if failed:
         found.append(f"Incomplete: these profiles could not be read: {', '.join(failed)}.")
+    if figures.drifted:
+        found.append(f"Unreliable: columns are gone from {', '.join(figures.drifted)}: see `hermes-orm drift`.")
     if figures.strays:
         found.append(f"Unreadable cells in {counted(figures.strays, 'row')} are left out: see `hermes-orm info`.")
     if total.unpriced_tokens:
@@ -44,7 +46,7 @@ def print_report(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]
     else:
         screen.print("No usage.")
     for line in caveats(figures, by, failed):
-        screen.print(line)
+        screen.print(inert(line))
     for names in by:
         rows = [
             ([_label(*pair) for pair in zip(names, key, strict=True)], spend) for key, spend in figures.table(names)

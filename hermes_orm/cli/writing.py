@@ -18,7 +18,7 @@ from ..interop.transcripts import transcripts
 from ..interop.warehouse.target import url_of
 from ..models import HermesSession, Message, ToolCall, Usage
 from ..models.usage import usage_table
-from ..profiles import absolute, find_profiles, refuse_hermes_file
+from ..profiles import DATABASE, absolute, find_profiles, refuse_hermes_file
 from .options import Source, command
 from .output import counted, one_line, print_json, print_rows
 from .progress import showing_progress
@@ -95,9 +95,9 @@ def sync(source: Source, url: str, host: str | None, content: bool, mirror: bool
     results: list[dict[str, Any]] = []
 
     def send(db: HermesDB) -> None:
-        origin = f"{host or socket.gethostname()}/{db.name}"
-        if not (host or source.demo or db.path.resolve() in (file.resolve() for file in find_profiles().values())):
-            origin = f"{socket.gethostname()}:{db.path.resolve()}"  # Any other file would pass for "default" too.
+        is_ours = source.demo or db.path.resolve() in (file.resolve() for file in find_profiles().values())
+        is_profile = is_ours or (host and db.path.name == DATABASE)  # Any other file would pass for "default" too.
+        origin = (host or socket.gethostname()) + (f"/{db.name}" if is_profile else f":{db.path.resolve()}")
         result = warehouse.sync(db, target, origin=origin, content=content, mirror=mirror)
         results.append({"origin": origin, **asdict(result)})
 

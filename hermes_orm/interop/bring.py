@@ -67,6 +67,7 @@ _STORAGE: dict[Kind, tuple[TypeEngine[Any], str, Callable[[Any], Any] | None]] =
     "float": (REAL(), "REAL", None),
     "decimal": (ExactDecimal(), "REAL", float),
     "text": (Text(), "TEXT", lambda value: value if type(value) is str and value.isascii() else spelt(value)),
+    "char": (Text(), "TEXT", lambda value: spelt(value).rstrip(" ")),  # A server pads CHAR(n), and ignores that.
     "bytes": (LargeBinary(), "BLOB", None),
     "naive": (LocalTime(), "TEXT", _naive_text),
     "aware": (Instant(), "TEXT", _utc_text),
@@ -99,7 +100,7 @@ def bring(engine: Engine, source: Any, bind: Any) -> Any:
         keys = found.keys | {name for name in spool.kinds if name.lower() == "id" or name.lower().endswith("_id")}
         try:
             with closing(store.connect_scratch()) as scratch:
-                name = _write(scratch, found.name, reserved, spool, keys or set(list(spool.kinds)[:1]))
+                name = _write(scratch, f"brought_{found.name}", reserved, spool, keys)
         except sqlite3.Error as error:
             if not is_full_disk(error):
                 raise
@@ -114,7 +115,10 @@ def _quoted(name: str) -> str:
 
 
 def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool: Spool, keys: set[str]) -> str:
-    """Write one table in one transaction, under a name that nothing in the copy or the scratch file has."""
+    """Write one table in one transaction, under a name that nothing in the copy or the scratch file has.
+
+    It is never the source's own name: a query on the original class would find it, and misread its values.
+    """
     scratch.execute("BEGIN IMMEDIATE")
     taken = [*reserved, *(name for (name,) in scratch.execute("SELECT name FROM sqlite_master"))]
     (name,) = distinct_names([wanted], taken)
@@ -125,6 +129,13 @@ def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool:
         stored = zip(*_stored(batch, list(spool.kinds.values())), strict=True)
         scratch.executemany(f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' * len(columns))})", stored)
     for key in keys & spool.kinds.keys():
+        rounded = f"SELECT 1 FROM {_quoted(name)} WHERE abs({_quoted(key)}) >= {2**53}"
+        if spool.kinds[key] == "float" and scratch.execute(rounded).fetchone():
+            raise BadInput(
+                f"The ids in {key!r} are floats too large to be exact, and would match nothing. "
+                f"Read them as text or integers, as in pandas.read_csv(..., dtype={{{key!r}: str}})."
+            )
+    for key in keys & spool.kinds.keys() or list(spool.kinds)[:1]:
         scratch.execute(f"CREATE INDEX {_quoted(f'{name} by {key}')} ON {_quoted(name)} ({_quoted(key)})")
     scratch.execute("COMMIT")
     return name

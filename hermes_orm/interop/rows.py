@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.types import TypeEngine
 
 from ..errors import BadInput
@@ -52,4 +53,15 @@ def streamed(connection: Connection, statement: Executable | str, batch_rows: in
         if not result.returns_rows:
             raise BadInput("The statement returns no rows. Give a SELECT.")
         types = {name: column.type for name, column in getattr(statement, "selected_columns", {}).items()}
-        yield Rows(distinct_names(result.keys()), result.partitions(batch_rows), types)
+        yield Rows(distinct_names(_names(statement, list(result.keys()))), result.partitions(batch_rows), types)
+
+
+def _names(statement: object, keys: list[str]) -> list[str]:
+    """A selected attribute goes by its own name, where a connection would give that of its column."""
+    selected = [described["expr"] for described in getattr(statement, "column_descriptions", ())]
+    if len(selected) != len(keys):
+        return keys
+    return [
+        e.key if isinstance(e, QueryableAttribute) and e.key in e.parent.mapper.c else k
+        for e, k in zip(selected, keys, strict=True)
+    ]

@@ -63,7 +63,7 @@ def _from_database(source: Any, bind: Engine | Connection | Session | None) -> I
         elif isinstance(bind, Connection):
             connection = bind
         else:
-            raise BadInput(f"bring() needs to know where {name} lives. Pass its Engine, Connection or Session as bind.")
+            raise BadInput(f"bring() needs an Engine, Connection or Session as bind for {name}, not a URL or None.")
         keys = {name for name, column in statement.selected_columns.items() if any(map(_is_key, column.base_columns))}
         yield Source(name, stack.enter_context(streamed(connection, statement, _BATCH_ROWS)), keys)
 

@@ -120,6 +120,8 @@ def _widest(kinds: set[Kind], declared: types.TypeEngine[Any] | None) -> Kind:
         return "json"
     if expected == "uuid" and kinds == {"text"}:
         return "uuid text"
+    if isinstance(base, types.CHAR) and kinds == {"text"}:
+        return "char"
     if not kinds:
         return "aware" if getattr(base, "timezone", False) and expected == "naive" else expected
     if len(kinds) == 1:

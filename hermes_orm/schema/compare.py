@@ -51,6 +51,17 @@ def compare(found: Shape, baseline: Shape | None) -> DriftReport:
     return DriftReport(found.version, changes)
 
 
+def lost(found: Shape) -> list[str]:
+    """The columns, as ``table.column``, that a file of this version must have and this one lacks."""
+    expected = _Models(found.version)
+    return [
+        f"{name}.{column}"
+        for name, table in sorted(expected.shape.tables.items())
+        for column in table.columns
+        if expected.requires(name, column) and (name not in found.tables or column not in found.tables[name].columns)
+    ]
+
+
 def _added(table: str, column: str) -> Added | None:
     modelled = Base.metadata.tables.get(table)
     return added(modelled.c[column]) if modelled is not None and column in modelled.c else None

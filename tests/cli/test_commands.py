@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -195,3 +196,19 @@ def test_a_closed_pipe_is_no_error_message():
 
 def test_the_version():
     assert run_python("-m", "hermes_orm", "--version").startswith("hermes-orm, version ")
+
+
+def test_a_loose_file_never_takes_a_profiles_origin(small, tmp_path):
+    origins = (
+        cli_json("sync", f"sqlite:///{tmp_path}/warehouse.db", "--host", "h", "--db", file)[0]["origin"]
+        for file in (small, shutil.copy(small, tmp_path / "backup.db"))
+    )
+    assert list(origins) == ["h/default", f"h:{tmp_path}/backup.db"]
+
+
+def test_the_other_profiles_are_named(small):
+    (work := small.parent / "profiles" / "work").mkdir(parents=True)
+    shutil.copy(small, work)
+    assert cli("info", "--db", small.parent).stderr == "Reading default. --profile chooses among default, work.\n"
+    assert cli("info", "--db", small.parent, "--profile", "wrok", status=2).stderr.endswith(": default, work.\n")
+    assert "--until is not included" in cli("report", "--since", "2026-06", "--until", "2026-06", status=2).stderr

@@ -159,4 +159,7 @@ def test_a_plot_that_cannot_be_drawn_is_refused_first(small, tmp_path, monkeypat
     assert "Hermes' own files" in cli("report", "--db", small, "--plot", tmp_path / "link.png", status=2).stderr
     assert ".png or .svg" in cli("report", "--db", small, "--plot", tmp_path / "p.gif", status=2).stderr
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert 'pip install ".[plot]"' in cli("report", "--db", small, "--plot", tmp_path / "p.png", status=2).stderr
+    assert (
+        'pip install "hermes-agent-orm[plot]"'
+        in cli("report", "--db", small, "--plot", tmp_path / "p.png", status=2).stderr
+    )

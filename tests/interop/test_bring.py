@@ -10,7 +10,21 @@ import numpy
 import pandas
 import polars
 import pytest
-from sqlalchemy import JSON, DateTime, MetaData, NullPool, Numeric, Table, create_engine, delete, func, select, text
+from sqlalchemy import (
+    CHAR,
+    JSON,
+    DateTime,
+    MetaData,
+    NullPool,
+    Numeric,
+    Table,
+    create_engine,
+    delete,
+    func,
+    select,
+    text,
+)
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from hermes_orm import ErrReadOnly, HermesError, HermesSession, Message, Usage
@@ -142,7 +156,7 @@ def test_an_integer_or_uuid_id_matches_hermes_text(opened, key, stored, theirs):
 def test_a_join_on_a_brought_key_uses_an_index(db):
     users = db.bring({"name": str(n), "user_id": n} for n in range(5000))
     joined = select(S.id, users.c.name).outerjoin(users, users.c.user_id == S.owner_id).compile(db.engine)
-    assert "USING INDEX data by user_id" in str(rows(db, text(f"EXPLAIN QUERY PLAN {joined}")))
+    assert "USING INDEX brought_data by user_id" in str(rows(db, text(f"EXPLAIN QUERY PLAN {joined}")))
 
 
 @pytest.mark.parametrize(
@@ -226,7 +240,7 @@ def test_old_and_new_connections_see_it_and_it_goes_with_the_copy(db, copies):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        (Customer, "Pass its Engine"),
+        (Customer, "needs an Engine"),
         (Plan, "not a mapped class"),
         ("customers.csv", "cannot read a str"),
         ({"id": [1]}, "cannot read a dict"),
@@ -239,3 +253,20 @@ def test_old_and_new_connections_see_it_and_it_goes_with_the_copy(db, copies):
 def test_what_cannot_be_brought_is_named(db, source, cause):
     with pytest.raises(HermesError, match=cause):
         db.bring(source)
+
+
+def test_padded_keys_match_and_attributes_keep_their_names(db, postgres):
+    engine = create_engine(postgres, poolclass=NullPool)
+    Own.metadata.create_all(engine)
+    with Session(engine) as own, own.begin():
+        own.add(Customer(**ACME))
+    brought = db.bring(select(Customer.name, Customer.id.cast(CHAR(8)).label("code")), engine)
+    assert rows(db, select(brought.c.name).join(S, S.user_id == brought.c.code)) == [("Acme",)]
+    db.bring(Customer, engine)
+    with pytest.raises(OperationalError, match="no such table: customers"):
+        rows(db, select(Customer.id))
+
+
+def test_ids_that_pandas_has_rounded_are_refused(db):
+    with pytest.raises(HermesError, match="'user_id' are floats too large"):
+        db.bring(pandas.DataFrame({"user_id": [1234567890123456789, None]}))

@@ -153,7 +153,7 @@ def test_targets_that_cannot_be_written(db, small, tmp_path):
 @pytest.mark.parametrize(("form", "module"), [("parquet", "pyarrow"), ("xlsx", "xlsxwriter")])
 def test_a_missing_extra_names_its_install_command(db, tmp_path, monkeypatch, form, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf'pip install ".\[{form}\]"'):
+    with pytest.raises(ImportError, match=rf'pip install "hermes-agent-orm\[{form}\]"'):
         export(db, "SELECT 1", tmp_path / f"out.{form}")
 
 

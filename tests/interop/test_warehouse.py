@@ -200,7 +200,7 @@ def test_bad_arguments_are_named(db, monkeypatch):
     with pytest.raises(HermesError, match="names no file"):
         sync(db, "sqlite://", origin="o")
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(ImportError, match=r'pip install ".\[postgres\]"'):
+    with pytest.raises(ImportError, match=r'pip install "hermes-agent-orm\[postgres\]"'):
         sync(db, "postgresql://unused/unused", origin="o")
 
 

@@ -11,9 +11,11 @@ from sqlalchemy import BLOB, BigInteger, Connection, Select, Text, TypeDecorator
 from sqlalchemy.orm import aliased
 
 from ...dialect import store_of
+from ...errors import HermesError
 from ...models import HermesSession, Message, ToolCall, Usage
 from ...models.sql import blob
 from ...queries._messages import in_history
+from ...queries._missing import columns_read
 from ..values import spelt, without_nul
 from .models import WarehouseBase, WarehouseMessage, WarehouseSession, WarehouseToolCall, WarehouseUsage
 
@@ -87,6 +89,7 @@ class Reader:
             blob(getattr(HermesSession, n)) if n in _SESSION_IDS else getattr(HermesSession, n) for n in columns
         ]
         columns.update(dict.fromkeys(_SESSION_IDS, lambda key: key and session_id(key)))
+        self._refuse_lost_columns([select(*selected), *map(self._detail, DETAILS)])
         digests = self._digests()
         records = {row[0]: _record(columns, row) for row in self._connection.execute(select(*selected))}
         for key in records.keys() | digests.keys():
@@ -96,6 +99,15 @@ class Reader:
             digest.update(repr((RULES, record)).encode())
             record["fingerprint"] = digest.hexdigest()
         return records
+
+    def _refuse_lost_columns(self, statements: list[Select[*tuple[Any, ...]]]) -> None:
+        store = store_of(self._connection.engine)
+        read = {".".join(name) for s in statements if store.lost for name in columns_read(self._connection, s)}
+        if gone := [name for name in store.lost if name in read]:
+            raise HermesError(
+                f"{store.source} has lost {', '.join(gone)}, so a sync would replace right figures with wrong ones. "
+                "Run `hermes-orm drift` on it."
+            )
 
     def _digests(self) -> defaultdict[Key, Any]:
         digests: defaultdict[Key, Any] = defaultdict(lambda: hashlib.sha1(usedforsecurity=False))
