@@ -92,13 +92,13 @@ class Figures:
         """Add one profile, whole or not at all."""
         with db.engine.connect() as connection, ThreadPoolExecutor(1) as thread:
             tools = thread.submit(self._tools, db)  # Python's work mostly, where the spend is SQLite's.
+            strays = spend_strays(connection)
             cells, conversations = self._spend(connection)
             title = select(title_of(bindparam("id")))
             top = [
                 Conversation(db.name, key, connection.scalar(title, {"id": key}), spend)
                 for key, spend in heapq.nlargest(TOP, conversations.items(), key=lambda item: item[1].rank())
             ]
-            strays = spend_strays(connection)
         self.tools.update(tools.result())
         self.strays += strays
         self.profiles.append(db.name)

@@ -58,10 +58,11 @@ def _shares(period: Period) -> Subquery:
     sent = valid(reply.timestamp)
     # Days begin on a quarter of an hour in every zone, so Python need not see each reply.
     quarter = sent.cast(Integer).op("/")(constant(900))
+    unindexed: ColumnElement[str] = literal_column("+reply.session_id")  # Visiting every row by index is slower.
     replied = (
         select(reply.session_id, func.min(sent).label("first"), func.count().label("size"))
         .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary, original)
-        .group_by(reply.session_id, quarter, *([period.holds(sent)] * period.bounded))
+        .group_by(unindexed, quarter, *([period.holds(sent)] * period.bounded))
     )
     quarters = replied.union_all(select(_whole.c.session_id, null(), constant(0)).distinct()).subquery()
     size, session = quarters.c.size, quarters.c.session_id

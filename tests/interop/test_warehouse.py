@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine, func, inspect, select, text
+from sqlalchemy import NullPool, create_engine, event, func, inspect, select, text
 from sqlalchemy.orm import Session
 
 import hermes_orm
@@ -232,3 +232,16 @@ def test_the_command_takes_every_profile_and_names_a_bad_one(tmp_path, monkeypat
     result = cli("sync", url, status=2)
     assert result.stderr.startswith("Error: Profile default: ")
     assert result.stdout.splitlines()[-1].split() == [f"{host}/work", "0", "0", "0"]
+
+
+def test_each_batch_of_sessions_is_read_through_an_index(opened, tmp_path):
+    db, scans = opened("".join(session(f"s{number}") for number in range(200))), []
+
+    @event.listens_for(db.engine, "before_cursor_execute")
+    def explain(_connection, cursor, statement, parameters, *_):
+        if len(parameters) >= 200:
+            plan = cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+            scans.append([step for *_, step in plan if step.startswith("SCAN") and "each_call" not in step])
+
+    sync(db, f"sqlite:///{tmp_path}/warehouse.db", origin="here")
+    assert scans == [[]] * 6

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import BLOB, BigInteger, Connection, Select, Text, TypeDecorator, bindparam, cast, or_, select
+from sqlalchemy import BLOB, BigInteger, Connection, Select, Text, TypeDecorator, bindparam, cast, select
 from sqlalchemy.orm import aliased
 
 from ...dialect import store_of
@@ -30,8 +30,8 @@ _SESSION_IDS = ("id", "parent_session_id", "conversation_id", "task_root_id")
 _OWN = ("origin", "session_id", "ordinal", "fingerprint")
 DETAILS: dict[type[WarehouseBase], tuple[Any, Select[*tuple[Any, ...]]]] = {
     WarehouseUsage: (Usage, select().order_by(Usage.task, Usage.model, Usage.provider, Usage.id)),
-    WarehouseToolCall: (ToolCall, select().order_by(ToolCall.message_id, ToolCall.position)),
-    WarehouseMessage: (Message, select().where(in_history()).order_by(Message.id)),
+    WarehouseToolCall: (ToolCall, select().order_by(ToolCall.session_id, ToolCall.message_id, ToolCall.position)),
+    WarehouseMessage: (Message, select().where(in_history()).order_by(Message.session_id, Message.id)),
 }
 # Every cell that a message's or a call's warehouse row can depend on. Reading them is far cheaper than deriving it.
 _MESSAGE_CELLS = """
@@ -136,9 +136,10 @@ class Reader:
         if None in keys:
             wanted.append(owner.is_(None))
         counts: defaultdict[Key, int] = defaultdict(int)
-        for key, *cells in self._connection.execute(self._detail(target).where(or_(*wanted))):
-            yield _record(columns, cells) | {"session_id": session_id(key), "ordinal": counts[key]}
-            counts[key] += 1
+        for condition in wanted:  # Joined by OR, they would make SQLite scan the table for each batch of sessions.
+            for key, *cells in self._connection.execute(self._detail(target).where(condition)):
+                yield _record(columns, cells) | {"session_id": session_id(key), "ordinal": counts[key]}
+                counts[key] += 1
 
 
 def _record(columns: dict[str, Callable[[Any], Any] | None], cells: Sequence[Any]) -> Record:
