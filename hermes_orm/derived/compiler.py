@@ -31,7 +31,17 @@ from sqlalchemy.exc import CompileError
 from sqlalchemy.sql import operators
 
 from ..models.sql import blob
-from ..models.times import ARITHMETIC, COMPARISONS, Epoch, Instant, LocalTime, from_seconds, instant, seconds_of
+from ..models.times import (
+    ARITHMETIC,
+    COMPARISONS,
+    Epoch,
+    Instant,
+    LocalTime,
+    Seconds,
+    from_seconds,
+    instant,
+    seconds_of,
+)
 
 _KINDS: tuple[tuple[Any, str], ...] = (
     (Epoch, "epoch"),
@@ -42,7 +52,7 @@ _KINDS: tuple[tuple[Any, str], ...] = (
     (Date, "day"),
     (Uuid, "uuid"),
     (String, "text"),
-    (Integer | Float | Numeric, "number"),
+    (Integer | Float | Numeric | Seconds, "number"),
 )
 _TIMES = ("epoch", "local", "instant", "utc")
 _Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
@@ -83,7 +93,7 @@ def _kind(operand: ColumnElement[Any]) -> str:
 class HermesCompiler(SQLiteCompiler):
     def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
         op, left, right = binary.operator, binary.left, binary.right
-        if op in ARITHMETIC and {_kind(left), _kind(right)} & {"utc", "day", "interval"}:
+        if op in ARITHMETIC and {_kind(left), _kind(right)} & {"utc", "day", "day text", "interval"}:
             return self.process(_calculated(binary), **options)
         if op in (operators.between_op, operators.not_between_op):
             low, high = right.clauses

@@ -134,13 +134,14 @@ def test_what_cannot_be_right_raises(db):
         ids(db, S.started > S.source)
     with pytest.raises(CompileError, match="join or EXISTS"):
         ids(db, S.started.in_(select(Message.timestamp).union(select(Message.timestamp)).scalar_subquery()))
-    for condition in (S.started > func.current_date() - 7, NOON - S.started_at > 60):
+    for condition in (S.started > func.current_date() - 7, NOON - S.started_at > 60, func.date(S.ended) - 1 > 0):
         with pytest.raises(CompileError, match="timedelta"):
             ids(db, condition)
 
 
 def test_gaps_and_days_can_be_selected(db):
     assert (ids(db, NOON - S.started > timedelta(hours=12)), ids(db, NOON - S.started > 60)) == ("a", "ab")
+    assert ids(db, S.duration > literal(datetime(2026, 6, 1, 0, 1)) - S.started) == "b"
     gap = S.started - func.lag(S.started).over(order_by=S.id)
     assert rows(db, select(S.started.cast(Date), NOON - S.started, gap).order_by(S.id).limit(2)) == [
         (date(2026, 5, 31), timedelta(hours=12.5), None),
