@@ -110,7 +110,8 @@ def test_a_file_that_vacuums_itself_opens_and_is_checked(build):
 
 @pytest.mark.parametrize("garbage", [b"CREATE TABLE \xff\xfe", b"CREATE TABEL"])
 def test_a_damaged_schema_is_corrupt(small, garbage):
-    _overwrite(small, small.read_bytes().index(b"CREATE TABLE messages"), garbage)
+    sound = b"CREATE TABLE messages"  # Without secure_delete, freed space may hold it too.
+    small.write_bytes(small.read_bytes().replace(sound, garbage + sound[len(garbage) :]))
     with pytest.raises(ErrCorrupt):
         hermes_orm.open(small)
 
