@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import marshal
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,7 +39,7 @@ _MESSAGE_CELLS = """
     SELECT CAST(session_id AS BLOB), id,
            CAST(printf('%s %Q %Q %Q %Q %Q %Q %Q %Q %Q ', id, role, tool_call_id, tool_name, finish_reason, active,
                        compacted, _compressed_summary, display_kind, display_metadata) AS BLOB),
-           timestamp, coalesce(CAST(tool_calls AS BLOB), x''), coalesce(CAST(content AS BLOB), x'ff')
+           timestamp, CAST(tool_calls AS BLOB), CAST(content AS BLOB)
     FROM messages
 """
 
@@ -113,10 +114,9 @@ class Reader:
         digests: defaultdict[Key, Any] = defaultdict(lambda: hashlib.sha1(usedforsecurity=False))
         store = store_of(self._connection.engine)
         copies = store.facts.repeats()[0]
-        for key, identifier, cells, time, calls, content in self._connection.exec_driver_sql(_MESSAGE_CELLS):
-            digest = digests[key]
-            digest.update(b"%b%r %d %d %d %b" % (cells, time, identifier in copies, len(calls), len(content), calls))
-            digest.update(content)
+        for cells in map(tuple, self._connection.exec_driver_sql(_MESSAGE_CELLS)):
+            # Marshal's version 2 is the last in which equal values always give equal bytes.
+            digests[cells[0]].update(marshal.dumps((cells, cells[1] in copies), 2))
         # A call can be answered in the next segment, so the rows of its own session do not tell all.
         child = aliased(HermesSession)
         continued = select(child.parent_session_id).where(child.lineage_kind == "compression")
