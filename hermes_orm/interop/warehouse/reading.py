@@ -42,6 +42,7 @@ _MESSAGE_CELLS = """
            timestamp, CAST(tool_calls AS BLOB), CAST(content AS BLOB)
     FROM messages
 """
+_MESSAGES_AT_ONCE = 16  # Faster than one by one, and few enough for large messages.
 
 
 class _StoredText(TypeDecorator[bytes]):
@@ -114,9 +115,10 @@ class Reader:
         digests: defaultdict[Key, Any] = defaultdict(lambda: hashlib.sha1(usedforsecurity=False))
         store = store_of(self._connection.engine)
         copies = store.facts.repeats()[0]
-        for cells in map(tuple, self._connection.exec_driver_sql(_MESSAGE_CELLS)):
-            # Marshal's version 2 is the last in which equal values always give equal bytes.
-            digests[cells[0]].update(marshal.dumps((cells, cells[1] in copies), 2))
+        for rows in self._connection.exec_driver_sql(_MESSAGE_CELLS).partitions(_MESSAGES_AT_ONCE):
+            for cells in map(tuple, rows):
+                # Marshal's version 2 is the last in which equal values always give equal bytes.
+                digests[cells[0]].update(marshal.dumps((cells, cells[1] in copies), 2))
         # A call can be answered in the next segment, so the rows of its own session do not tell all.
         child = aliased(HermesSession)
         continued = select(child.parent_session_id).where(child.lineage_kind == "compression")
