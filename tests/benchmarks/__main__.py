@@ -51,11 +51,14 @@ BENCHMARKS = [
     tenfold("ORM aggregate", "aggregate"),
     tenfold("Stream every Message", "stream", megabytes=150),
     tenfold("report", "report", ratio=12, megabytes=300),
+    tenfold("Totals by model", "totals"),
     tenfold("conversations()", "conversations", ratio=12, megabytes=300),
     tenfold("search()", "search"),
     tenfold("tool_stats()", "tool_stats"),
     tenfold("Export to jsonl", "export", "jsonl", megabytes=150),
+    *(tenfold(f"Export to {form}", "export", form) for form in ("json", "csv", "parquet")),
     tenfold("First sync", "sync"),
+    tenfold("Later sync", "sync_again"),
     Benchmark("bring, 10x the rows / 1x", "bring customers 1000000", "bring customers 100000"),
     *(
         Benchmark(f"Every command, {title} / 3 sessions", f"every_command {name}", "every_command small")
