@@ -12,7 +12,7 @@ from .rows import Rows
 from .spool import Kind, spooled
 from .values import spelt, to_json
 
-_GROUP_BYTES = 16 << 20
+_GROUP_BYTES = 4 << 20  # A row group is held whole until it is written, so this bounds memory.
 
 
 def write_parquet(rows: Rows, path: Path) -> int:
