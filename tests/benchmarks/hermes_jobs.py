@@ -34,6 +34,9 @@ def generate(path, sessions="5000"):
     rng, db, now = random.Random(1), SessionDB(path), time.time() - 365 * 86400
     words = ["".join(rng.choices("aeioubdklmnprstw", k=rng.randint(2, 9))) for _ in range(5000)]
     time.time = lambda: now
+    # Hermes rewrites its whole search index every 1,000 writes, at a growing cost. Once at the end will do.
+    db._OPTIMIZE_EVERY_N_WRITES = sys.maxsize
+    db._conn.execute("PRAGMA synchronous=OFF")  # A scratch file need not survive a power cut.
 
     def text(length):
         return " ".join(rng.choices(words, k=length))
@@ -65,6 +68,7 @@ def generate(path, sessions="5000"):
         spent = {"input_tokens": rng.randint(1, 10**5), "output_tokens": rng.randint(1, 10**4), "api_call_count": 20}
         db.update_token_counts(chat, model=model, estimated_cost_usd=rng.random() * (model != "local"), **spent)
         db.end_session(chat, "user_exit")
+    db.optimize_fts()
     db.close()
 
 
