@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Column
 
+from .bars import print_bars
 from .figures import TIMES, TOP, Figures, Grouping, Spend
-from .output import console, counted, inert, one_line, table
+from .output import console, counted, inert, one_line
 
 _WIDEST = 120
-_BAR = 20
-_SHORTEST_BAR = 8
 
 
 def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> list[str]:
@@ -60,7 +57,7 @@ def print_report(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]
     _print_spend(screen, ["Top conversations", "Id"], top, bars=False)
     tools = figures.tools.most_common(TOP)
     cells = [[one_line(name or "(unnamed)"), f"{calls:,}"] for name, calls in tools]
-    _print_table(screen, ["Top tools"], ["Calls"], cells, [calls for _, calls in tools])
+    print_bars(screen, ["Top tools"], ["Calls"], cells, [calls for _, calls in tools])
 
 
 def _label(dimension: str, value: object) -> str:
@@ -81,25 +78,4 @@ def _print_spend(screen: Console, labels: list[str], rows: list[tuple[list[str],
         for names, spend in rows
     ]
     sizes = [spend.cost_usd or 0 if priced else spend.total_tokens for _, spend in rows]
-    _print_table(screen, labels, ["Tokens", "Unpriced", "Cost"], cells, sizes if bars else [])
-
-
-def _print_table(
-    screen: Console, labels: list[str], numbers: list[str], cells: list[list[str]], sizes: Sequence[float]
-) -> None:
-    """Labels wrap where space is short. Numbers are never cut."""
-    if not cells:
-        return
-    columns = [Column(label, overflow="fold") for label in labels]
-    columns += [Column(name, justify="right", no_wrap=True) for name in numbers]
-    if most := max(sizes, default=0):
-        used = sum(max(map(cell_len, column)) + 2 for column in zip(labels + numbers, *cells, strict=True))
-        width = max(_SHORTEST_BAR, min(_BAR, screen.width - used))
-        block = "#" if screen.options.ascii_only else "█"
-        cells = [[*row, block * round(width * size / most)] for row, size in zip(cells, sizes, strict=True)]
-        columns.append(Column(no_wrap=True, style="cyan"))
-    shown = table(*columns)
-    for row in cells:
-        shown.add_row(*row)
-    screen.print()
-    screen.print(shown)
+    print_bars(screen, labels, ["Tokens", "Unpriced", "Cost"], cells, sizes if bars else [])

@@ -131,6 +131,13 @@ def test_long_names_wrap_and_numbers_stay_whole(build):
     assert sum("100,000,000,000,000" in line and "<$0.01" in line for line in lines) == 3
 
 
+def test_a_terminal_too_narrow_for_a_table_loses_no_label_and_no_number(small, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    lines = [line.split() for line in cli("report", "--db", small, "--by", "task,model").stdout.splitlines()]
+    place = lines.index(["(main", "large", "1,500", "$0.50", "█" * 8])
+    assert lines[place + 1] == ["loop)"]
+
+
 def test_an_ascii_terminal_gets_ascii(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     output = subprocess.run(
