@@ -3,55 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from .calls import call_id, calls
-from .content import BOOKKEEPING_ROLES, is_undone, plain_text, split_summary
 from .lineage import Key, Lineage
-from .times import valid_seconds
+from .rows import Row
 
-_IMAGE = "[screenshot]"  # The ordinary writer puts this where a copy keeps the image.
 _BATCH_SECONDS = 1.0  # Compaction writes its rows at once; a real reply takes longer.
 _MOST_SKIPPED = 3
-
-
-@dataclass(slots=True, eq=False)
-class Row:
-    """A row of ``messages``, reduced to what tells it from others."""
-
-    id: int
-    role: object
-    calls: tuple[object, ...]
-    text: int  # A hash, and 0 for none.
-    identities: tuple[Hashable, ...]  # Rows that share one of these are surely the same message.
-    time: float
-    live: bool
-    undone: bool
-    summary: bool  # It holds a summary, alone or attached to a message.
-    bare: bool
-
-    def repeats(self, other: Row) -> bool:
-        """Copies are lossy: output shrinks, arguments are cut, and some keep only role and text."""
-        if self.role != other.role:
-            return False
-        return self.calls == other.calls if self.calls and other.calls else self.text == other.text
-
-
-class Stored(NamedTuple):
-    """The cells that ``reduce`` needs, under the names of their columns."""
-
-    rowid: int
-    role: object
-    content: object
-    tool_calls: object
-    tool_call_id: object
-    tool_name: object
-    timestamp: object
-    active: object
-    compacted: object
-    compressed_summary: object
-    message_uid: object
 
 
 class Repeat(NamedTuple):
@@ -61,33 +19,11 @@ class Repeat(NamedTuple):
     opening: bool
 
 
-def comparable(text: str | None) -> str:
-    return (text or "").replace(_IMAGE, "").strip()
-
-
-def reduce(cells: Stored) -> Row:
-    whole = plain_text(cells.content)
-    summary, message = split_summary(cells.role, whole, cells.compressed_summary)
-    made = tuple((call.id, call.name) for call in calls(cells.tool_calls)) if cells.tool_calls else ()
-    answered = call_id(cells.tool_call_id) if cells.role == "tool" else None
-    bare = summary and not message and not made
-    text = hash(comparable(whole if bare else message))
-    # Hermes' own display key. Where the calls have ids, they stand for the content, which a copy may have cut.
-    shown = made if made and all(identifier for identifier, _ in made) else (text, cells.tool_calls)
-    time = valid_seconds(cells.timestamp)
-    identities: list[Hashable] = [cells.message_uid] if cells.message_uid else []
-    if time is not None:
-        identities.append((cells.role, shown, time, cells.tool_call_id, cells.tool_name))
-    state = (cells.active != 0, is_undone(cells.active, cells.compacted), summary, bare)
-    return Row(cells.rowid, cells.role, (answered,) if answered else made, text, tuple(identities), time or 0, *state)
-
-
 def find_repeats(family: Iterable[tuple[Key, Lineage, list[Row]]]) -> dict[int, Repeat]:
-    """Find the copies among sessions that compression and branching link, given parents first."""
+    """Find the copies among sessions that compression and branching link, given parents first and rows in order."""
     groups = _Groups()
     contexts: dict[Key, list[list[Row]]] = {}
-    for key, lineage, stored in family:
-        rows = [row for row in stored if row.role not in BOOKKEEPING_ROLES]
+    for key, lineage, rows in family:
         groups.add(rows, lineage.conversation)
         earlier = contexts.get(lineage.parent, []) if lineage.parent is not None else []
         source = _context_before(earlier, rows[0].id) if rows and earlier else []
@@ -99,16 +35,24 @@ class _Groups:
     """Sets of rows that are one message."""
 
     def __init__(self) -> None:
-        self._rows: list[tuple[Row, Key]] = []
+        self._sessions: list[tuple[list[Row], Key]] = []
         self._first: dict[Row, Row] = {}
         self._by_identity: dict[Hashable, Row] = {}
+        self._by_time: dict[float, Row] = {}
 
     def add(self, rows: list[Row], conversation: Key) -> None:
+        self._sessions.append((rows, conversation))
         for row in rows:
-            self._rows.append((row, conversation))
-            for identity in row.identities:
-                if (known := self._by_identity.setdefault(identity, row)) is not row:
-                    self.join([(row, known)])
+            if row.uid:
+                self._identify(row, row.uid)
+            # An identity holds the time, so a row whose time no other has need not be read.
+            if row.dated and (earliest := self._by_time.setdefault(row.time, row)) is not row:
+                self._by_identity.setdefault(earliest.body.identity, earliest)
+                self._identify(row, row.body.identity)
+
+    def _identify(self, row: Row, identity: Hashable) -> None:
+        if (known := self._by_identity.setdefault(identity, row)) is not row:
+            self.join([(row, known)])
 
     def join(self, pairs: Iterable[tuple[Row, Row]]) -> None:
         for copy, source in pairs:
@@ -117,9 +61,10 @@ class _Groups:
 
     def repeats(self) -> dict[int, Repeat]:
         members: dict[Row, list[tuple[Row, Key]]] = {first: [] for first in self._first.values()}
-        for row, conversation in self._rows:
-            if (first := self._first.get(row, row)) in members:
-                members[first].append((row, conversation))
+        for rows, conversation in self._sessions if members else ():
+            for row in rows:
+                if (first := self._first.get(row, row)) in members:
+                    members[first].append((row, conversation))
         found = {}
         for group in filter(None, members.values()):
             # The earliest row counts, unless history hides it: late builds retire an original for its copy.
@@ -161,7 +106,7 @@ def _align(rows: list[Row], source: list[Row], kind: str, groups: _Groups) -> li
         old = [row for row in source if not row.undone]
         marked = rows[index].summary
         head = _head(rows[begins : index if marked else len(rows)], old)
-        after = index + rows[index].bare if marked else begins + len(head)
+        after = index + rows[index].body.bare if marked else begins + len(head)
         taken = old.index(head[-1][1]) + 1 if head else 0
         tail = _tail(rows[after : after + len(old) + _MOST_SKIPPED], old[taken:], rows[index].time)
         groups.join(head + tail)
@@ -172,14 +117,14 @@ def _align(rows: list[Row], source: list[Row], kind: str, groups: _Groups) -> li
 def _boundaries(rows: Sequence[Row], last_compacted: int) -> list[int]:
     """Where compactions show: at each new summary and, if the live rows have none, at the first of those."""
     found, seen = [], set()
-    for index, row in enumerate(rows):
+    for index, row in [(index, row) for index, row in enumerate(rows) if row.summary]:
         # A kept head can hold the summary before, but then the new one follows it at once.
-        carried = (row.text in seen and row.bare) and any(
+        carried = (row.body.text in seen and row.body.bare) and any(
             later.summary and abs(later.time - row.time) < _BATCH_SECONDS for later in rows[index + 1 : index + 5]
         )
-        if row.summary and not carried:
+        if not carried:
             found.append(index)
-            seen.add(row.text)
+            seen.add(row.body.text)
     if 0 <= last_compacted < len(rows) - 1 and not (found and found[-1] > last_compacted):
         found += [index for index in range(last_compacted + 1, len(rows)) if rows[index].live][:1]
     return found
@@ -213,7 +158,7 @@ def _head(new: Iterable[Row], old: Sequence[Row]) -> list[tuple[Row, Row]]:
 
 
 def _may_be_left_out(row: Row) -> bool:
-    return row.undone or row.role == "tool" or bool(row.calls and not row.text)
+    return row.undone or row.role == "tool" or bool(row.body.calls and not row.body.text)
 
 
 def _tail(new: Sequence[Row], old: Sequence[Row], written: float) -> list[tuple[Row, Row]]:

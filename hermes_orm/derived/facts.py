@@ -9,15 +9,16 @@ import sqlite3
 import threading
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
-from ..decoding import copies
 from ..decoding.calls import Step, pair_results
-from ..decoding.cells import as_text, json_object
-from ..decoding.content import plain_text
+from ..decoding.cells import as_text, json_object, to_json
+from ..decoding.content import BOOKKEEPING_ROLES, SUMMARY_HINT, plain_text
+from ..decoding.copies import find_repeats
 from ..decoding.lineage import Key, Lineage, Link, markers_of, trace
+from ..decoding.rows import Cells, Row, comparable
 from ..decoding.times import valid_seconds
 
 T = TypeVar("T")
@@ -47,17 +48,19 @@ _MAY_HOLD_COPIES = """
             GROUP BY session_id, timestamp, role, tool_call_id HAVING count(*) > 1)
     WHERE session_id IS NOT NULL
 """
-_ROWS = f"""
-    SELECT id, rowid, role, content, tool_calls, tool_call_id, tool_name, timestamp, active, compacted,
-           _compressed_summary, message_uid
-    FROM messages WHERE {_OF_SESSION}
+_OUTLINES = f"""
+    SELECT rowid, role, timestamp, active, compacted, message_uid,
+           CASE WHEN role IN ('user', 'assistant') THEN _compressed_summary = 1 OR instr(content, '{SUMMARY_HINT}') END
+    FROM messages WHERE {_OF_SESSION} AND ifnull(role, '') NOT IN {BOOKKEEPING_ROLES}
 """
+_CELLS = "SELECT content, tool_calls, tool_call_id, tool_name, _compressed_summary FROM messages WHERE rowid = :key"
+_IDS = "SELECT rowid, id FROM messages WHERE rowid IN (SELECT value FROM json_each(:key))"
 _STEPS = f"SELECT rowid, role, tool_call_id, tool_calls FROM messages WHERE {_OF_SESSION}"
 _COSTS = "SELECT CAST(session_id AS BLOB), sum(cost_usd) FROM hermes_orm_usage WHERE cost_usd IS NOT NULL GROUP BY 1"
 
 # The statements behind each kind of fact, from which HermesDB.missing learns the columns that it rests on.
 LINEAGE_READS = (_OWNERS, _LINKS, _OPENING)
-COPY_READS = (*LINEAGE_READS, _MAY_HOLD_COPIES, _ROWS)
+COPY_READS = (*LINEAGE_READS, _MAY_HOLD_COPIES, _OUTLINES, _CELLS, _IDS)
 RESULT_READS = (*COPY_READS, _STEPS)
 COST_READS = (*LINEAGE_READS, _COSTS)
 
@@ -88,7 +91,7 @@ class Facts:
         self._connection: sqlite3.Connection | None = None
         self._results: dict[Key, tuple[array[int], array[int]]] = {}
 
-    def _query(self, statement: str, key: Key | None = None) -> sqlite3.Cursor:
+    def _query(self, statement: str, key: object = None) -> sqlite3.Cursor:
         self._connection = self._connection or self._connect()
         return self._connection.execute(statement, {"key": key, "has_uids": self.has_uids})
 
@@ -108,7 +111,7 @@ class Facts:
 
     def _same_opening(self, child: Key, parent: Key) -> bool:
         first, second = (
-            [(role, copies.comparable(plain_text(content))) for role, content in self._query(_OPENING, key)]
+            [(role, comparable(plain_text(content))) for role, content in self._query(_OPENING, key)]
             for key in (child, parent)
         )
         return len(first) == 2 and first == second
@@ -140,9 +143,9 @@ class Facts:
         openings: dict[object, bool] = {}
         originals: dict[int, int] = {}
         for family in self._families():
-            ids: dict[int, object] = {}
-            for rowid, repeat in copies.find_repeats(self._read_family(family, ids)).items():
-                openings[ids[rowid]], originals[rowid] = repeat.opening, repeat.original
+            found = find_repeats((key, self.lineage(key), self._rows(key)) for key in family)
+            for rowid, identifier in self._query(_IDS, to_json(list(found))):
+                originals[rowid], openings[identifier] = found[rowid]
         return openings, originals
 
     def _families(self) -> list[list[Key]]:
@@ -156,15 +159,11 @@ class Facts:
         alone = [[key] for (key,) in self._query(_MAY_HOLD_COPIES) if key not in top and key not in families]
         return [*families.values(), *alone]
 
-    def _read_family(
-        self, family: list[Key], ids: dict[int, object]
-    ) -> Iterator[tuple[Key, Lineage, list[copies.Row]]]:
-        for key in family:
-            rows = []
-            for identifier, *cells in self._query(_ROWS, key):
-                rows.append(row := copies.reduce(copies.Stored(*cells)))
-                ids[row.id] = identifier
-            yield key, self.lineage(key), sorted(rows, key=lambda row: row.id)
+    def _rows(self, session: Key) -> list[Row]:
+        def read(rowid: int) -> Cells:
+            return Cells(*self._query(_CELLS, rowid).fetchone())
+
+        return [Row(read, outline) for outline in sorted(self._query(_OUTLINES, session))]
 
     def result_row(self, session: Key | None, row: int, position: int) -> int | None:
         """The rowid of the result of one call."""
