@@ -4,57 +4,22 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from operator import add, itemgetter
-from typing import Any, Self
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import bindparam, select
 
 from ..database import HermesDB
 from ..dialect import store_of
-from ..models import Usage, usage
-from ..models.sql import lineage
-from ..queries import usage_by
+from ..queries._call_counts import call_counts
 from ..queries._conversations import title_of
 from ..queries._period import Period
 from ..queries._strays import spend_strays
-from ..queries._tools import calls_in
-
-Grouping = tuple[str, ...]
-Key = tuple[Any, ...]
+from .spend import Grouping, Key, Ledger, Spend
 
 TOP = 10
 TIMES = ("day", "month")
-COUNTERS = (*usage.COUNTERS, "total_tokens", "unpriced_tokens")
-
-
-@dataclass(slots=True)
-class Spend:
-    counters: Sequence[int] = (0,) * len(COUNTERS)
-    cost_usd: float | None = None  # None until something with a price is added.
-
-    def __iadd__(self, other: Spend) -> Self:
-        self.counters = tuple(map(add, self.counters, other.counters))
-        if other.cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0) + other.cost_usd
-        return self
-
-    @property
-    def total_tokens(self) -> int:
-        return self.counters[-2]
-
-    @property
-    def unpriced_tokens(self) -> int:
-        return self.counters[-1]
-
-    def rank(self) -> tuple[float, int]:
-        return self.cost_usd or 0, self.total_tokens
-
-    def as_dict(self) -> dict[str, Any]:
-        cost = None if self.cost_usd is None else round(self.cost_usd, 9)
-        return dict(zip(COUNTERS, self.counters, strict=True)) | {"cost_usd": cost}
 
 
 @dataclass
@@ -90,42 +55,31 @@ class Figures:
 
     def add(self, db: HermesDB) -> None:
         """Add one profile, whole or not at all."""
+        store = store_of(db.engine)
+        # Two threads that run Python slow each other down. So the copies are found while SQLite reads the replies,
+        # and the spend is shared and added up while SQLite counts the calls.
         with db.engine.connect() as connection, ThreadPoolExecutor(1) as thread:
-            tools = thread.submit(self._tools, db)  # Python's work mostly, where the spend is SQLite's.
+            spent = thread.submit(self._spend, db)
+            store.facts.repeats()
+            tools = call_counts(connection, self.period)
+            strays, tables, top = spent.result()
+        self.tools.update(tools)
+        self.strays += strays
+        self.profiles.append(db.name)
+        if store.lost:
+            self.drifted.append(db.name)
+        self.conversations = heapq.nlargest(TOP, self.conversations + top, key=lambda found: found.spend.rank())
+        for grouping, table in tables.items():
+            for key, spend in table.items():
+                self._tables[grouping][key] += spend
+
+    def _spend(self, db: HermesDB) -> tuple[int, dict[Grouping, dict[Key, Spend]], list[Conversation]]:
+        with db.engine.connect() as connection:
             strays = spend_strays(connection)
-            cells, conversations = self._spend(connection)
+            ledger = Ledger(connection, db.name, self._dimensions, self.period)
             title = select(title_of(bindparam("id")))
             top = [
                 Conversation(db.name, key, connection.scalar(title, {"id": key}), spend)
-                for key, spend in heapq.nlargest(TOP, conversations.items(), key=lambda item: item[1].rank())
+                for key, spend in ledger.dearest_conversations(TOP).items()
             ]
-        self.tools.update(tools.result())
-        self.strays += strays
-        self.profiles.append(db.name)
-        if store_of(db.engine).lost:
-            self.drifted.append(db.name)
-        self.conversations = heapq.nlargest(TOP, self.conversations + top, key=lambda found: found.spend.rank())
-        for values, spend in cells.items():
-            named = dict(zip(self._dimensions, values, strict=True), profile=db.name)
-            for grouping, table in self._tables.items():
-                table[tuple(named[name] for name in grouping)] += spend
-
-    def _tools(self, db: HermesDB) -> dict[str | None, int]:
-        with db.engine.connect() as connection:
-            return {row.name: row.calls for row in connection.execute(calls_in(self.period))}
-
-    def _spend(self, connection: Connection) -> tuple[dict[Key, Spend], dict[str, Spend]]:
-        """Spend by all the dimensions at once, and by conversation. One query, as sharing among days is dear."""
-        conversation = lineage("conversation_id", Usage.session_id).label("conversation")
-        period, width = self.period, len(self._dimensions)
-        result = connection.execute(
-            usage_by(*self._dimensions, conversation, since=period.since, until=period.until, tz=period.zone)
-        )
-        counters = itemgetter(*map(list(result.keys()).index, COUNTERS))
-        cells: defaultdict[Key, Spend] = defaultdict(Spend)
-        conversations: defaultdict[str, Spend] = defaultdict(Spend)
-        for row in result:
-            spend = Spend(counters(row), row.cost_usd)
-            cells[tuple(row[:width])] += spend
-            conversations[row[width]] += spend
-        return cells, conversations
+        return strays, {grouping: ledger.by(grouping) for grouping in self._tables}, top

@@ -12,11 +12,12 @@ from ..profiles import absolute, refuse_hermes_file
 from ..queries._period import Period, zone_of
 from ..queries._usage import DIMENSIONS
 from . import plot
-from .figures import Figures, Grouping
+from .figures import Figures
 from .moments import moment
 from .options import Source, command, names_option
 from .output import note, one_line, print_json
 from .report_text import caveats, print_report
+from .spend import Grouping
 
 _BY = (*DIMENSIONS, "profile")
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from .bars import print_bars
-from .figures import TIMES, TOP, Figures, Grouping, Spend
+from .figures import TIMES, TOP, Figures
 from .output import console, counted, inert, one_line
+from .spend import Grouping, Spend
 
 _WIDEST = 120
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
 from .content import plain_text
 
-_WRAPPER = "tool_call"
+WRAPPER = "tool_call"
 _UNTRUSTED = "<untrusted_tool_result"
 _CRASHED = "Error executing tool"
 
@@ -68,7 +68,7 @@ def _name(tool: JsonObject) -> str | None:
 
 def _tools(entry: JsonObject) -> list[JsonObject]:
     function = nested if isinstance(nested := entry.get("function"), dict) else entry
-    if function.get("name") != _WRAPPER:
+    if function.get("name") != WRAPPER:
         return [function]
     arguments = function.get("arguments")
     inner = arguments if isinstance(arguments, dict) else json_object(arguments) or {}

@@ -44,7 +44,9 @@ _MAY_HOLD_COPIES = """
         UNION SELECT session_id FROM messages WHERE :has_uids AND message_uid IS NOT NULL
             GROUP BY +session_id, message_uid HAVING count(*) > 1
         UNION SELECT session_id FROM messages WHERE (session_id, timestamp) IN (
-            SELECT session_id, timestamp FROM messages GROUP BY session_id, timestamp HAVING count(*) > 1)
+            SELECT session_id, timestamp FROM messages WHERE session_id IN (
+                SELECT session_id FROM messages GROUP BY session_id HAVING count(*) > count(DISTINCT timestamp))
+            GROUP BY session_id, timestamp HAVING count(*) > 1)
             GROUP BY session_id, timestamp, role, tool_call_id HAVING count(*) > 1)
     WHERE session_id IS NOT NULL
 """

@@ -32,6 +32,14 @@ def in_history(message: Any = Message, *, openings: bool = False) -> ColumnEleme
     )
 
 
+def is_original(rowid: ColumnElement[int]) -> ColumnElement[bool]:
+    """Whether a row is no copy. Unlike ``is_copy`` this calls Python once, and leaves other threads free to run.
+
+    In an aggregate's FILTER it is not asked until the rows are read and sorted, so copies can be found meanwhile.
+    """
+    return rowid.not_in(select(func.json_each(func.hermes_copy_rows()).table_valued("value")))
+
+
 def history(session_id: str | None = None) -> Select[Message]:
     """Select the messages of a session's whole conversation, or of all: each once, in order.
 

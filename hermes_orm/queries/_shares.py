@@ -12,6 +12,7 @@ from ..models import Message
 from ..models.sql import constant
 from ..models.times import valid
 from ..models.usage import COUNTERS, TOKENS, usage_table
+from ._messages import is_original
 from ._period import Period
 
 _whole = usage_table.to_metadata(MetaData(), schema="main").alias("whole")
@@ -36,7 +37,7 @@ def shared_usage(period: Period) -> CTE:
         select(*(figure.label(name) for name, figure in figures.items()))
         # An inner join lets SQLite begin with the shares, which have no index.
         .join_from(shares, _whole, _whole.c.session_id.is_not_distinct_from(shares.c.session_id))
-        .where((size > constant(0)) | (replies == constant(0)))
+        .where((size > constant(0)) | ((replies == constant(0)) & shares.c.day.is_(None)))
         .cte(usage_table.name, nesting=True)
     )
 
@@ -52,16 +53,14 @@ def _shares(period: Period) -> Subquery:
     Every session that has usage also gets one row of no replies.
     """
     reply = aliased(Message, name="reply")
-    # Unlike is_copy, this calls Python once, not for each reply, and so leaves other threads free to run.
-    copies = select(func.json_each(func.hermes_copy_rows()).table_valued("value"))
-    original = literal_column("reply.rowid").not_in(copies)
+    originals = func.count().filter(is_original(literal_column("reply.rowid")))
     sent = valid(reply.timestamp)
     # Days begin on a quarter of an hour in every zone, so Python need not see each reply.
     quarter = sent.cast(Integer).op("/")(constant(900))
     unindexed: ColumnElement[str] = literal_column("+reply.session_id")  # Visiting every row by index is slower.
     replied = (
-        select(reply.session_id, func.min(sent).label("first"), func.count().label("size"))
-        .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary, original)
+        select(reply.session_id, func.min(sent).label("first"), originals.label("size"))
+        .where(reply.role == constant("assistant"), sent.is_not(None), ~reply.is_summary)
         .group_by(unindexed, quarter, *([period.holds(sent)] * period.bounded))
     )
     quarters = replied.union_all(select(_whole.c.session_id, null(), constant(0)).distinct()).subquery()

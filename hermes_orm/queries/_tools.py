@@ -8,24 +8,21 @@ from ..models import ToolCall
 from ._period import Bound, Period, Zone
 
 
-def calls_in(period: Period) -> Select[str | None, int]:
-    """Select each tool's ``name`` and ``calls``, most used first. This reads no result."""
-    calls = func.count().label("calls")
-    statement = select(ToolCall.name, calls).group_by(ToolCall.name).order_by(calls.desc(), ToolCall.name)
-    if period.since:
-        statement = statement.where(ToolCall.called >= period.since)
-    if period.until:
-        statement = statement.where(ToolCall.called < period.until)
-    return statement
-
-
 def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str | None, int, int, int, int]:
     """Select ``name``, ``calls``, ``failures``, ``unanswered`` and ``sessions`` for each tool, most used first.
 
     ``since`` is inclusive and ``until`` exclusive. Naive bounds are in ``tz``, by default local time.
     """
-    return calls_in(Period.of(since, until, tz)).add_columns(
+    period, calls = Period.of(since, until, tz), func.count().label("calls")
+    statement = select(
+        ToolCall.name,
+        calls,
         func.coalesce(func.sum(ToolCall.failed, type_=Integer), 0).label("failures"),
         (func.count() - func.count(ToolCall.result_message_id)).label("unanswered"),
         func.count(ToolCall.session_id.distinct()).label("sessions"),
     )
+    if period.since:
+        statement = statement.where(ToolCall.called >= period.since)
+    if period.until:
+        statement = statement.where(ToolCall.called < period.until)
+    return statement.group_by(ToolCall.name).order_by(calls.desc(), ToolCall.name)

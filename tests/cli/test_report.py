@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ..support import DAY, cli, cli_json, fixture_sql, message, session, usage, write_database
+from ..support import DAY, calls, cli, cli_json, fixture_sql, message, session, usage, write_database
 
 
 def tokens(report, by):
@@ -85,7 +85,7 @@ def test_by_takes_several_tables_and_several_dimensions(home):
 
 
 @pytest.mark.parametrize(
-    ("options", "total", "calls"),
+    ("options", "total", "tools"),
     [
         (["--since", "2026-06-02"], 50, 0),
         (["--until", "2026-06-02"], 2200, 2),
@@ -95,9 +95,9 @@ def test_by_takes_several_tables_and_several_dimensions(home):
         (["--since", "2026-06-02", "--tz", "Pacific/Honolulu"], 0, 0),
     ],
 )
-def test_periods(small, options, total, calls):
+def test_periods(small, options, total, tools):
     report = cli_json("report", "--db", small, *options)
-    assert (report["total"]["total_tokens"], len(report["tools"])) == (total, calls)
+    assert (report["total"]["total_tokens"], len(report["tools"])) == (total, tools)
 
 
 @pytest.mark.parametrize(("since", "total"), [("1h", 1), ("today", 1), ("yesterday", 1), ("7D", 11), ("2w", 111)])
@@ -113,6 +113,12 @@ def test_periods_that_end_now(build, since, total):
 )
 def test_what_cannot_be_read_is_refused_by_name(small, options):
     assert repr(options[1]) in cli("report", "--db", small, *options, status=2).stderr
+
+
+def test_tools_come_most_used_first_then_by_name(build):
+    made = calls(("1", "rm"), ("2", "zip"), ("3", "ls"), ("4", "zip"))
+    report = cli_json("report", "--db", build(session("a") + message("a", "assistant", tool_calls=made)))
+    assert [tool["name"] for tool in report["tools"]] == ["zip", "ls", "rm"]
 
 
 def test_an_empty_database_gives_an_empty_report(build, tmp_path):

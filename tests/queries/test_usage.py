@@ -161,6 +161,18 @@ def test_replies_without_usage_make_no_row_and_usage_without_a_session_id_counts
     assert [row[:3] for row in rows(db, usage_by("day"))] == [(None, 0, 7)]
 
 
+def test_a_session_whose_replies_are_all_copies_falls_on_its_start_once(opened):
+    branch = {"parent_session_id": "a", "model_config": '{"_branched_from": "a"}', "started_at": JUNE_1 + 5 * DAY}
+    replies = [message(chat, "assistant", "ok", timestamp=JUNE_1 + day * DAY) for chat in "ab" for day in (0, 1)]
+    db = opened(session("a", input_tokens=2) + session("b", input_tokens=10, **branch) + "".join(replies))
+    by_day = usage_by("day").subquery()
+    assert rows(db, select(by_day.c.day, by_day.c.total_tokens)) == [
+        (date(2026, 6, 1), 1),
+        (date(2026, 6, 2), 1),
+        (date(2026, 6, 6), 10),
+    ]
+
+
 def test_a_users_own_sums_are_shared_too_and_a_sessions_total_is_not(opened):
     replies = "".join(message("a", "assistant", f"{day}", timestamp=JUNE_1 + day * DAY) for day in range(4))
     db = opened(session("a", input_tokens=100, estimated_cost_usd=2) + replies)
