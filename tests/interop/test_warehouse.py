@@ -94,9 +94,27 @@ def test_content_goes_only_when_asked_for_and_can_be_taken_back(small, url):
 def test_a_changed_session_is_replaced_whole(small, url, change, updated):
     sync_file(small, url, "twice")
     edit(small, change)
-    assert sync_file(small, url, "twice") == SyncResult(0, updated, 0)
+    assert sync_file(small, url, "twice", mirror=True) == SyncResult(0, updated, 0)
     sync_file(small, url, "once")
     assert contents(url, "twice") == contents(url, "once")
+
+
+def test_what_a_deleted_session_leaves_behind_replaces_it_only_in_a_mirror(small, url):
+    sync_file(small, url)
+    before = contents(url, "host/default")
+    edit(small, "DELETE FROM sessions WHERE id = 'chat'; DELETE FROM messages WHERE session_id = 'chat';")
+    sync_file(small, url)
+    assert {row for row in contents(url, "host/default") if row[1] == "chat"} == {r for r in before if r[1] == "chat"}
+    sync_file(small, url, mirror=True)
+    sync_file(small, url, origin="fresh")
+    assert contents(url, "host/default") == contents(url, "fresh") != before
+
+
+def test_rows_that_never_had_a_session_are_kept_up_to_date(build, url):
+    path = build(usage("gone", "m", input_tokens=5))
+    sync_file(path, url)
+    edit(path, "UPDATE session_model_usage SET input_tokens = 7")
+    assert (sync_file(path, url), query(url, TOTAL)) == (SyncResult(0, 1, 0), [(7,)])
 
 
 def test_awkward_values_never_stop_a_sync(build, url):

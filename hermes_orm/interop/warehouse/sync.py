@@ -10,7 +10,7 @@ from typing import TypeVar
 from sqlalchemy import Connection, delete, insert, select
 
 from .models import WarehouseBase, WarehouseSession
-from .reading import DETAILS, Reader, Record
+from .reading import DETAILS, Key, Reader, Record
 from .target import locked
 
 T = TypeVar("T")
@@ -31,6 +31,8 @@ class SyncResult:
 def send(reader: Reader, warehouse: Connection, origin: str, *, mirror: bool) -> SyncResult:
     records = reader.sessions()
     with locked(warehouse, f"origin {origin}"):
+        if not mirror:
+            records = _without_remains(records, warehouse, origin)
         known = select(WarehouseSession.id, WarehouseSession.fingerprint).where(WarehouseSession.origin == origin)
         stored = {name: fingerprint for name, fingerprint in warehouse.execute(known)}  # noqa: C416
         changed = [key for key, record in records.items() if stored.get(record["id"]) != record["fingerprint"]]
@@ -45,6 +47,18 @@ def send(reader: Reader, warehouse: Connection, origin: str, *, mirror: bool) ->
             for model in DETAILS:
                 _insert(warehouse, model, origin, reader.details(model, keys))
     return SyncResult(len(changed) - len(updated), len(updated), len(removed))
+
+
+def _without_remains(records: dict[Key, Record], warehouse: Connection, origin: str) -> dict[Key, Record]:
+    """What a deleted session left behind must not replace it. Only the record of such rows has no lineage."""
+    remains = {record["id"] for record in records.values() if record["lineage_kind"] is None}
+    if not remains:
+        return records
+    whole = select(WarehouseSession.id).where(
+        WarehouseSession.origin == origin, WarehouseSession.lineage_kind.is_not(None)
+    )
+    pruned = remains.intersection(warehouse.scalars(whole))
+    return {key: record for key, record in records.items() if record["id"] not in pruned}
 
 
 def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
