@@ -14,17 +14,19 @@ from rich.text import Text
 _GAP = "  "
 _LONGEST_BAR = 20
 _SHORTEST_BAR = 8
-_NARROWEST_LABEL = 8
+_NARROWEST_LABEL = 10  # A date stays on one line.
 
 
 def print_bars(
     screen: Console, labels: list[str], numbers: list[str], cells: list[list[str]], sizes: Sequence[float]
 ) -> None:
-    """Print one row for each list of ``cells``. Labels wrap where space is short. Nothing is ever cut."""
+    """Print one row for each list of ``cells``. Where space is short, labels wrap or bars go. Nothing is cut."""
     if not cells:
         return
+    cells = [[_printable(cell, screen.encoding) for cell in row] for row in cells]
     widths = [max(map(cell_len, column)) for column in zip(labels + numbers, *cells, strict=True)]
-    most = max(sizes, default=0)
+    least = sum(min(width, _NARROWEST_LABEL) for width in widths[: len(labels)]) + sum(widths[len(labels) :])
+    most = max(sizes, default=0) if least + len(_GAP) * len(widths) + _SHORTEST_BAR <= screen.width else 0
     gaps = len(_GAP) * (len(widths) if most else len(widths) - 1)
     spare = screen.width - sum(widths) - gaps
     bar = max(_SHORTEST_BAR, min(_LONGEST_BAR, spare)) if most else 0
@@ -49,6 +51,11 @@ def print_bars(
             shown.append(Segment(_GAP + block * length, Style(color="cyan")))
         shown.append(Segment("\n".join(["", *others, ""])))
     screen.print(Segments(shown), crop=False)
+
+
+def _printable(cell: str, encoding: str) -> str:
+    """The cell as the terminal will get it, which is what has to be measured."""
+    return cell.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _wrap(screen: Console, cell: str, width: int) -> list[str]:

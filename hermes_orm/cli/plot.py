@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ from .output import one_line
 
 GROUPING = ("day", "model")
 _MOST_MODELS = 9
+_LABEL_WIDTH = 32
 _PANELS = (("cost_usd", "Cost (USD)"), ("total_tokens", "Tokens"))
 
 
@@ -39,39 +41,47 @@ def draw(figures: Figures, file: Path) -> None:
         picture = Figure(figsize=(10, 6), layout="constrained")
         panels = picture.subplots(len(_PANELS), sharex=True)
         for axes, (figure, label) in zip(panels, _PANELS, strict=True):
-            bars = _stack(axes, _series(figures, figure))
+            series = _series(figures, figure)
+            bars = _stack(axes, (days for _, days in series))
             axes.set_ylabel(label)
             axes.spines[["top", "right"]].set_visible(False)
         panels[-1].yaxis.set_major_formatter(EngFormatter())
-        panels[-1].xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))  # Whole days.
+        panels[-1].xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))  # Whole days.
         panels[-1].xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))  # type: ignore[no-untyped-call]
         if bars:
-            picture.legend(bars.values(), bars.keys(), loc="outside right center", frameon=False)
+            picture.legend(bars, [name for name, _ in series], loc="outside right center", frameon=False)
         unpriced = f"{figures.total.unpriced_tokens:,} tokens have no price"
         picture.suptitle(f"Hermes usage by day and model (the split by day is an estimate; {unpriced})")
         with replacing(file) as draft:
             picture.savefig(draft, format=file.suffix[1:].lower())
 
 
-def _series(figures: Figures, figure: str) -> dict[str, dict[date, float]]:
-    """One figure for each model and day. The models come in the same order, and so colours, for every figure."""
+def _series(figures: Figures, figure: str) -> list[tuple[str, dict[date, float]]]:
+    """Each model's label, and one figure by day. The order, and so the colours, are the same for every figure."""
     rows = [(day, model, spend) for (day, model), spend in figures.table(GROUPING) if day is not None]
     tokens: Counter[str] = Counter()
     for _, model, spend in rows:
         tokens[model] += spend.total_tokens
-    labels = {model: one_line(model, 40) for model, _ in tokens.most_common(_MOST_MODELS)}
-    series: dict[str, dict[date, float]] = {label: defaultdict(float) for label in labels.values()}
+    named: dict[str, dict[date, float]] = {model: defaultdict(float) for model, _ in tokens.most_common(_MOST_MODELS)}
+    others: dict[date, float] = defaultdict(float)
     for day, model, spend in rows:
-        series.setdefault(labels.get(model, "(others)"), defaultdict(float))[day] += getattr(spend, figure) or 0
-    return series
+        named.get(model, others)[day] += getattr(spend, figure) or 0
+    series = [(_label(model), days) for model, days in named.items()]
+    return [*series, ("(others)", others)] if others else series
 
 
-def _stack(axes: Any, series: dict[str, dict[date, float]]) -> dict[str, Any]:
-    bars: dict[str, Any] = {}
+def _label(model: str) -> str:
+    """Long names tend to differ at their ends, so it is the middle that gives way."""
+    name, part = one_line(model), _LABEL_WIDTH
+    shown = name if len(name) <= 3 * part else f"{name[:part]}…{name[1 - 2 * part :]}"
+    return "\n".join(shown[start : start + part] for start in range(0, len(shown), part))
+
+
+def _stack(axes: Any, series: Iterable[dict[date, float]]) -> list[Any]:
+    bars = []
     heights: defaultdict[date, float] = defaultdict(float)
-    for label, days in series.items():
-        below = [heights[day] for day in days]
-        bars[label] = axes.bar(list(days), list(days.values()), bottom=below)
+    for days in series:
+        bars.append(axes.bar(list(days), list(days.values()), bottom=[heights[day] for day in days]))
         heights.update({day: heights[day] + size for day, size in days.items()})
     axes.use_sticky_edges = False
     axes.set_ylim(bottom=0)

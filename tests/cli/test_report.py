@@ -140,8 +140,22 @@ def test_long_names_wrap_and_numbers_stay_whole(build):
 def test_a_terminal_too_narrow_for_a_table_loses_no_label_and_no_number(small, monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
     lines = [line.split() for line in cli("report", "--db", small, "--by", "task,model").stdout.splitlines()]
-    place = lines.index(["(main", "large", "1,500", "$0.50", "█" * 8])
+    place = lines.index(["(main", "large", "1,500", "$0.50"])
     assert lines[place + 1] == ["loop)"]
+
+
+def test_on_a_narrow_terminal_the_bars_give_way_to_the_dates(small, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    days = [line for line in cli("report", "--db", small, "--by", "day").stdout.splitlines() if line.startswith("2026")]
+    assert days == ["2026-06-01   2,200               $0.64", "2026-06-02      50        50  no price"]
+
+
+def test_columns_line_up_where_the_terminal_needs_escapes(build, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    path = build(session("a", model="模型", input_tokens=22) + session("b", model="plain", input_tokens=11))
+    command = [sys.executable, "-m", "hermes_orm", "report", "--db", path, "--by", "model"]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    assert [line[:20] for line in lines if b"#" in line] == [b"\\u6a21\\u578b      22", b"plain             11"]
 
 
 def test_an_ascii_terminal_gets_ascii(monkeypatch):
@@ -165,6 +179,14 @@ def test_plots(build, tmp_path):
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     texts = {node.text for node in ElementTree.parse(tmp_path / "p.svg").iter("{http://www.w3.org/2000/svg}text")}
     assert {*names[:9], "(others)", "Cost (USD)", "Tokens"} <= texts
+
+
+def test_models_with_long_names_that_begin_alike_stay_apart_in_a_plot(build, tmp_path):
+    names = [f"{'x' * length}-{size}" for length in (64, 200) for size in ("large", "small")]
+    path = build(session("a") + message("a", "assistant") + "".join(usage("a", m, input_tokens=9) for m in names))
+    cli("report", "--db", path, "--plot", tmp_path / "p.svg")
+    texts = [node.text for node in ElementTree.parse(tmp_path / "p.svg").iter("{http://www.w3.org/2000/svg}text")]
+    assert sorted(text[-5:] for text in texts if text.endswith(("large", "small"))) == ["large"] * 2 + ["small"] * 2
 
 
 def test_a_plot_that_cannot_be_drawn_is_refused_first(small, tmp_path, monkeypatch):
