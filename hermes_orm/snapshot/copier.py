@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from io import FileIO
 
+from .backfill import Backfill
 from .tail import FRAME_HEADER_BYTES, Tail
 from .token import WAL_HEADER_BYTES, Token, read_at
 
@@ -101,9 +102,14 @@ class Copier:
         size = _match_size(source, copy)
         if size and hasattr(os, "posix_fallocate"):
             _reserve(copy, size)
-        for offset in range(0, size, CHUNK):
-            self._transfer(source, copy, offset, min(CHUNK, size - offset))
-            self._step(min(offset + CHUNK, size), size)
+        done = 0
+        # Once the token changes the copy depends on the tail, whose polls need the spare core.
+        with Backfill(source, copy, size, self._unchanged) as backfill:
+            for start, end in backfill.rest():
+                for offset in range(start, end, CHUNK):
+                    self._transfer(source, copy, offset, length := min(CHUNK, end - offset))
+                    done += length
+                    self._step(done + backfill.done, size)
 
     def _copy_dirty(self, source: FileIO, copy: FileIO) -> None:
         size, page_size = _match_size(source, copy), self._tail.page_size
@@ -153,7 +159,7 @@ class Copier:
 
 
 def _create(path: str) -> FileIO:
-    return FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))
+    return FileIO(path, "x+", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def _write(file: FileIO, data: bytes) -> None:
