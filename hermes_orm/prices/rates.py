@@ -1,0 +1,41 @@
+"""What every price list answers, and what tokens cost at those rates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """USD for a million tokens of each kind. None is a blank rate, which is unknown and not free."""
+
+    input: float | None = None
+    output: float | None = None
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def cost(
+        self, input_tokens: float, output_tokens: float, cache_read_tokens: float, cache_write_tokens: float
+    ) -> float | None:
+        """The cost in USD, or None if it needs a blank rate. ``input_tokens`` leave out the cached ones."""
+        total = 0.0
+        for tokens, rate in (
+            (input_tokens, self.input),
+            (output_tokens, self.output),
+            (cache_read_tokens, self.cache_read),
+            (cache_write_tokens, self.cache_write),
+        ):
+            if tokens:
+                if rate is None:
+                    return None
+                total += tokens * rate
+        return total / 1_000_000
+
+
+class PriceList(Protocol):
+    def rates(self, model: str, provider: str, began: float | None) -> Rates | None:
+        """The rates in force at ``began``, in Unix seconds, or None if the list has none.
+
+        Without a time, there is an answer only where it would be the same at any time.
+        """
