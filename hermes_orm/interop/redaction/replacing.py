@@ -1,0 +1,124 @@
+"""Puts markers in the place of secrets, in values, in text, and in the strings of JSON text."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from ...decoding.cells import without_surrogates
+from ...decoding.content import STRUCTURED
+from .found import Secret, marker
+from .names import named_secrets, secret_under
+from .prefixes import prefixed_keys
+from .shapes import private_keys, shaped_secrets
+
+_SHORTEST = 7  # The shortest text that can name a secret and hold it.
+_SHORT = 100
+# Most cells are short, and one search clears them sooner than all the others. Every secret holds one of these.
+_ANY_SIGN = re.compile(r"[-_.:=\\ABJ](?:(?<=[:=\\])|-|earer|[\w.-]{16})", re.ASCII)
+_MAX_ENCODINGS = 8  # JSON that is encoded more often than this is searched as plain text.
+
+_JSON = json.JSONDecoder(parse_int=str, strict=False)  # Python refuses to convert very long numbers.
+_JSON_BEGINS = re.compile(rf'(?:{STRUCTURED})?(?=\s*[\[{{"])')
+# Some encoders escape slashes or other plain characters, which hides a secret until its string is decoded.
+_NEEDLESS_ESCAPE = re.compile(r"\\(?:/|u00[2-7])")
+_BASE64_LINE = re.compile(r"[A-Za-z0-9+/=]+\s*")
+
+
+def redact(value: Any) -> Any:
+    """The value with a marker for each secret in its strings and bytes, however deep in dicts, lists and tuples."""
+    if isinstance(value, str):
+        if len(value) < _SHORTEST or (len(value) < _SHORT and not _ANY_SIGN.search(value)):
+            return value
+        return _redact_text(value)
+    if value is None or type(value) in (int, float):
+        return value
+    if isinstance(value, dict):
+        return _redact_dict(value)
+    if isinstance(value, list):
+        return [redact(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple([redact(item) for item in value])
+    if isinstance(value, bytes | bytearray | memoryview):
+        text = str(value, "utf-8", "surrogateescape")  # One damaged byte must not shield the rest.
+        clean = _redact_text(text)
+        return value if clean == text else clean.encode("utf-8", "surrogateescape")
+    return value
+
+
+def _redact_dict(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    result: dict[Any, Any] = {}
+    for key, value in mapping.items():
+        clean_key = redact(key)
+        if clean_key in result:  # Two secrets have the same marker, and both entries must stay.
+            clean_key = f"{clean_key} {len(result) + 1}"
+        named = isinstance(key, str) and isinstance(value, str)
+        result[clean_key] = _redact_named(key, value, 0) if named else redact(value)
+    return result
+
+
+def _redact_named(name: str, value: str, encodings: int) -> str:
+    secret = secret_under(name, value)
+    if secret is None or _json_start(value) is not None:
+        return _redact_text(value, encodings)
+    return _replaced(value, [*_secrets(value), secret])
+
+
+def _redact_text(text: str, encodings: int = 0) -> str:
+    secrets = _secrets(text)
+    if not secrets and not ("\\" in text and _NEEDLESS_ESCAPE.search(text)):
+        return text
+    if encodings < _MAX_ENCODINGS and (start := _json_start(text)) is not None:
+        return _redact_json(text, start, encodings + 1)
+    return _replaced(text, secrets)
+
+
+def _secrets(text: str) -> list[Secret]:
+    """Of two that cover the same text, the earlier in this list names the marker."""
+    secrets = [*prefixed_keys(text), *private_keys(text)]
+    if ":" in text or "=" in text or " " in text or "." in text:
+        secrets += shaped_secrets(text)
+        secrets += named_secrets(text)
+    return secrets
+
+
+def _replaced(text: str, secrets: list[Secret]) -> str:
+    pieces, done = [], 0
+    for start, end, kind in sorted(secrets, key=lambda secret: secret.start):
+        if start >= done:
+            pieces += [text[done:start], marker(kind)]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def _json_start(text: str) -> int | None:
+    """Where the JSON begins, if the text is JSON."""
+    if not (begins := _JSON_BEGINS.match(text)):
+        return None
+    try:
+        _JSON.decode(text[begins.end() :])
+    except (ValueError, RecursionError):
+        return None
+    return begins.end()
+
+
+def _redact_json(text: str, position: int, encodings: int) -> str:
+    """Only the strings that hold a secret are written anew, so layout and numbers stay as they were."""
+    pieces, done, previous = [], 0, ""
+    keys = list(private_keys(text))[::-1]  # A notebook keeps each line of a key in a string of its own.
+    while (start := text.find('"', position)) >= 0:
+        is_named = text[position:start].strip() == ":"
+        value, position = _JSON.raw_decode(text, start)
+        while keys and keys[-1].end <= start:
+            keys.pop()
+        if keys and keys[-1].start < start and _BASE64_LINE.fullmatch(value):
+            clean = marker("private-key")
+        else:
+            clean = _redact_named(previous, value, encodings) if is_named else _redact_text(value, encodings)
+        if clean != value:
+            escaped = text[start:position].isascii() or without_surrogates(clean) != clean
+            pieces += [text[done:start], json.dumps(clean, ensure_ascii=escaped)]
+            done = position
+        previous = value
+    return "".join([*pieces, text[done:]])

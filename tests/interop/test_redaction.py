@@ -1,0 +1,181 @@
+"""Secrets go and everything else stays. Keys are put together here, so that no file holds one."""
+
+import base64
+import json
+import random
+from datetime import date
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hermes_orm.interop.redaction import redact
+
+
+def noise(length):
+    return ("q7Zk2" * length)[:length]
+
+
+def fence(word):
+    return f"-----{word} RSA {'private key'.upper()}-----"
+
+
+KEY, GONE = "sk-" + noise(48), "[REDACTED openai-key]"
+PEM = "\n".join([fence("BEGIN"), noise(64), noise(64), "Zk2=", fence("END")])
+UUID = "123e4567-e89b-42d3-a456-426614174000"
+COMMIT = "9fceb02d0ae598e95dc970b74767f19372d61af8"
+KEYS = [
+    ("openai-key", KEY),
+    ("openai-key", "sk-proj-" + "_".join([noise(9)] * 9)),
+    ("openai-key", "sk-" + UUID),
+    ("anthropic-key", "sk-ant-api03-" + noise(95)),
+    ("openrouter-key", "sk-or-v1-" + "0f" * 32),
+    ("aws-key", "AKIA" + noise(16).upper()),
+    ("google-key", "AIza" + noise(35)),
+    ("google-token", "ya29." + noise(90)),
+    ("github-token", "ghp_" + noise(36)),
+    ("github-token", f"github_pat_{noise(22)}_{noise(59)}"),
+    ("gitlab-token", "glpat-" + noise(20)),
+    ("slack-token", f"xoxb-{'12' * 6}-{noise(24)}"),
+    ("stripe-key", "sk_live_" + noise(24)),
+    ("elevenlabs-key", "sk_" + "0f" * 24),
+    ("groq-key", "gsk_" + noise(52)),
+    ("hindsight-key", "hsk-" + noise(32)),
+    ("huggingface-token", "hf_" + noise(34)),
+    ("npm-token", "npm_" + noise(36)),
+    ("tavily-key", "tvly-dev-" + noise(32)),
+    ("xai-key", "xai-" + noise(80)),
+    ("sendgrid-key", f"SG.{noise(22)}.{noise(43)}"),
+    ("encrypted-token", "gAAAAA" + noise(120) + "=="),
+    ("jwt", f"eyJ{noise(30)}.eyJ{noise(50)}.{noise(43)}"),
+    ("discord-token", f"M{noise(25)}.{noise(6)}.{noise(38)}"),
+    ("private-key", PEM),
+]
+# The text around a secret, the secret, and its kind.
+PLACED = [
+    ("export ACME_API_KEY=@@ && run", "value", "api-key"),
+    ("DB_PASSWORD=@@\nPORT=1", "a&b,c;d(", "password"),
+    ("ACME_TOKEN=@@", "value", "token"),
+    ("Here is my API key: @@, thanks", noise(20), "api-key"),
+    ("FAL_KEY=@@", f"{UUID}:{noise(32)}", "secret"),
+    ("SERVICE_TOKEN = '@@'", noise(12), "token"),
+    ("aws_secret_access_key = @@", "/" + noise(39), "secret"),
+    ('config {"password": "@@", "user": "ann"}', 'two \\" words', "password"),
+    ("{'clientSecret': '@@'}", "plain", "secret"),
+    ('os.environ["ACME_API_KEY"] = "@@"', "plain", "api-key"),
+    ('so "password":\n  "@@"', "plain", "password"),
+    ("db:\n  password: @@\n  port: 1", "swordfish", "password"),
+    ("password=@@ user=ann", "étranger", "password"),
+    ("Server=db;Password=@@;Port=1", "swordfish", "password"),
+    ("login --password @@ --verbose", "hunter2", "password"),
+    ("curl -H 'x-api-key: @@' x", noise(20), "api-key"),
+    ('curl -H "Authorization: Bearer @@" x', noise(20), "bearer-token"),
+    ("authorization: basic @@", "YTpi", "bearer-token"),
+    ("Send Bearer @@.", noise(20), "bearer-token"),
+    ("postgresql://ann:@@@db:5432/app", "p@ss:wörd", "url-password"),
+    ("redis://:@@@cache", "1234", "url-password"),
+    ("https://@@@example.invalid/a.git", COMMIT, "url-token"),
+    ("https://example.invalid/?a=1&access_token=@@&b=2", noise(10), "token"),
+    ("https://hooks.slack.com/services/@@", f"T0/B0/{noise(24)}", "slack-webhook"),
+    ("/bot123456789:@@/getMe", noise(35), "telegram-token"),
+    ("OPENAI_API_KEY=@@", KEY, "openai-key"),
+    ("\x1b[1;32m@@\x1b[0m", KEY, "openai-key"),
+    ("a%3D@@", KEY, "openai-key"),
+    ("密钥@@", KEY, "openai-key"),
+    ("@@\n[output cut short]", f"{fence('BEGIN')}\n2|{noise(64)}\n3|{noise(64)}", "private-key"),
+    *(("first\n@@\nlast", key, kind) for kind, key in KEYS),
+]
+HARMLESS = [
+    f"commit {COMMIT}, request {UUID}, sha256:{COMMIT}{COMMIT[:24]}",
+    f"agent:main:telegram:dm:123456789:{UUID}",
+    "/home/ann/task-management-application-2026/sk-learn-compatible-estimators.md",
+    f"risk-{COMMIT} task_{COMMIT}",
+    "hf_hub_download_with_retries(npm_config_registry_url, am_i_the_only_one_here)",
+    "The password: it is long. A token: a piece of a word. Bearer instruments are paid to the bearer.",
+    "def login(password: str, api_key: Optional[str] = None): connect(password=pw, token=self.token)",
+    "if password == other2: api_key = os.environ['ACME_API_KEY']",
+    "ACME_API_KEY=$OTHER DB_PASSWORD=${DB} A_SECRET= B_SECRET=<yours> PWD=/home/ann A_PRIVATE_KEY=~/.ssh/id",
+    "An Authorization: Bearer header is sent.\nself.password = answer\nrun(api_key=_from_file\n)",
+    "max_tokens=4096 SORT_KEY=name Authorization: Bearer $TOKEN",
+    f'{{"token": "the", "key": "{UUID}", "next_page_token": "{noise(20)}", "password": "", "secret": 12345678}}',
+    '{ "a" : 1.0e3, "url": "http:\\/\\/x", "b": "\\u0041", "prompt": "Your password=", "c": "d" }',
+    "ssh://git@example.invalid:22/a http://localhost:8080?to=a@b postgresql://ann:{password}@db",
+    f"Keys begin with {fence('BEGIN')} and end with {fence('END')}.",
+]
+
+
+def encoded(value, times):
+    for _ in range(times):
+        value = json.dumps({"output": value})
+    return value
+
+
+@pytest.mark.parametrize("times", [0, 1, 2, 3])
+@pytest.mark.parametrize(("around", "secret", "kind"), PLACED, ids=[kind for *_, kind in PLACED])
+def test_a_secret_becomes_its_marker_however_often_it_is_encoded(around, secret, kind, times):
+    expected = encoded(around.replace("@@", f"[REDACTED {kind}]", 1), times)
+    assert redact(encoded(around.replace("@@", secret, 1), times)) == expected
+    assert redact(expected) == expected
+
+
+@pytest.mark.parametrize(("kind", "key"), KEYS, ids=[kind for kind, _ in KEYS])
+def test_json_that_was_cut_short_loses_its_keys_too(kind, key):
+    assert redact(json.dumps(f"a\n{key}\nb")[:-1]) == f'"a\\n[REDACTED {kind}]\\nb'
+
+
+@pytest.mark.parametrize("times", [0, 1, 2])
+@pytest.mark.parametrize("text", HARMLESS, ids=range(len(HARMLESS)))
+def test_text_without_secrets_comes_back_identical(text, times):
+    assert redact(encoded(text, times)) == encoded(text, times)
+
+
+def test_an_image_is_left_alone():
+    image = base64.b64encode(random.Random(1).randbytes(1_000_000)).decode()
+    url = f"data:image/png;base64,{image[:400]}/gAAAAA{noise(200)}+eyJ{image[400:]}"
+    assert redact(url) == url
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f'\0json:[{{"text": "{KEY}"}}]', f'\0json:[{{"text": "{GONE}"}}]'),
+        ('\0json:["password=", "a", "\\u0073' + KEY[1:] + '"]', f'\0json:["password=", "a", "{GONE}"]'),
+        (f'{{ "{KEY}" :1.50, "é": "é {KEY}" }}', f'{{ "{GONE}" :1.50, "é": "é {GONE}" }}'),
+        ('{"password": "a\\"b\\\\", "n": 1}', '{"password": "[REDACTED password]", "n": 1}'),
+        ('["ftp:\\/\\/ann:abc@x"]', '["ftp://ann:[REDACTED url-password]@x"]'),
+        (f'["é\\ud800 {KEY}"]', f'["\\u00e9\\ud800 {GONE}"]'),
+        ("[" * 5000 + KEY, "[" * 5000 + GONE),
+    ],
+    ids=["structured", "hidden", "layout", "named", "slashes", "surrogate", "deep"],
+)
+def test_json_changes_only_in_the_strings_that_held_a_secret(text, expected):
+    assert redact(text) == expected
+
+
+def test_a_private_key_with_a_string_for_each_line_goes_too():
+    lines = json.loads(redact(json.dumps([*PEM.splitlines(keepends=True), "after"])))
+    assert lines[1:] == [*["[REDACTED private-key]"] * 3, fence("END"), "after"]
+
+
+def test_containers_are_searched_and_other_values_pass():
+    others = [None, 1, 2.5, True, date(2026, 1, 1), b"\xff\x00"]
+    value = {KEY: 1, KEY + "x": 2, "password": "pw", 3: [(KEY, b"\xff " + KEY.encode()), others]}
+    assert redact(value) == {
+        GONE: 1,
+        f"{GONE} 2": 2,
+        "password": "[REDACTED password]",
+        3: [(GONE, b"\xff " + GONE.encode()), others],
+    }
+    assert value["password"] == "pw"
+
+
+PIECES = [*"\"'\\\n :=,@é", "password", "A_TOKEN=", "Bearer ", "x://a:", "ab12", fence("BEGIN"), f" {KEY} "]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+
+
+@settings(deadline=None)
+@given(st.recursive(TEXTS, lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner) | inner.map(json.dumps)))
+def test_any_json_stays_valid_and_loses_its_keys(value):
+    clean = redact(json.dumps(value))
+    assert type(json.loads(clean)) is type(value)
+    assert KEY not in clean
