@@ -24,6 +24,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: needs what Windows lacks, such as fork or file modes, and skips there")
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
+
+
 @pytest.fixture(autouse=True)
 def copies(tmp_path_factory, monkeypatch):
     """Give the test its own home and place for copies. Returns a function that lists the copies there."""
@@ -31,7 +40,8 @@ def copies(tmp_path_factory, monkeypatch):
     place = private / "tmp"
     place.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(place))
-    for name, value in {"COLUMNS": 80, "TMPDIR": place, "HOME": private, "HERMES_HOME": private / "hermes"}.items():
+    homes = {"HOME": private, "USERPROFILE": private, "LOCALAPPDATA": private / "AppData" / "Local"}
+    for name, value in {"COLUMNS": 80, "TMPDIR": place, "HERMES_HOME": private / "hermes", **homes}.items():
         monkeypatch.setenv(name, str(value))
 
     def listed():
@@ -46,11 +56,17 @@ def copies(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def local_zone():
-    """Local time is UTC, until the test calls this with another zone's name."""
+    """Local time is UTC, until the test calls this with another zone's name.
+
+    A process on Windows cannot change its zone. There, set the system's zone to UTC before running the tests.
+    """
 
     def use(name):
-        os.environ["TZ"] = name
-        time.tzset()
+        if hasattr(time, "tzset"):
+            os.environ["TZ"] = name
+            time.tzset()
+        elif name != "UTC":
+            pytest.skip("needs POSIX, to change the local time zone")
 
     use("UTC")
     return use

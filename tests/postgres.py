@@ -21,6 +21,8 @@ _numbers = itertools.count(1)
 @pytest.fixture(scope="session")
 def postgres_server():
     """The URL of the server, without a database's name."""
+    if os.name != "posix":
+        pytest.skip("needs POSIX, to start a PostgreSQL server")
     initdb = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None) or shutil.which("initdb")
     if initdb is None:
         unavailable("PostgreSQL is not installed")

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -20,12 +21,32 @@ ROOT = Path(__file__).parent.parent
 JUNE_1 = 1780272000  # 2026-06-01 00:00 UTC
 DAY = 86400
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows; tox -e wine runs it")
+
 
 def unavailable(reason):
     """Skip a test that lacks something from outside. In CI, which provides everything, fail instead."""
     if os.environ.get("HERMES_ORM_REQUIRE_ALL"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def wait_until(condition):
+    """Return the first true value of ``condition()``. The deadline only keeps a failure from hanging."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def as_share(folder):
+    """On Windows, return a UNC path that leads to a local folder, through the share that its drive has."""
+    share = Path(rf"\\localhost\{folder.drive[0]}$", *folder.parts[1:])
+    if not share.is_dir():
+        pytest.skip(f"{share.drive} is not shared")
+    return share
 
 
 def fixture_sql(name):

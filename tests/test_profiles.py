@@ -57,7 +57,7 @@ def test_a_path_is_a_file_or_a_home(root):
 
 
 def test_bad_names_are_refused(root):
-    with pytest.raises(FileNotFoundError, match=r"profiles/wrok/state\.db"):
+    with pytest.raises(FileNotFoundError, match=r"profiles.wrok.state\.db"):
         chosen(profile="wrok")
     with pytest.raises(HermesError, match="not a profile name"):
         chosen(profile="../work")
@@ -68,6 +68,7 @@ def test_bad_names_are_refused(root):
         chosen()
 
 
+@pytest.mark.posix
 def test_every_profile_is_found_once(root):
     (root / "profiles/empty").mkdir()
     (root / "profiles/zlink").symlink_to(root / "profiles/work")

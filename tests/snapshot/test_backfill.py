@@ -13,6 +13,8 @@ from hermes_orm.snapshot.copier import Copier
 from .test_copier import MOVES, copy_while
 from .writer import commits_in
 
+pytestmark = pytest.mark.posix  # Windows has no os.preadv, and so no second thread.
+
 PIECE = 1 << 18
 
 
@@ -23,13 +25,13 @@ def second_thread(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     preadv = os.preadv
 
-    def use(read=preadv):
+    def use(read=None):
         offsets, began = [], threading.Event()
 
         def noted(*arguments):
             offsets.append(arguments[-1])
             began.set()
-            return read(*arguments)
+            return (read or preadv)(*arguments)
 
         monkeypatch.setattr(os, "preadv", noted)
         return offsets, lambda: began.wait(60)
@@ -41,7 +43,7 @@ def refuse(*_):
     raise OSError(errno.EFAULT, "no room behind the mapping")
 
 
-@pytest.mark.parametrize("read", [os.preadv, refuse, lambda *_: 5], ids=["works", "fails", "reads-too-little"])
+@pytest.mark.parametrize("read", [None, refuse, lambda *_: 5], ids=["works", "fails", "reads-too-little"])
 def test_every_byte_arrives_whatever_becomes_of_the_thread(second_thread, tmp_path, read):
     offsets, wait = second_thread(read)
     (source := tmp_path / "source").write_bytes(data := random.Random(1).randbytes(40 * PIECE + 1000))

@@ -32,7 +32,8 @@ def test_a_backup_is_one_private_file_that_equals_the_source(tmp_path, folder, m
     close = testing.fixture(tmp_path / "state.db", schema_sql(22) + fixture_sql("small"))
     assert backup(folder / "one.db", tmp_path) == folder / "one.db"
     close()
-    assert [(file.name, file.stat().st_mode & 0o777) for file in folder.iterdir()] == [("one.db", 0o600)]
+    mode = 0o600 if os.name == "posix" else 0o666  # Windows has no modes.
+    assert [(file.name, file.stat().st_mode & 0o777) for file in folder.iterdir()] == [("one.db", mode)]
     assert dump(folder / "one.db") == dump(tmp_path / "state.db")
 
 

@@ -13,6 +13,7 @@ from hermes_orm.snapshot import jobs
 from hermes_orm.snapshot.copier import Copier
 from hermes_orm.snapshot.tail import Tail
 
+from ..support import linux_only
 from .writer import commits_in
 
 MOVES = [
@@ -107,6 +108,7 @@ def test_what_a_killed_writer_left_unfinished_is_not_in_the_copy(start_writer, t
     assert {file: file.read_bytes() for file in writer.path.parent.iterdir()} == before
 
 
+@pytest.mark.posix
 def test_a_file_that_is_replaced_is_copied_anew(start_writer, tmp_path):
     writer = start_writer(journal="DELETE")
     shutil.copy(writer.path, tmp_path / "restored.db")
@@ -115,6 +117,7 @@ def test_a_file_that_is_replaced_is_copied_anew(start_writer, tmp_path):
     assert commits_in(tmp_path / "copy.db") == 0
 
 
+@pytest.mark.posix
 def test_a_file_that_is_deleted_is_an_error(start_writer, tmp_path):
     writer = start_writer()
     with pytest.raises(FileNotFoundError):
@@ -135,6 +138,7 @@ def test_a_coarse_modification_time_is_not_trusted_until_it_is_old(start_writer,
     assert time.time() >= whole_second + 2
 
 
+@linux_only
 def test_no_sidecar_is_held_open_between_steps(start_writer, tmp_path):
     writer, held = start_writer(), set()
     writer.do("commit")
@@ -173,6 +177,7 @@ def test_the_jobs_answer_in_lines(small, tmp_path, capsys):
     ]
 
 
+@pytest.mark.posix
 def test_a_copier_that_has_another_parent_stops_and_clears_up(small, tmp_path):
     (tmp_path / "private").mkdir()
     with pytest.raises(SystemExit):

@@ -70,7 +70,7 @@ def test_a_process_that_has_the_database_open_keeps_its_locks(small, tmp_path, j
         assert b"database is locked" in subprocess.run([sys.executable, "-c", other, small], capture_output=True).stderr
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_it_works_in_multiprocessing_workers(small, tmp_path, copies, method):
     script = tmp_path / "job.py"
     script.write_text(f"""

@@ -2,13 +2,11 @@
 
 import gc
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,19 +17,12 @@ import hermes_orm
 from hermes_orm import HermesError
 from hermes_orm.snapshot import child, folder
 
-from ..support import run_python, unavailable
+from ..support import linux_only, run_python, unavailable, wait_until
 
 
 def script(path, ending):
     """A script without a __main__ guard."""
     return f"import hermes_orm, os, signal, sys\ndb = hermes_orm.open({str(path)!r})\n{ending}"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_collecting_the_engine_removes_the_copy_but_disposing_does_not(small, copies):
@@ -63,9 +54,10 @@ def test_the_copy_goes_with_its_process(small, copies, ending):
     done = subprocess.run(
         [sys.executable, "-c", script(small, f"print(db.units(), flush=True)\n{ending}")], capture_output=True
     )
-    assert (done.stdout, copies()) == (b"11\n", [])
+    assert (done.stdout.split(), copies()) == ([b"11"], [])
 
 
+@pytest.mark.posix
 def test_a_forked_child_can_read_the_copy_and_leaves_it_to_its_parent(small, copies):
     ending = """
 db.units()
@@ -91,6 +83,7 @@ def test_the_next_open_sweeps_a_killed_owners_copy_and_no_other(small, copies):
         assert (len(copies()), ours.units()) == (1, 11)
 
 
+@pytest.mark.posix
 def test_sweeping_follows_no_link(small, tmp_path):
     (tmp_path / "hermes-orm-copy-link").symlink_to(small.parent)
     hermes_orm.open(small, snapshot_dir=tmp_path).close()
@@ -118,12 +111,14 @@ def during_the_copy(action):
         child.progress.reset(token)
 
 
+@pytest.mark.posix
 def test_ctrl_c_during_the_copy_stops_the_copier(endless, copies):
     with during_the_copy(lambda: signal.raise_signal(signal.SIGINT)), pytest.raises(KeyboardInterrupt):
         hermes_orm.open(endless)
     assert (copies(), copiers(endless)) == ([], [])
 
 
+@pytest.mark.posix
 def test_a_killed_copier_is_a_clear_error(endless, copies):
     with (
         during_the_copy(lambda: [os.kill(int(pid), signal.SIGKILL) for pid in copiers(endless)]),
@@ -133,6 +128,7 @@ def test_a_killed_copier_is_a_clear_error(endless, copies):
     assert copies() == []
 
 
+@pytest.mark.posix
 def test_a_copier_whose_parent_is_killed_stops_and_clears_up(endless, copies):
     with subprocess.Popen(
         [sys.executable, "-c", f"import hermes_orm; hermes_orm.open({str(endless)!r}, timeout=600)"]
@@ -142,6 +138,7 @@ def test_a_copier_whose_parent_is_killed_stops_and_clears_up(endless, copies):
     wait_until(lambda: not copiers(endless) and not copies())
 
 
+@pytest.mark.posix
 def test_a_source_deleted_during_the_copy_is_a_clear_error(endless, copies):
     with (
         during_the_copy(lambda: endless.unlink(missing_ok=True)),
@@ -151,6 +148,7 @@ def test_a_source_deleted_during_the_copy_is_a_clear_error(endless, copies):
     assert copies() == []
 
 
+@pytest.mark.posix
 def test_too_little_space_is_refused_before_copying(small, tmp_path):
     os.truncate(small, shutil.disk_usage(tmp_path).total)  # A sparse file.
     with pytest.raises(HermesError, match=r"too little space.*snapshot_dir"):
@@ -159,7 +157,10 @@ def test_too_little_space_is_refused_before_copying(small, tmp_path):
     assert list((tmp_path / "copies").iterdir()) == []
 
 
+@pytest.mark.posix
 def test_a_write_that_fails_for_space_is_a_clear_error(small, copies):
+    import resource
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
@@ -170,6 +171,7 @@ def test_a_write_that_fails_for_space_is_a_clear_error(small, copies):
     assert copies() == []
 
 
+@pytest.mark.posix
 def test_reading_goes_on_when_the_disk_fills_after_opening(small):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); db.engine.dispose(); print(db.units())"
     assert run_python("-B", "-c", script(small, full)) == "11\n"
@@ -186,6 +188,7 @@ def unprivileged(*command):
     return subprocess.run([*prefix, *command], capture_output=True, text=True)
 
 
+@pytest.mark.posix
 def test_a_read_only_folder_opens_and_an_unreadable_file_is_a_clear_error(small, copies):
     command = (sys.executable, "-c", script(small, "print(db.units())"))
     small.chmod(0o444)
@@ -197,6 +200,7 @@ def test_a_read_only_folder_opens_and_an_unreadable_file_is_a_clear_error(small,
     assert copies() == []
 
 
+@linux_only
 def test_the_default_place_is_not_in_memory(monkeypatch):
     if " /dev/shm tmpfs " not in Path("/proc/mounts").read_text():
         unavailable("/dev/shm is no tmpfs here")

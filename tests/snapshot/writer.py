@@ -4,11 +4,12 @@ Each commit adds one to BUMPS rows all over the file, and to a counter. In every
 add up to BUMPS times the counter. It takes one order a line, and answers each with the counter.
 """
 
+import queue
 import random
-import select
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 BUMPS = 4
@@ -70,22 +71,36 @@ def serve(path, seed, rows):
         database.executescript("PRAGMA synchronous=OFF; PRAGMA cache_size=5; PRAGMA wal_autocheckpoint=200")
         return database
 
-    def commit():
+    def commit(ending="COMMIT"):
         bumps = (
             f"UPDATE messages SET token_count = token_count + 1 WHERE id = {rng.randint(1, rows)};"
             for _ in range(BUMPS)
         )
-        database.executescript(f"BEGIN; {''.join(bumps)} UPDATE sessions SET message_count = message_count + 1; COMMIT")
+        count = "UPDATE sessions SET message_count = message_count + 1;"
+        database.executescript(f"BEGIN; {''.join(bumps)} {count} {ending}")
 
-    database = connect()
+    def listen():  # In a thread, because Windows cannot wait on a pipe for a limited time.
+        for line in sys.stdin:
+            orders.put(line)
+        orders.put("")
+
+    database, orders = connect(), queue.SimpleQueue()
+    threading.Thread(target=listen, daemon=True).start()
     while True:
-        while not select.select([sys.stdin], [], [], pause)[0]:
+        try:
+            order = orders.get(timeout=pause)
+        except queue.Empty:
             commit()
-        match sys.stdin.readline().split():
+            continue
+        match order.split():
             case []:
                 return
             case ["commit"]:
                 commit()
+            case ["begin"]:  # A commit that waits for the order "sql COMMIT".
+                commit(ending="")
+            case ["sql", *words]:
+                database.execute(" ".join(words)).fetchall()
             case ["every", seconds]:
                 pause = float(seconds)
             case ["checkpoint", mode]:
