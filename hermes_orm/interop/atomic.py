@@ -23,7 +23,9 @@ def replacing(target: Path) -> Iterator[Path]:
         raise FileNotFoundError(f"The folder {real.parent} does not exist. Create it first.")
     if real.exists() and not real.is_file():
         raise BadInput(f"{target} is not a regular file. Choose another name.")
-    with tempfile.TemporaryDirectory(prefix=".hermes-orm-", dir=real.parent) as folder:
+    with _naming(target, f"Check that this user may create files in {real.parent}, or choose another folder."):
+        private = tempfile.TemporaryDirectory(prefix=".hermes-orm-", dir=real.parent)
+    with private as folder:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         yield draft
@@ -31,4 +33,14 @@ def replacing(target: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         if real.exists():
             shutil.copymode(real, draft)
-        draft.replace(real)
+        with _naming(target, "If Excel or another program has it open, close it there; or choose another name."):
+            draft.replace(real)
+
+
+@contextmanager
+def _naming(target: Path, remedy: str) -> Iterator[None]:
+    """Make a refusal name the file that was asked for. The system's message names our draft, which is then gone."""
+    try:
+        yield
+    except PermissionError as error:
+        raise PermissionError(error.errno, f"Could not write {target}: permission was denied. {remedy}") from error

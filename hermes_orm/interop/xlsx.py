@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ from .values import spelt, without_nul
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits, so a longer id must be text.
+# Excel's dates cover 1900 to 9999. XlsxWriter takes their first day for a bare time, and Excel rounds their last
+# second up into the year 10000.
+_FIRST_MOMENT, _LAST_MOMENT = datetime(1900, 1, 2), datetime(9999, 12, 31, 23, 59, 59)
 _INSTEAD = "Export to Parquet instead, or select less."
 
 
@@ -44,11 +47,8 @@ def _write_sheet(book: Any, rows: Rows) -> int:
             sheet.write_boolean(row, column, value)
         elif isinstance(value, int | float | Decimal) and abs(float(value)) < _EXACT_BELOW:
             sheet.write_number(row, column, value)
-        elif isinstance(value, datetime):
-            naive = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-            sheet.write_datetime(row, column, naive, moment)
-        elif isinstance(value, date):
-            sheet.write_datetime(row, column, value, day)
+        elif isinstance(value, date) and (naive := _as_excel_date(value)):
+            sheet.write_datetime(row, column, naive, moment if isinstance(value, datetime) else day)
         elif value is not None:
             _write_text(sheet, row, column, without_nul(spelt(value)), rows.names[column])
 
@@ -60,6 +60,16 @@ def _write_sheet(book: Any, rows: Rows) -> int:
         for column, value in enumerate(values):
             write(count, column, value)
     return count
+
+
+def _as_excel_date(value: date) -> datetime | None:
+    """Return a value without its zone, in UTC if it had one, or None if it must be text because Excel lacks it."""
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    try:
+        naive = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
+    except OverflowError:
+        return None
+    return naive if _FIRST_MOMENT <= naive <= _LAST_MOMENT else None
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, name: str) -> None:
