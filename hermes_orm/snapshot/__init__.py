@@ -1,5 +1,5 @@
 """A consistent private copy of a SQLite file that is being written, and its removal. See docs/snapshots.md.
 
-``token``, ``tail``, ``copier`` and ``jobs`` run in a child process that has only the standard library:
-they import each other and nothing else of ours.
+``jobs``, and all that it imports, runs in a child process that has only the standard library:
+those modules import each other and nothing else of ours.
 """

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..errors import ErrBusy, HermesError
 from .folder import no_space
+from .uris import sqlite_uri
 
 # Set by whoever wants to hear how many bytes are copied, and of how many.
 progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress", default=None)
@@ -46,7 +47,8 @@ def copy(source: Path, target: Path, timeout: float) -> None:
 
 def columns(source: Path, tables: list[str]) -> dict[str, list[str]]:
     """Read the column names of some tables without a copy, and so without what is only in the WAL."""
-    found: dict[str, list[str]] = json.loads(_run(source, "columns", f"{source.as_uri()}?immutable=1", *tables)[1])
+    uri = f"{sqlite_uri(source)}?immutable=1"
+    found: dict[str, list[str]] = json.loads(_run(source, "columns", uri, *tables)[1])
     return found
 
 

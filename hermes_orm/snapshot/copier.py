@@ -10,8 +10,10 @@ from collections.abc import Callable
 from io import FileIO
 
 from .backfill import Backfill
+from .ranges import readable, same_bytes
+from .sidecars import read_at, size_of
 from .tail import FRAME_HEADER_BYTES, Tail
-from .token import WAL_HEADER_BYTES, Token, read_at
+from .token import TIMES_SHOW_WRITES, WAL_HEADER_BYTES, Token
 
 CHUNK = 1 << 20
 _PAUSE = 0.002
@@ -66,6 +68,8 @@ class Copier:
         while True:
             self._copy_sidecar()
             if self._unchanged():
+                if not TIMES_SHOW_WRITES and not self._token.wal_header:
+                    self._compare_all(source, copy)
                 return True
             if time.monotonic() > self._deadline:
                 return False
@@ -111,6 +115,17 @@ class Copier:
                     done += length
                     self._step(done + backfill.done, size)
 
+    def _compare_all(self, source: FileIO, copy: FileIO) -> None:
+        """Read everything again, where file times cannot prove that a quiet source was left alone.
+
+        A transaction that was rolled back, or a WAL that came and went, changes pages but no header.
+        """
+        size = os.fstat(source.fileno()).st_size
+        for offset in range(0, size, CHUNK):
+            if not same_bytes(source, copy, offset, CHUNK) or not self._unchanged():
+                raise _StartOver
+            self._report(size, size)
+
     def _copy_dirty(self, source: FileIO, copy: FileIO) -> None:
         size, page_size = _match_size(source, copy), self._tail.page_size
         for count, page in enumerate(self._tail.take_dirty()):
@@ -126,9 +141,8 @@ class Copier:
                 os.unlink(self._copy + suffix)
         header = self._token.wal_header
         suffix = "-wal" if header else "-journal"
-        try:
-            size = os.stat(self._source + suffix).st_size
-        except FileNotFoundError:
+        size = size_of(self._source + suffix)
+        if size is None:
             return
         frame = FRAME_HEADER_BYTES + int.from_bytes(header[8:12], "big")
         step = max(1, CHUNK // frame) * frame
@@ -142,6 +156,10 @@ class Copier:
                 self._step(0, 0)
 
     def _transfer(self, source: FileIO, copy: FileIO, offset: int, size: int) -> None:
+        for start, length in readable(offset, size):
+            self._copy_range(source, copy, start, length)
+
+    def _copy_range(self, source: FileIO, copy: FileIO, offset: int, size: int) -> None:
         """Copy one range. On Btrfs, XFS and ZFS the kernel clones it instead."""
         done = 0
         if self._in_kernel:

@@ -9,16 +9,19 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from multiprocessing.util import Finalize
 from pathlib import Path
 
 from ..errors import HermesError
+from .uris import sqlite_uri
 
 _PREFIX = "hermes-orm-copy-"
 _OWNER = "owner"
 _UNCLAIMED_SECONDS = 60
-_SPARE_BYTES = 1 << 20
+_SPARE_BYTES = 3 << 20
+_ADDED_SHARE = 4  # Padding, our indexes and the tables of facts take up to a quarter of the file again.
 _MOUNTS = Path("/proc/self/mountinfo")
 _folders: weakref.WeakValueDictionary[Path, Folder] = weakref.WeakValueDictionary()
 
@@ -32,7 +35,7 @@ class Folder:
 
     def __init__(self, place: Path) -> None:
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
-        self._before_removal: list[Callable[[], None]] = []
+        self._before_removal: dict[object, Callable[[], object]] = {}
         # Unlike weakref.finalize, this also runs when a multiprocessing worker exits, and never in a forked child.
         self._finalize = Finalize(self, _remove, (self.path, self._before_removal), exitpriority=-1)
         self.removed = False
@@ -46,19 +49,48 @@ class Folder:
     def _claim(self) -> None:
         (self.path / _OWNER).touch(0o600)
         lock = sqlite3.connect(self.path / _OWNER, check_same_thread=False, isolation_level=None)
-        self._before_removal.append(lock.close)
+        self.before_removal(lock.close)
         lock.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
         lock.execute("PRAGMA user_version=1")  # Takes the lock, and keeps it.
+
+    def before_removal(self, close: Callable[[], object]) -> Callable[[], object]:
+        """Have ``close`` called before the folder goes, since Windows cannot delete a file that is open.
+
+        The latest is called first, in whichever thread removes the folder; if it is gone already, at once.
+        ``close`` must not refer to the folder, which could then never be collected.
+        Returns a function that withdraws it, for whatever is closed earlier.
+        """
+        key = object()
+        self._before_removal[key] = close
+        if self.removed and self._before_removal.pop(key, None):
+            close()
+        return partial(self._before_removal.pop, key, None)
 
     def remove(self) -> None:
         self.removed = True
         self._finalize()
 
 
-def _remove(path: Path, before: list[Callable[[], None]]) -> None:
-    for action in before:
-        action()
-    shutil.rmtree(path, ignore_errors=True)
+def _remove(path: Path, before: dict[object, Callable[[], object]]) -> None:
+    with ExitStack() as steps:  # It takes every step, last first, even if one of them fails.
+        steps.callback(_delete, path)
+        for key in list(before):
+            if close := before.pop(key, None):
+                steps.callback(close)
+
+
+def _delete(folder: Path) -> None:
+    """Delete what can be deleted. The owner's file stays while anything else does, so that a sweep tries again."""
+    with suppress(OSError):
+        for entry in list(folder.iterdir()):
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry, ignore_errors=True)
+            elif entry.name != _OWNER:
+                with suppress(OSError):
+                    entry.unlink()
+        if set(os.listdir(folder)) <= {_OWNER}:
+            (folder / _OWNER).unlink(missing_ok=True)
+            folder.rmdir()
 
 
 def remove_copies() -> None:
@@ -90,11 +122,16 @@ def no_space(source: Path, place: Path) -> HermesError:
 
 
 def _bytes_needed(source: Path) -> int:
-    needed = _SPARE_BYTES
-    for suffix, copies in (("", 1), ("-wal", 2), ("-journal", 1)):  # The WAL is copied, then folded in.
-        with suppress(FileNotFoundError):
-            needed += copies * os.stat(f"{source}{suffix}").st_size
-    return needed
+    database, wal, journal = (_size(f"{source}{suffix}") for suffix in ("", "-wal", "-journal"))
+    copied = database + 2 * wal + journal  # The WAL is copied, then folded in.
+    return copied + (database + wal) // _ADDED_SHARE + _SPARE_BYTES
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except (FileNotFoundError, PermissionError):  # Windows refuses access to a file that is being deleted.
+        return 0
 
 
 def default_place() -> Path:
@@ -119,13 +156,16 @@ def sweep(place: Path) -> None:
     for folder in place.glob(_PREFIX + "*"):
         with suppress(OSError, sqlite3.Error):  # Locked, or just removed by its owner.
             if _abandoned(folder):
-                shutil.rmtree(folder)
+                _delete(folder)
 
 
 def _abandoned(folder: Path) -> bool:
     status = folder.lstat()
     if folder.is_symlink() or (hasattr(os, "getuid") and status.st_uid != os.getuid()):
         return False
-    with closing(sqlite3.connect(f"{(folder / _OWNER).as_uri()}?mode=rw", uri=True, timeout=0)) as lock:
+    old = time.time() - status.st_mtime > _UNCLAIMED_SECONDS
+    if os.name == "nt" and not (folder / _OWNER).exists():  # A live owner's file cannot be deleted there.
+        return old
+    with closing(sqlite3.connect(f"{sqlite_uri(folder / _OWNER)}?mode=rw", uri=True, timeout=0)) as lock:
         (claimed,) = lock.execute("PRAGMA user_version").fetchone()
-    return bool(claimed) or time.time() - status.st_mtime > _UNCLAIMED_SECONDS
+    return bool(claimed) or old

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import struct
 import threading
+from io import FileIO
 
+from .sidecars import patiently
 from .token import WAL_HEADER_BYTES
 
 FRAME_HEADER_BYTES = 24
@@ -103,7 +105,7 @@ class Tail:
         if stop is not None and stop <= start:
             return 0 if stop == start else None
         try:
-            with open(self._source + "-wal", "rb", buffering=0) as wal:
+            with patiently(FileIO, self._source + "-wal") as wal:
 
                 def frame(number: int) -> tuple[int, int] | None:
                     wal.seek(WAL_HEADER_BYTES + number * (FRAME_HEADER_BYTES + index.page_size))

@@ -5,19 +5,14 @@ from __future__ import annotations
 import os
 import time
 
+from .sidecars import read_at
+
+DATABASE_HEADER_BYTES = 100
 WAL_HEADER_BYTES = 32
+# On Windows, ctime is the time of creation, and mtime is final only once every writer has closed the file.
+TIMES_SHOW_WRITES = os.name != "nt"
 _WAL_MAGIC = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 _TICK, _COARSE_TICK = 0.02, 2.0
-
-
-def read_at(path: str, offset: int, size: int) -> bytes:
-    """Read from a sidecar without keeping it open. A missing one reads as empty."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            file.seek(offset)
-            return file.read(size)
-    except FileNotFoundError:
-        return b""
 
 
 class Token:
@@ -32,7 +27,8 @@ class Token:
         self._quiet: tuple[object, ...] = ()
         if not self.wal_header:
             times = (status.st_mtime_ns, status.st_ctime_ns)
-            self._quiet = (status.st_size, times, read_at(source, 0, 100), read_at(source + "-journal", 0, 28))
+            headers = (read_at(source, 0, DATABASE_HEADER_BYTES), read_at(source + "-journal", 0, 28))
+            self._quiet = (status.st_size, times, headers)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Token) and self._value() == other._value()
