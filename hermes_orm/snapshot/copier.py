@@ -7,17 +7,24 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from io import FileIO
+from typing import TYPE_CHECKING
 
 from .backfill import Backfill
 from .ranges import readable, same_bytes
 from .sidecars import read_at, size_of
 from .tail import FRAME_HEADER_BYTES, Tail
-from .token import TIMES_SHOW_WRITES, WAL_HEADER_BYTES, Token
+from .token import DATABASE_HEADER_BYTES, TIMES_SHOW_WRITES, WAL_HEADER_BYTES, Token
+
+if TYPE_CHECKING:
+    from .journal_tail import JournalTail
 
 CHUNK = 1 << 20
 _PAUSE = 0.002
+_LONG_TRANSACTION = 1.0  # Seconds.
 _PAGES_BETWEEN_POLLS = 64
+_ROLLBACK_MODE = b"\x01"  # Byte 18 of a database, which is 2 in WAL mode.
 _NO_KERNEL_COPY = (errno.EXDEV, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP, errno.EPERM)
 
 
@@ -31,8 +38,8 @@ class Copier:
     def __init__(self, source: str, copy: str, report: Callable[[int, int], None]) -> None:
         self._source, self._copy, self._report = source, copy, report
         self._in_kernel = hasattr(os, "copy_file_range")
-        self._passed_once = self._stepped = False
-        self._tail = Tail(source)
+        self._passed_once = self._stepped = self._disturbed = False
+        self._tail: Tail | JournalTail = Tail(source)
 
     def watch(self, stop: threading.Event) -> None:
         """For another thread: poll the tail while the copy stalls, which a slow disk can make outlast a generation."""
@@ -52,19 +59,41 @@ class Copier:
                 except _StartOver:
                     if time.monotonic() > self._deadline:
                         return False
+                    self._disturbed = True
                     self._report(0, 0)
                     time.sleep(_PAUSE)
 
     def _rounds(self, source: FileIO, copy: FileIO) -> bool:
-        """Copy everything once, then only the dirty pages, until a round ends with the token it began with."""
+        """Copy everything once, then only the dirty pages, until a round goes undisturbed."""
+        with self._journal_tail() as journals:
+            self._take_token(source)
+            self._tail = tail = journals or Tail(self._source)
+            self._whole_pass(source, copy)
+            if isinstance(tail, Tail):
+                return self._repair_from_wal(source, copy, tail)
+            return self._repair_from_journals(source, copy, tail)
+
+    def _journal_tail(self) -> AbstractContextManager[JournalTail | None]:
+        """Follow the journals of a source outside WAL mode, once it has proved busy, where the system allows it."""
+        if not self._disturbed or read_at(self._source, 18, 1) != _ROLLBACK_MODE:
+            return nullcontext()
+        try:
+            from .journal_tail import JournalTail  # Late, because it slows the start of the process.
+
+            return JournalTail(self._source)
+        except (ImportError, OSError):  # Some builds of Python lack ctypes. The copy must then fit into one pause.
+            return nullcontext()
+
+    def _whole_pass(self, source: FileIO, copy: FileIO) -> None:
         began = time.monotonic()
-        self._take_token(source)
-        self._tail = Tail(self._source)
         self._wait_until_settled()
         self._copy_all(source, copy)
         if not self._passed_once:  # The first pass is free, so that size alone never runs out the clock.
             self._passed_once = True
             self._deadline += time.monotonic() - began
+
+    def _repair_from_wal(self, source: FileIO, copy: FileIO, tail: Tail) -> bool:
+        """Copy the dirty pages again, until a round ends with the token it began with."""
         while True:
             self._copy_sidecar()
             if self._unchanged():
@@ -75,10 +104,39 @@ class Copier:
                 return False
             self._take_token(source)
             self._wait_until_settled()
-            self._tail.poll()
-            if not self._tail.unbroken:
+            tail.poll()
+            if not tail.unbroken:
                 raise _StartOver
-            self._copy_dirty(source, copy)
+            _match_size(source, copy)
+            self._copy_pages(source, copy, tail.take_dirty())
+
+    def _repair_from_journals(self, source: FileIO, copy: FileIO, tail: JournalTail) -> bool:
+        """Copy the dirty pages again, until that fits between two transactions."""
+        self._copy_sidecar()
+        if not self._token.wal_header and self._unchanged():  # The writer has stopped, perhaps in mid-transaction.
+            return True
+        self._remove_sidecars()
+        while True:
+            pause = self._wait_for_pause(tail)
+            self._take_token(source)
+            self._copy_pages(source, copy, tail.take_dirty(_match_size(source, copy) // tail.page_size))
+            header = read_at(self._source, 0, DATABASE_HEADER_BYTES)
+            if self._unchanged() and tail.pause() == pause:
+                if self._token.wal_header or not tail.accounts_for(header):
+                    raise _StartOver
+                return True
+            if time.monotonic() > self._deadline:
+                return False
+
+    def _wait_for_pause(self, tail: JournalTail) -> int:
+        """Wait until no transaction is open. One that stays open is better met by a whole pass, with its journal."""
+        until = time.monotonic() + _LONG_TRANSACTION
+        while (pause := tail.pause()) is None:
+            if not tail.unbroken or time.monotonic() > until:
+                raise _StartOver
+            self._report(0, 0)
+            time.sleep(_PAUSE / 10)
+        return pause
 
     def _take_token(self, source: FileIO) -> None:
         self._token, status = Token(self._source), os.fstat(source.fileno())
@@ -126,19 +184,22 @@ class Copier:
                 raise _StartOver
             self._report(size, size)
 
-    def _copy_dirty(self, source: FileIO, copy: FileIO) -> None:
-        size, page_size = _match_size(source, copy), self._tail.page_size
-        for count, page in enumerate(self._tail.take_dirty()):
+    def _copy_pages(self, source: FileIO, copy: FileIO, pages: list[int]) -> None:
+        size, page_size = os.fstat(copy.fileno()).st_size, self._tail.page_size
+        for count, page in enumerate(pages):
             if page * page_size <= size:
                 self._transfer(source, copy, (page - 1) * page_size, page_size)
             if count % _PAGES_BETWEEN_POLLS == 0:
                 self._step(size, size)
 
-    def _copy_sidecar(self) -> None:
-        """Copy the WAL or, when quiet, the journal. This comes last, so it covers every page written meanwhile."""
+    def _remove_sidecars(self) -> None:
         for suffix in ("-wal", "-journal"):
             if os.path.exists(self._copy + suffix):
                 os.unlink(self._copy + suffix)
+
+    def _copy_sidecar(self) -> None:
+        """Copy the WAL or, when quiet, the journal. This comes last, so it covers every page written meanwhile."""
+        self._remove_sidecars()
         header = self._token.wal_header
         suffix = "-wal" if header else "-journal"
         size = size_of(self._source + suffix)

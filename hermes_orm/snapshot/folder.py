@@ -53,7 +53,7 @@ class Folder:
         lock.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
         lock.execute("PRAGMA user_version=1")  # Takes the lock, and keeps it.
 
-    def before_removal(self, close: Callable[[], object]) -> Callable[[], object]:
+    def before_removal(self, close: Callable[[], object]) -> Callable[[], None]:
         """Have ``close`` called before the folder goes, since Windows cannot delete a file that is open.
 
         The latest is called first, in whichever thread removes the folder; if it is gone already, at once.
@@ -62,13 +62,17 @@ class Folder:
         """
         key = object()
         self._before_removal[key] = close
-        if self.removed and self._before_removal.pop(key, None):
+        if self.removed and self._before_removal.pop(key, None) is not None:
             close()
-        return partial(self._before_removal.pop, key, None)
+        return partial(_withdraw, self._before_removal, key)
 
     def remove(self) -> None:
         self.removed = True
         self._finalize()
+
+
+def _withdraw(before: dict[object, Callable[[], object]], key: object) -> None:
+    before.pop(key, None)
 
 
 def _remove(path: Path, before: dict[object, Callable[[], object]]) -> None:

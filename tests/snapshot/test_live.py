@@ -29,9 +29,9 @@ def test_snapshots_under_a_busy_writer_are_sound_and_fresh(start_writer, journal
     }
 
 
-def test_a_writer_that_never_pauses_in_delete_mode_is_busy(start_writer, copies):
+def test_a_writer_that_never_pauses_and_leaves_no_journal_is_busy(start_writer, copies):
     writer = start_writer(journal="DELETE", megabytes=40)
-    writer.do("every 0")
+    writer.do("sql PRAGMA journal_mode=MEMORY", "every 0")
     with pytest.raises(hermes_orm.ErrBusy, match="longer timeout"):
         hermes_orm.open(writer.path, timeout=0.1)
     assert copies() == []

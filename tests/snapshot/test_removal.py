@@ -92,9 +92,9 @@ def test_sweeping_follows_no_link(small, tmp_path):
 
 @pytest.fixture
 def endless(start_writer):
-    """A file whose copy goes on until the timeout, because its writer never pauses."""
+    """A file whose copy goes on until the timeout, because its writer never pauses and leaves no journal to follow."""
     writer = start_writer(journal="DELETE", megabytes=40)
-    writer.do("every 0")
+    writer.do("sql PRAGMA journal_mode=MEMORY", "every 0")
     return writer.path
 
 
