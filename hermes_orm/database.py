@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
-import weakref
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from sqlalchemy import Connection, Engine, Executable, MetaData, Select, Table, func, select
-from sqlalchemy.orm import Session, scoped_session, sessionmaker
+from sqlalchemy.orm import Session
 
 from .dialect import store_of
 from .engine import create_readonly_engine
@@ -18,24 +17,24 @@ from .interop.bring import bring
 from .interop.sources import Frame
 from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
 from .models.times import valid
+from .prices import Prices
 from .profiles import StrPath, profile_name
 from .queries._match import match
 from .queries._missing import columns_read
 from .queries._strays import Stray, strays
 from .schema.pad import absent
+from .sessions import Sessions
 
 T = TypeVar("T")
 Bind = Engine | Connection | Session
 
 
 class HermesDB:
-    """One instant of a Hermes database, made by ``hermes_orm.open``. Closing it removes the copy."""
+    """One instant of a Hermes database, made by ``hermes_orm.open``. Closing it removes the snapshot."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._store = engine, store_of(engine)
-        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
-        # What the readers return stays attached, so that its relationships load.
-        self._reader = scoped_session(sessionmaker(engine), scopefunc=threading.get_ident)
+        self._sessions = Sessions(engine)
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +52,7 @@ class HermesDB:
 
     @property
     def path(self) -> Path:
-        """Hermes' own file, not the copy."""
+        """Hermes' own file, not the snapshot."""
         return self._store.source
 
     @property
@@ -64,33 +63,42 @@ class HermesDB:
     @property
     def version(self) -> int | None:
         """The schema version that the file records, if any."""
-        return self._store.shape.version
+        return self._store.snapshot.shape.version
 
     @property
     def reflected(self) -> MetaData:
         """The five tables as the file has them, before padding."""
-        return self._store.reflected
+        return self._store.snapshot.reflected
+
+    @property
+    def taken(self) -> datetime:
+        """When the snapshot was taken, in UTC."""
+        return self._store.snapshot.taken
+
+    def refresh(self) -> None:
+        """Take a new snapshot behind the same engine, unless the file is unchanged. On failure the old one stays.
+
+        Transactions that are under way keep the instant that they began with.
+        """
+        self._store.refresh()
 
     def orm(self) -> Session:
         """Return a new SQLAlchemy session."""
-        return self._tracked(Session(self._engine))
+        self._store.require_open()
+        return self._sessions.new()
 
     def close(self) -> None:
-        """Close the sessions and connections, and remove the copy."""
+        """Close the sessions and connections, and remove the snapshot. Other threads' queries end in an error."""
         try:
-            for session in list(self._sessions):
-                session.close()
-            self._engine.dispose()
+            self._sessions.close()
         finally:
             self._store.close()
-
-    def _tracked(self, session: Session) -> Session:
-        self._store.require_open()
-        self._sessions.add(session)
-        return session
+        self._engine.dispose()
 
     def _all(self, statement: Select[T]) -> list[T]:
-        return list(self._tracked(self._reader()).scalars(statement))
+        self._store.require_open()
+        self._store.keep_fresh()
+        return list(self._sessions.for_readers(self.taken).execute(statement).scalars())
 
     def sessions(self) -> list[HermesSession]:
         """Every session that has an id, oldest first."""
@@ -131,12 +139,12 @@ class HermesDB:
     def match(self, query: str) -> Select[Message]:
         """Select the history messages that match an FTS5 query in Hermes' own index, best first."""
         with self._engine.connect() as connection:
-            return match(connection, self.path, query)
+            return match(connection, self.path, query, self._store.snapshot.copy.had_search_twice)
 
     def missing(self, statement: Executable | str) -> list[str]:
         """List, as ``table.column``, what a statement reads and this file never recorded."""
-        if not self._store.padded:
-            raise BadInput("missing() needs the padded copy. Open the database without pad=False.")
+        if not self._store.options.pad:
+            raise BadInput("missing() needs the padded snapshot. Open the database without pad=False.")
         with self._engine.connect() as connection:
             read = columns_read(connection, statement)
         return sorted(f"{c.table.name}.{c.name}" for c in absent(self.reflected) if (c.table.name, c.name) in read)
@@ -166,11 +174,23 @@ def open(
     snapshot_dir: StrPath | None = None,
     verify: bool = True,
     pad: bool = True,
+    prices: Prices | None = None,
+    reprice: bool = False,
+    max_age: float | None = None,
     **engine_options: Any,
 ) -> HermesDB:
     """Take a snapshot of a Hermes database. The arguments and errors are those of ``create_readonly_engine``."""
     return HermesDB(
         create_readonly_engine(
-            path, profile=profile, timeout=timeout, snapshot_dir=snapshot_dir, verify=verify, pad=pad, **engine_options
+            path,
+            profile=profile,
+            timeout=timeout,
+            snapshot_dir=snapshot_dir,
+            verify=verify,
+            pad=pad,
+            prices=prices,
+            reprice=reprice,
+            max_age=max_age,
+            **engine_options,
         )
     )

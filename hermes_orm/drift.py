@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from .database import HermesDB
 from .dialect import store_of
-from .profiles import StrPath, absolute
+from .prepared import Options, Snapshot
+from .profiles import StrPath, absolute, locate
 from .schema import baseline as baselines
 from .schema.compare import DriftReport, compare
-from .store import Store
 
 
 def check_drift(source: StrPath | HermesDB, *, baseline: StrPath | None = None) -> DriftReport:
@@ -17,7 +17,7 @@ def check_drift(source: StrPath | HermesDB, *, baseline: StrPath | None = None) 
     """
     expected = None if baseline is None else baselines.read(absolute(baseline))
     if isinstance(source, HermesDB):
-        return compare(store_of(source.engine).shape, expected)
-    store = Store(source, verify=False, pad=False)
-    store.close()
-    return compare(store.shape, expected)
+        return compare(store_of(source.engine).snapshot.shape, expected)
+    snapshot = Snapshot(locate(source), Options(verify=False, pad=False))
+    snapshot.close()
+    return compare(snapshot.shape, expected)

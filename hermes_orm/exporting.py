@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from sqlalchemy import Executable
 
 from .database import HermesDB
+from .errors import BadInput
 from .interop.files import write_file
 from .interop.rows import streamed
 from .profiles import StrPath, absolute, refuse_hermes_file
+from .warehouse import Warehouse
+from .warehouse.target import sqlite_file
 
 
-def export(db: HermesDB, statement: Executable | str, path: StrPath) -> int:
+def export(db: HermesDB | Warehouse, statement: Executable | str, path: StrPath, *, redact: bool = False) -> int:
     """Stream a statement's rows to CSV, JSON, JSON Lines, Parquet or XLSX, by the file's ending; return their number.
 
-    The file appears whole or not at all.
+    The file appears whole or not at all. With ``redact``, a marker takes the place of each secret that is recognised.
     """
-    target = absolute(path)
-    refuse_hermes_file(target, db.path)
+    target = safe_target(db, path)
     with db.engine.connect() as connection, streamed(connection, statement) as rows:
-        return write_file(rows, target)
+        return write_file(rows.redacted() if redact else rows, target)
+
+
+def safe_target(db: HermesDB | Warehouse, path: StrPath) -> Path:
+    target = absolute(path)
+    read = db.path if isinstance(db, HermesDB) else sqlite_file(db.engine.url)
+    if isinstance(db, Warehouse) and read and target.exists() and target.samefile(read):
+        raise BadInput(f"{target} is the warehouse itself. Choose another name.")
+    refuse_hermes_file(target, read or target.with_name("state.db"))
+    return target

@@ -1,61 +1,30 @@
-"""A prepared copy, and the connections to it: locate, copy, verify, reflect, identify, pad."""
+"""What stands behind one engine: its current snapshot, and the scratch file, which outlives a refresh."""
 
 from __future__ import annotations
 
-import logging
+import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
-from functools import partial
-from typing import Any
+import threading
+import time
+import weakref
+from contextlib import closing
 
-from sqlalchemy import Connection, StaticPool, create_engine
-from sqlalchemy.exc import DBAPIError
-
-from .decoding.cells import decode
-from .derived.facts import Facts
-from .derived.functions import functions, remembering_failure, take_failure
-from .derived.objects import add_objects
-from .errors import HermesError
+from .connection import Connection
+from .errors import BadInput
+from .facts.pricing import Pricing
+from .prepared import Options, Snapshot
+from .prices import Prices, load_prices
 from .profiles import StrPath, absolute, locate
-from .schema import pad as padding
-from .schema.compare import lost
-from .schema.identify import identify, reflect
-from .schema.shape import read_shape
-from .snapshot.taking import Copy, taking
-from .snapshot.verify import checking_pages
+from .snapshot.stamp import stamp_of
+from .snapshot.uris import sqlite_uri
+from .snapshot.verify import explained
+from .sqlite_files import closed, connect, require_recent_sqlite
 
 SCRATCH = "brought"  # The schema under which every connection sees the scratch file.
-MAX_CELL_BYTES = 256 * 10**6
-
-
-class _Connection(sqlite3.Connection):
-    def __del__(self) -> None:
-        self.close()  # An engine that is merely collected leaves its pool open, which Python 3.13 warns of.
-
-
-def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, factory=_Connection)
-    connection.text_factory = decode
-    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_CELL_BYTES)
-    connection.execute("PRAGMA trusted_schema=ON")  # Our views and indexes call our functions.
-    return connection
-
-
-def _read(copy: Copy) -> sqlite3.Connection:
-    _require_open(copy)
-    return _connect(f"{copy.file.as_uri()}?mode=ro&immutable=1")
-
-
-def _require_open(copy: Copy) -> None:
-    if copy.folder.removed:
-        raise HermesError(
-            f"The snapshot of {copy.source} is closed. Read what you need before closing it, or open it again."
-        )
 
 
 class Store:
-    """One snapshot of a Hermes database. The copy goes on ``close()``, or when nothing refers to the store."""
+    """Nothing is copied before the first ``refresh()``. The files go on ``close()``, or when nothing refers to them."""
 
     def __init__(
         self,
@@ -66,85 +35,117 @@ class Store:
         snapshot_dir: StrPath | None = None,
         verify: bool = True,
         pad: bool = True,
+        prices: Prices | None = None,
+        reprice: bool = False,
+        max_age: float | None = None,
     ) -> None:
-        self.source = locate(path, profile)
-        self.padded = pad
-        place = None if snapshot_dir is None else absolute(snapshot_dir)
-        with taking(self.source, timeout=timeout, place=place) as self.copy:
-            self.scratch = self.copy.file.with_name("scratch.db")
-            self.facts = Facts(partial(_read, self.copy))
-            self._functions = functions(self.facts)
-            self._prepare(verify)
-            self._keeper = self._create_scratch()
-        # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
-        self.lost = lost(self.shape) if pad and self.shape.version else []
-        if self.lost:
-            logging.getLogger("hermes_orm").warning(
-                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
-                "Run `hermes-orm drift` on it.",
-                str(self.source),
-                ", ".join(self.lost),
-            )
+        require_recent_sqlite()
+        if max_age is not None and not (isinstance(max_age, int | float) and max_age >= 0):
+            raise BadInput(f"max_age is {max_age!r}. Give a number of seconds, 0 or more.")
+        if reprice and prices is None:
+            raise BadInput('reprice needs prices. Give the path of a CSV file, or "published".')
+        self.pricing = None if prices is None else Pricing(load_prices(prices), reprice)
+        self.source, self.max_age = locate(path, profile), max_age
+        self.options = Options(
+            timeout, None if snapshot_dir is None else absolute(snapshot_dir), verify, pad, self.pricing
+        )
+        self._snapshot: Snapshot | None = None
+        self._in_use: weakref.WeakSet[Snapshot] = weakref.WeakSet()
+        self._confirmed = 0.0  # When the snapshot was last known to equal the source. This clock runs during sleep.
+        self._is_closed = False
+        self._pid = 0
+        self._locks_for_this_process()
 
-    def _prepare(self, verify: bool) -> None:
-        with self._writing() as connection:
-            self.reflected = reflect(connection)
-            identify(self.reflected, self.source)
-            self.facts.has_uids = "message_uid" in map(str.lower, self.reflected.tables["messages"].c.keys())
-            with checking_pages(self.source, self.copy.file, self.reflected.tables) if verify else nullcontext():
-                self.shape = read_shape(connection)
-                if self.padded:
-                    padding.pad(connection, self.reflected)
-                    self.facts.lineages()
-                    self.facts.disconnect()  # An immutable connection must not outlive the writes below.
-                    add_objects(connection)
+    def _locks_for_this_process(self) -> None:
+        """A forked child must not wait for a lock that one of its parent's threads held."""
+        if self._pid != os.getpid():
+            self._refreshing, self._swapping, self._pid = threading.Lock(), threading.RLock(), os.getpid()
 
-    def _create_scratch(self) -> sqlite3.Connection:
-        """Return a connection that keeps the file's sidecars, so that reading never needs more disk space."""
-        self.scratch.touch(0o600)
-        with closing(self.connect_scratch()) as scratch:
-            scratch.execute("PRAGMA journal_mode=WAL")
-        keeper = _connect(f"{self.scratch.as_uri()}?mode=ro")
-        keeper.execute("PRAGMA user_version").fetchall()
-        return keeper
+    @property
+    def snapshot(self) -> Snapshot:
+        assert self._snapshot is not None
+        return self._snapshot
 
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        with closing(self._with_functions(_connect(self.copy.file.as_uri()))) as raw:
-            raw.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA locking_mode=EXCLUSIVE")
-            try:
-                with create_engine("sqlite://", creator=lambda: raw, poolclass=StaticPool).connect() as connection:
-                    yield connection
-            except DBAPIError as error:
-                raise take_failure() or error.orig or error from None
+    def refresh(self) -> Snapshot:
+        """Make sure that the snapshot holds all that the source holds now."""
+        return self._catch_up(time.time())
 
-    def _with_functions(self, connection: sqlite3.Connection) -> sqlite3.Connection:
-        for name, function in self._functions.items():
-            connection.create_function(name, -1, remembering_failure(function), deterministic=True)
-        return connection
+    def is_too_old(self) -> bool:
+        if self._snapshot is None:
+            return True
+        return self.max_age is not None and not 0 <= time.time() - self._confirmed < self.max_age
 
-    def connect(self) -> sqlite3.Connection:
-        """Open a connection that can only read."""
-        connection = self._with_functions(_read(self.copy))
-        connection.execute(f"ATTACH ? AS {SCRATCH}", (f"{self.scratch.as_uri()}?mode=ro",))
-        connection.execute("PRAGMA query_only=ON")
-        return connection
+    def keep_fresh(self) -> None:
+        if self.is_too_old():
+            self._catch_up(time.time() - (self.max_age or 0))
+
+    def _catch_up(self, wanted: float) -> Snapshot:
+        self._locks_for_this_process()
+        with self._refreshing:
+            self.require_open()
+            old, began = self._snapshot, time.time()
+            if old is not None and wanted < self._confirmed <= began:  # Another thread did it while this one waited.
+                return old
+            if old is None or not self._is_unchanged(old):
+                self._swap(old, Snapshot(self.source, self.options))
+            self._confirmed = max(began, self.snapshot.taken.timestamp()) if self.max_age else began
+            return self.snapshot
+
+    def _is_unchanged(self, snapshot: Snapshot) -> bool:
+        same = snapshot.stamp is not None and snapshot.stamp == stamp_of(self.source.resolve())
+        return same and (snapshot.pid == self._pid or snapshot.copy.file.exists())
+
+    def _swap(self, old: Snapshot | None, new: Snapshot) -> None:
+        try:
+            with self._swapping:
+                self.require_open()
+                if old is None:
+                    self._create_scratch(new)
+                self._snapshot = new
+                self._in_use.add(new)
+        except BaseException:
+            new.close()
+            raise
+        if old is not None:
+            old.retire()
+
+    def _create_scratch(self, first: Snapshot) -> None:
+        self._folder, first.keeps_folder = first.copy.folder, True
+        self.scratch = self._folder.path / "scratch.db"
+        with explained(self.source, self.scratch):
+            self.scratch.touch(0o600)
+            with closing(connect(self.scratch)) as scratch:
+                scratch.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=WAL")
+            # This connection keeps the file's sidecars, so that reading never needs more disk space.
+            keeper = connect(f"{sqlite_uri(self.scratch)}?mode=ro")
+            self._folder.before_removal(keeper.close)
+            keeper.execute("PRAGMA user_version").fetchall()
+
+    def connect(self) -> Connection:
+        """Open a connection to the current snapshot."""
+        if self._snapshot is None:
+            self.keep_fresh()
+        self._locks_for_this_process()
+        with self._swapping:
+            self.require_open()
+            return self.snapshot.connect(f"ATTACH '{sqlite_uri(self.scratch)}?mode=ro' AS {SCRATCH}")
 
     def connect_scratch(self) -> sqlite3.Connection:
-        """Open a connection that writes the scratch file, and cannot see the copy."""
+        """Open a connection that writes the scratch file, and cannot see the snapshot."""
         self.require_open()
-        connection = _connect(self.scratch.as_uri())
+        connection: sqlite3.Connection = connect(self.scratch)
         connection.executescript("PRAGMA synchronous=OFF; PRAGMA busy_timeout=3600000")
         return connection
 
-    def call(self, function: str, argument: object) -> Any:
-        self.require_open()
-        return self._functions[function](argument)
-
     def require_open(self) -> None:
-        _require_open(self.copy)
+        if self._is_closed or (self._snapshot is not None and self._folder.removed):
+            raise closed(self.source)
 
     def close(self) -> None:
-        self._keeper.close()
-        self.facts.disconnect()
-        self.copy.folder.remove()
+        self._locks_for_this_process()
+        with self._swapping:
+            self._is_closed = True
+        for snapshot in list(self._in_use):
+            snapshot.close()
+        if self._snapshot is not None:
+            self._folder.remove()

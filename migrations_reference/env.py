@@ -12,6 +12,7 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 
 from hermes_orm import Base
+from hermes_orm.snapshot.uris import sqlite_uri
 
 APPLICATION_ID = 0x484F524D  # "HORM", in the header of each file that we create.
 
@@ -36,7 +37,7 @@ def check_file(path: Path) -> None:
         raise refusal(path)
     if path.exists():
         try:
-            with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            with closing(sqlite3.connect(f"{sqlite_uri(path)}?immutable=1", uri=True)) as database:
                 ours = is_ours(database)
         except sqlite3.Error:
             ours = False

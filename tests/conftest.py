@@ -1,4 +1,4 @@
-"""Fixtures that the tests share. No test can reach a real Hermes home, and none may leave a copy behind."""
+"""Fixtures that the tests share. No test can reach a real Hermes home or archive, and none may leave a copy behind."""
 
 import gc
 import itertools
@@ -41,6 +41,8 @@ def copies(tmp_path_factory, monkeypatch):
     place.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(place))
     homes = {"HOME": private, "USERPROFILE": private, "LOCALAPPDATA": private / "AppData" / "Local"}
+    homes |= {"XDG_DATA_HOME": private / "data", "WIN_PD_OVERRIDE_LOCAL_APPDATA": private / "data"}
+    monkeypatch.setenv("HERMES_ORM_ARCHIVE", str(private / "archive" / "archive.db"))
     for name, value in {"COLUMNS": 80, "TMPDIR": place, "HERMES_HOME": private / "hermes", **homes}.items():
         monkeypatch.setenv(name, str(value))
 
@@ -50,8 +52,9 @@ def copies(tmp_path_factory, monkeypatch):
     yield listed
     if listed():
         gc.collect()
-    hermes_orm.remove_copies()
-    assert listed() == []
+    leaked = listed()
+    hermes_orm.remove_copies()  # Or every later test would be blamed for them too.
+    assert leaked == []
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 import sys
 import threading
@@ -12,13 +13,24 @@ import click
 
 from .failures import EXPECTED, Failure, describe, without_passwords
 from .inspecting import info, query
+from .output import note, one_line
 from .reading import search, show
 from .report import report
 from .schema import drift, schema
-from .writing import backup, export, sync
+from .syncing import origins, sync
+from .writing import backup, export
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"Warning: {one_line(record.getMessage(), limit=2000)}")
 
 
 class _Group(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows, click would replace "tele*" with the names of files, and "$$" in a password with "$".
+        return super().main(*arguments, **{"windows_expand_args": False, **options})
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -32,7 +44,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[backup, drift, export, info, query, report, schema, search, show, sync],
+    commands=[backup, drift, export, info, origins, query, report, schema, search, show, sync],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hermes-agent-orm")
@@ -41,6 +53,9 @@ def main(context: click.Context) -> None:
     """Query Hermes Agent's history on a private copy of its state.db. Start with: hermes-orm report --demo"""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if threading.current_thread() is threading.main_thread():  # Exit in good order, which removes the copies.
+    log, handler = logging.getLogger("hermes_orm"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    context.call_on_close(lambda: log.removeHandler(handler))
+    if threading.current_thread() is threading.main_thread():  # Exit in good order, which removes the snapshots.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         context.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))

@@ -11,7 +11,7 @@ from ..errors import HermesError
 from .output import one_line
 
 EXPECTED = (HermesError, OSError, DBAPIError)
-_NAMES = "`hermes-orm schema` lists the tables; the views are hermes_usage and hermes_tool_calls."
+_NAMES = "`hermes-orm schema` lists the tables; the views are hermes_usage, hermes_tool_calls and hermes_turns."
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password=)[^&\s]*")
 
 

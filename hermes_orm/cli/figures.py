@@ -1,85 +1,152 @@
-"""The figures of a report, added up over profiles."""
+"""The figures of a report. Each comes from a builder, over one snapshot or over a warehouse."""
 
 from __future__ import annotations
 
-import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, Select, func, select
 
-from ..database import HermesDB
-from ..dialect import store_of
-from ..queries._call_counts import call_counts
+from ..decoding.spend import COUNTERS
+from ..queries._calendar import UNITS
 from ..queries._conversations import title_of
 from ..queries._period import Period
-from ..queries._strays import spend_strays
-from .spend import Grouping, Key, Ledger, Spend
+from ..queries._portable import ascending
+from ..queries._source import Source
+from ..queries._tools import call_counts, tool_stats, within
+from ..queries._usage import usage_by
 
 TOP = 10
-TIMES = ("day", "month")
+Grouping = tuple[str, ...]
+Key = tuple[Any, ...]
+Spend = Any  # A row of ``usage_by``.
+
+_OF_PROFILE = ("profile", "origin")
 
 
-@dataclass
-class Conversation:
+class Profile(NamedTuple):
+    name: str
+    unreadable_rows: int
+    too_dear_sessions: int
+    has_lost_columns: bool
+
+
+class Conversation(NamedTuple):
     profile: str
     id: str
     title: str | None
     spend: Spend
 
 
+@dataclass
+class Timing:
+    """How many turns or calls there were, and how long those took whose times can tell."""
+
+    count: int
+    median_seconds: float | None
+    p95_seconds: float | None
+
+    @classmethod
+    def of(cls, durations: Sequence[float | None]) -> Timing:
+        known = sorted(duration for duration in durations if duration is not None)
+        if not known:
+            return cls(len(durations), None, None)
+        return cls(
+            len(durations), round(statistics.median(known), 6), round(known[math.ceil(0.95 * len(known)) - 1], 6)
+        )
+
+
+def as_dict(spend: Spend) -> dict[str, Any]:
+    counts = {name: getattr(spend, name) for name in (*COUNTERS, "total_tokens", "unpriced_tokens")}
+    return counts | {"cost_usd": spend.cost_usd and round(spend.cost_usd, 9)}
+
+
 class Figures:
-    """``groupings`` are the combinations of dimensions to add up by; ``profile`` is one more dimension."""
+    """``profiles`` are by origin; a snapshot's only one is under any name. ``details`` adds what needs every result."""
 
-    def __init__(self, period: Period, groupings: Iterable[Grouping]) -> None:
-        self.period = period
-        self.profiles: list[str] = []
-        self.conversations: list[Conversation] = []
-        self.tools: Counter[str | None] = Counter()
-        self.strays = 0
-        self.drifted: list[str] = []
-        self._tables: dict[Grouping, defaultdict[Key, Spend]] = {g: defaultdict(Spend) for g in ((), *groupings)}
-        self._dimensions = sorted({name for grouping in self._tables for name in grouping} - {"profile"})
+    def __init__(
+        self,
+        connection: Connection,
+        source: Source,
+        profiles: Mapping[str, Profile],
+        period: Period,
+        groupings: Iterable[Grouping],
+        *,
+        details: bool,
+    ) -> None:
+        self.period, self.profiles = period, list(profiles.values())
+        self._connection, self._source, self._by_origin = connection, source, profiles
+        self._origin = source.origin(source.usage)
+        self.total: Spend = connection.execute(self._usage_by()).one()
+        self.tables = {grouping: self._table(grouping) for grouping in groupings}
+        self.conversations = self._top_conversations()
+        self.listed_cost_usd, self.blank_rates = self._prices()
+        self.tools = self._tools(details)
+        turns = source.unjudged_turns
+        self.turns = Timing.of(connection.scalars(within(source, turns, period, turns.rows.duration)).all())
 
-    @property
-    def total(self) -> Spend:
-        return self._tables[()][()]
+    def _usage_by(self, *dimensions: Any) -> Select[*tuple[Any, ...]]:
+        return usage_by(self._source, dimensions, self.period)
 
-    def table(self, grouping: Grouping) -> list[tuple[Key, Spend]]:
+    def _origin_of(self, row: Any) -> str:
+        return str(row.origin) if self._origin else next(iter(self._by_origin))
+
+    def _table(self, grouping: Grouping) -> list[tuple[Key, Spend]]:
         """The rows of one grouping: in order of time if it has one, and otherwise the dearest first."""
-        rows = sorted(self._tables[grouping].items(), key=lambda row: row[1].rank(), reverse=True)
-        times = [place for place, name in enumerate(grouping) if name in TIMES]
-        return sorted(rows, key=lambda row: [str(row[0][place]) for place in times])
+        own = [name for name in grouping if name not in _OF_PROFILE]
+        statement = self._usage_by(*own, *(self._origin if len(own) < len(grouping) else ()))
 
-    def add(self, db: HermesDB) -> None:
-        """Add one profile, whole or not at all."""
-        store = store_of(db.engine)
-        # Two threads that run Python slow each other down. So the copies are found while SQLite reads the replies,
-        # and the spend is shared and added up while SQLite counts the calls.
-        with db.engine.connect() as connection, ThreadPoolExecutor(1) as thread:
-            spent = thread.submit(self._spend, db)
-            store.facts.repeats()
-            tools = call_counts(connection, self.period)
-            strays, tables, top = spent.result()
-        self.tools.update(tools)
-        self.strays += strays
-        self.profiles.append(db.name)
-        if store.lost:
-            self.drifted.append(db.name)
-        self.conversations = heapq.nlargest(TOP, self.conversations + top, key=lambda found: found.spend.rank())
-        for grouping, table in tables.items():
-            for key, spend in table.items():
-                self._tables[grouping][key] += spend
+        def label(row: Any, name: str) -> Any:
+            if name not in _OF_PROFILE:
+                return getattr(row, name)
+            return self._origin_of(row) if name == "origin" else self._by_origin[self._origin_of(row)].name
 
-    def _spend(self, db: HermesDB) -> tuple[int, dict[Grouping, dict[Key, Spend]], list[Conversation]]:
-        with db.engine.connect() as connection:
-            strays = spend_strays(connection)
-            ledger = Ledger(connection, db.name, self._dimensions, self.period)
-            title = select(title_of(bindparam("id")))
-            top = [
-                Conversation(db.name, key, connection.scalar(title, {"id": key}), spend)
-                for key, spend in ledger.dearest_conversations(TOP).items()
-            ]
-        return strays, {grouping: ledger.by(grouping) for grouping in self._tables}, top
+        rows = self._connection.execute(statement.having(func.count() > 0)).all()
+        rows = sorted(rows, key=lambda row: (round(row.cost_usd or 0, 9), row.total_tokens), reverse=True)
+        times = [name for name in grouping if name in UNITS]
+        rows.sort(key=lambda row: [(getattr(row, name) is None, getattr(row, name)) for name in times])
+        return [(tuple(label(row, name) for name in grouping), row) for row in rows]
+
+    def _top_conversations(self) -> list[Conversation]:
+        source, session = self._source, self._source.session
+        key = func.coalesce(source.fact(session, "conversation_id"), source.usage.session_id).label("conversation")
+        spent = self._usage_by(key, *self._origin)
+        rank = func.coalesce(spent.selected_columns.cost_usd, 0).desc(), spent.selected_columns.total_tokens.desc()
+        found = []
+        for row in self._connection.execute(
+            spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
+        ).all():
+            first = session.id == row.conversation, *(origin == row.origin for origin in source.origin(session))
+            title = self._connection.scalar(select(title_of(source, session)).select_from(session).where(*first))
+            found.append(Conversation(self._by_origin[self._origin_of(row)].name, row.conversation, title, row))
+        return found
+
+    def _prices(self) -> tuple[float | None, list[str]]:
+        """The cost that came from a price list, and the models for which the list lacks a rate."""
+        usage = self._source.usage
+        lacks_rate = usage.__table__.c.lacks_rate
+        spent = self._usage_by("model", usage.cost_basis, lacks_rate).where((usage.cost_basis == "listed") | lacks_rate)
+        rows = self._connection.execute(spent).all()
+        costs = [row.cost_usd for row in rows if row.cost_basis == "listed"]
+        return round(sum(costs), 9) if costs else None, sorted({row.model for row in rows if row.lacks_rate})
+
+    def _tools(self, details: bool) -> list[dict[str, Any]]:
+        source, run = self._source, self._connection.execute
+        if not details:
+            return [row._asdict() for row in run(call_counts(source, source.unjudged_calls, self.period))]
+        durations, call = defaultdict(list), source.calls.rows
+        for name, duration in run(within(source, source.calls, self.period, call.name, call.duration)):
+            durations[name].append(duration)
+        return [
+            {
+                "name": row.name,
+                "calls": row.calls,
+                "failures": row.failures,
+                "median_seconds": Timing.of(durations[row.name]).median_seconds,
+            }
+            for row in run(tool_stats(source, self.period))
+        ]

@@ -13,7 +13,7 @@ from ..exporting import export
 from ..interop.rows import streamed
 from ..interop.text_files import dump_json
 from ..models import Base, HermesSession, Message
-from .options import Source, command
+from .options import Chosen, command, price_options, redact_option, warehouse_options
 from .output import local_time, note, one_line, print_fields, print_json, print_rows
 from .writing import print_written
 
@@ -22,9 +22,9 @@ _MOST_STRAYS = 20
 
 
 @command
-def info(source: Source, as_json: bool) -> None:
+def info(chosen: Chosen, as_json: bool) -> None:
     """Show the schema version, the rows in each table, the span of activity and any unreadable rows."""
-    with source.open() as db, db.orm() as orm:
+    with chosen.open() as db, db.orm() as orm:
         rows = {
             name: orm.scalar(select(func.count()).select_from(table)) if name in db.reflected.tables else None
             for name, table in sorted(Base.metadata.tables.items())
@@ -32,7 +32,7 @@ def info(source: Source, as_json: bool) -> None:
         first, last = orm.execute(select(func.min(HermesSession.started), func.max(HermesSession.last_active))).one()
         orphans = orm.scalar(select(func.count()).select_from(Message).where(~Message.session.has()))
         strays = db.strays()
-    path = "(built-in example)" if source.demo else db.path
+    path = "(built-in example)" if chosen.demo else db.path
     if as_json:
         facts = {"path": path, "profile": db.name, "version": db.version, "rows": rows, "orphans": orphans}
         print_json(facts | {"first_activity": first, "last_activity": last, "strays": [s._asdict() for s in strays]})
@@ -58,16 +58,20 @@ def info(source: Source, as_json: bool) -> None:
 @command
 @click.argument("sql")
 @click.option("--output", "-o", type=Path, metavar="FILE", help="Write a .csv, .json, .jsonl, .parquet or .xlsx file.")
-def query(source: Source, sql: str, output: Path | None, as_json: bool) -> None:
-    """Run one SQL statement on the copy.
+@price_options
+@warehouse_options
+@redact_option
+def query(chosen: Chosen, sql: str, output: Path | None, redact: bool, as_json: bool) -> None:
+    """Run one SQL statement on a snapshot, or on a warehouse.
 
-    For right totals, use the views hermes_usage and hermes_tool_calls.
+    For right totals, use the views hermes_usage, hermes_tool_calls and hermes_turns; on a warehouse, hermes_spend.
     """
-    with source.open() as db:
+    with chosen.read() as (db, _):
         if output:
-            print_written(export(db, sql, output), output, as_json)
+            print_written(export(db, sql, output, redact=redact), output, as_json)
         else:
-            with db.engine.connect() as connection, streamed(connection, sql) as rows:
+            with db.engine.connect() as connection, streamed(connection, sql) as found:
+                rows = found.redacted() if redact else found
                 if as_json:
                     dump_json(rows, sys.stdout)
                     return

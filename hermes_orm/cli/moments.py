@@ -7,13 +7,22 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from ..decoding.times import parse_bound
 from ..errors import BadInput
+from ..queries._period import Period, zone_of
 
 _AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
-def moment(option: str, text: str | None, zone: tzinfo | None) -> date | None:
+def period_of(since: str | None, until: str | None, tz: str | None) -> Period:
+    zone = zone_of(tz)
+    period = Period.of(_moment("--since", since, zone), _moment("--until", until, zone), zone)
+    if period.since and period.since == period.until:
+        raise BadInput("The period is empty, because --until is not included. Give the day or month after the last.")
+    return period
+
+
+def _moment(option: str, text: str | None, zone: tzinfo | None) -> date | None:
     if text is None:
         return None
     word = text.strip().lower()

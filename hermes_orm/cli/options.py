@@ -1,23 +1,24 @@
-"""The options that every command takes, and the databases that they stand for."""
+"""The options that commands share, and the databases that they stand for."""
 
 from __future__ import annotations
 
 import functools
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from sqlalchemy import event
-from sqlalchemy.exc import DBAPIError
 
 from .. import database
 from ..database import HermesDB
+from ..prices import load_prices
 from ..profiles import absolute, find_profiles, locate, profile_name
-from ..snapshot.verify import error_code
+from ..queries._source import SNAPSHOT, Source
+from ..warehouse.opening import Warehouse, opened
+from ..warehouse.source import WAREHOUSE
+from ..warehouse.target import explained
 from .demo import demo_database
 from .failures import EXPECTED, Failure, describe
 from .output import note, one_line
@@ -25,11 +26,9 @@ from .progress import showing_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_STEPS_BETWEEN_SIGNALS = 1_000_000
-
 
 @dataclass
-class Source:
+class Chosen:
     """What the user named. ``failed`` collects the errors of ``each``, by profile."""
 
     path: Path | None
@@ -37,7 +36,30 @@ class Source:
     timeout: float
     snapshot_dir: Path | None
     demo: bool
+    prices: str | None = None
+    reprice: bool = False
+    archive: bool = False
+    warehouse: str | None = None
+    origins: Sequence[str] = ()
     failed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_warehouse(self) -> bool:
+        return self.archive or self.warehouse is not None
+
+    def check(self) -> None:
+        if self.archive and self.warehouse is not None:
+            raise Failure("--archive is a warehouse of its own. Leave out --archive or --warehouse.")
+        if self.is_warehouse and (self.path or self.profile):
+            raise Failure("A warehouse is read in place of Hermes. Leave out --db, --profile and --demo; use --origin.")
+        if self.is_warehouse and (self.prices or self.reprice):
+            raise Failure("A warehouse holds the costs that it was sent. Give --prices to `hermes-orm sync`.")
+        if self.origins and not self.is_warehouse:
+            raise Failure("--origin narrows a warehouse. Add --archive or --warehouse, or use --profile.")
+        if self.reprice and self.prices is None:
+            raise Failure("--reprice needs --prices. Give a CSV file, or the word published.")
+        if self.prices is not None:
+            load_prices(self.prices)  # A fault in the list is no fault of each profile.
 
     @contextmanager
     def open(self, file: Path | None = None, **options: Any) -> Iterator[HermesDB]:
@@ -45,17 +67,24 @@ class Source:
             file = locate(self.path, self.profile)
             if len(names := self.profiles()) > 1:
                 note(one_line(f"Reading {profile_name(file)}. --profile chooses among {', '.join(names)}."))
+        options |= {name: getattr(self, name) for name in ("timeout", "snapshot_dir", "prices", "reprice")}
         with showing_progress():
-            db = database.open(file, timeout=self.timeout, snapshot_dir=self.snapshot_dir, **options)
-        # Python sees Ctrl-C only when its own code runs, so have SQLite run some during a long statement.
-        event.listen(db.engine, "connect", lambda raw, _: raw.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS))
-        try:
-            with db:
-                yield db
-        except DBAPIError as error:
-            if error.orig and error_code(error.orig) == sqlite3.SQLITE_INTERRUPT:
-                raise KeyboardInterrupt from None
-            raise
+            db = database.open(file, **options)
+        with db:
+            yield db
+
+    @contextmanager
+    def read(self) -> Iterator[tuple[HermesDB | Warehouse, Source]]:
+        """Open the warehouse or the one profile, and say where builders find their facts in it."""
+        if not self.is_warehouse:
+            with self.open() as db:
+                yield db, SNAPSHOT
+            return
+        with (
+            opened(self.warehouse, self.origins) as warehouse,
+            explained(warehouse.engine.url, "The warehouse refused the statement", "read the tables that it names"),
+        ):
+            yield warehouse, WAREHOUSE
 
     def profiles(self) -> dict[str, Path]:
         """Every profile, unless one is named or the path is a file."""
@@ -64,13 +93,12 @@ class Source:
         file = locate(self.path, self.profile)
         return {profile_name(file): file}
 
-    def each(self, work: Callable[[HermesDB], None]) -> None:
-        """Do some work on every profile in turn. One that fails is named, and does not stop the others."""
+    def each(self, work: Callable[[Path], None]) -> None:
+        """Do some work on every profile's file in turn. One that fails is named, and does not stop the others."""
         profiles = self.profiles()
         for name, file in profiles.items():
             try:
-                with self.open(file) as db:
-                    work(db)
+                work(file)
             except EXPECTED as error:
                 if len(profiles) == 1:
                     raise
@@ -79,25 +107,20 @@ class Source:
 
 
 def command(function: Callable[..., None]) -> click.Command:
-    """Make a command whose function gets a ``Source`` first, and ``as_json``."""
+    """Make a command whose function gets a ``Chosen`` first, and ``as_json``."""
 
     @functools.wraps(function)
-    def run(
-        db: str | None,
-        profile: str | None,
-        demo: bool,
-        timeout: float,
-        snapshot_dir: Path | None,
-        **own: Any,
-    ) -> None:
+    def run(db: str | None, **own: Any) -> None:
         context = click.get_current_context()
-        if demo and (db or profile):
+        if own["demo"] and (db or own["profile"]):
             raise Failure("--demo is a database of its own. Leave out --db and --profile, or --demo.")
-        if "" in (db, profile):
+        if "" in (db, own["profile"]):
             raise Failure("--db or --profile is empty, perhaps from a variable that is not set. Give it a value.")
-        path = context.with_resource(demo_database()) if demo else absolute(db) if db else None
-        function(source := Source(path, profile, timeout, snapshot_dir, demo), **own)
-        if source.failed:
+        path = context.with_resource(demo_database()) if own["demo"] else absolute(db) if db else None
+        chosen = Chosen(path, **{option.name: own.pop(option.name) for option in fields(Chosen) if option.name in own})
+        chosen.check()
+        function(chosen, **own)
+        if chosen.failed:
             context.exit(Failure.exit_code)
 
     made = click.command(run)
@@ -110,6 +133,33 @@ def command(function: Callable[..., None]) -> click.Command:
         click.Option(["--snapshot-dir"], type=Path, metavar="DIR", help="Where the private copy goes."),
     ]
     return made
+
+
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    return lambda function: functools.reduce(lambda decorated, option: option(decorated), reversed(options), function)
+
+
+price_options = _all_of(
+    click.option("--prices", metavar="FILE", help="Price unknown costs by a CSV file, or by the word published."),
+    click.option(
+        "--reprice", is_flag=True, help="Also replace Hermes' estimates and included costs, never billed ones."
+    ),
+)
+warehouse_options = _all_of(
+    click.option("--archive", is_flag=True, help="Read the archive in place of Hermes."),
+    click.option("--warehouse", metavar="URL", help="Read that warehouse in place of Hermes."),
+    click.option(
+        "--origin", "origins", multiple=True, metavar="NAME", help="Only this origin of it. Repeat it for more."
+    ),
+)
+period_options = _all_of(
+    click.option("--since", metavar="TIME", help="The start: 2026-06-01, 2026-06, '2026-06-01 14:30', today or 7d."),
+    click.option("--until", metavar="TIME", help="The end, which is not included: 2026-07-01 ends with 30 June."),
+    click.option(
+        "--tz", metavar="ZONE", help="The time zone of days and times, such as Europe/Berlin. By default, local."
+    ),
+)
+redact_option = click.option("--redact", is_flag=True, help="Replace API keys and other secrets with markers.")
 
 
 def names_option(flag: str, choices: Sequence[str], default: Sequence[str], help: str) -> Callable[[F], F]:

@@ -14,6 +14,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 
+from ..decoding.times import to_local
 from ..interop.values import spelt, to_json
 
 # Control characters but tab and line feed, and those that turn the direction of the text around.
@@ -37,7 +38,7 @@ def one_line(value: object, limit: int = _CELL_CHARACTERS) -> str:
 
 
 def local_time(moment: datetime | None) -> str:
-    return "unknown" if moment is None else moment.astimezone().strftime("%Y-%m-%d %H:%M")
+    return "unknown" if moment is None else to_local(moment).strftime("%Y-%m-%d %H:%M")
 
 
 def counted(number: int, noun: str) -> str:

@@ -58,7 +58,7 @@ def draw(figures: Figures, file: Path) -> None:
 
 def _series(figures: Figures, figure: str) -> list[tuple[str, dict[date, float]]]:
     """Each model's label, and one figure by day. The order, and so the colours, are the same for every figure."""
-    rows = [(day, model, spend) for (day, model), spend in figures.table(GROUPING) if day is not None]
+    rows = [(day, model, spend) for (day, model), spend in figures.tables[GROUPING] if day is not None]
     tokens: Counter[str] = Counter()
     for _, model, spend in rows:
         tokens[model] += spend.total_tokens

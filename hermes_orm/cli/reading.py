@@ -4,27 +4,49 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 import click
-from sqlalchemy import func, literal, select
-from sqlalchemy.orm import Session
+from sqlalchemy import Connection, func, select
+from sqlalchemy.orm import aliased, undefer
 
-from .. import queries
-from ..decoding.calls import calls
+from ..database import HermesDB
+from ..decoding import calls
 from ..decoding.cells import without_surrogates
 from ..errors import BadInput
-from ..models import HermesSession, Message
-from ..models.sql import lineage
+from ..interop.redaction import redact as without_secrets
+from ..queries import _messages
 from ..queries._conversations import title_of
-from .options import Source, command
+from ..queries._source import Source
+from ..warehouse import Warehouse, tables
+from ..warehouse.opening import require_content
+from .options import Chosen, command, redact_option, warehouse_options
 from .output import inert, local_time, note, one_line, print_json
 
 _BEFORE, _EXCERPT = 20, 74
 
 
-def _record(message: Message) -> dict[str, Any]:
-    return {name: getattr(message, name) for name in ("id", "session_id", "role", "sent", "text")}
+def _cleaner(redact: bool) -> Callable[[Any], Any]:
+    return without_secrets if redact else lambda value: value
+
+
+def _record(message: Any) -> dict[str, Any]:
+    names = ("id", "session_id", "role", "sent", "text", "origin")
+    return {name: getattr(message, name) for name in names if hasattr(message, name)}
+
+
+def check_content(db: HermesDB | Warehouse, *, is_required: bool = True) -> None:
+    """Say so where a warehouse holds no text, or lacks some origins' text."""
+    if isinstance(db, Warehouse):
+        with db.engine.connect() as connection:
+            if is_required:
+                require_content(connection)
+            origins = tables.origins.c
+            if without := connection.scalars(
+                select(origins.origin).where(~origins.content).order_by(origins.origin)
+            ).all():
+                note(one_line(f"No text was synced for {', '.join(without)}. `hermes-orm sync --content` sends it."))
 
 
 @command
@@ -32,20 +54,24 @@ def _record(message: Message) -> dict[str, Any]:
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The most to show (20); 0 shows all."
 )
-def search(source: Source, text: tuple[str, ...], limit: int, as_json: bool) -> None:
+@warehouse_options
+@redact_option
+def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_json: bool) -> None:
     """Find the messages that hold every word of TEXT, in any letter case, newest first.
 
     No character is special. Put -- before text that begins with a dash.
     """
     words = " ".join(text)
-    statement = queries.search(words).limit(limit + 1 if limit else None)
-    with source.open() as db, db.orm() as orm:
-        found = [_record(message) for message in orm.scalars(statement)]
+    with chosen.read() as (db, source), db.orm() as orm:
+        statement = _messages.search(source, words).limit(limit + 1 if limit else None)
+        check_content(db)
+        found = [_cleaner(redact)(_record(message)) for message in orm.scalars(statement)]
     if as_json:
         print_json(found[: limit or None])
     else:
         for record in found[: limit or None]:
-            click.echo(f"{local_time(record['sent'])}  {one_line(record['session_id'])}  {one_line(record['role'])}")
+            place = (one_line(record[name]) for name in ("origin", "session_id", "role") if name in record)
+            click.echo("  ".join([local_time(record["sent"]), *place]))
             click.echo(f"    {_excerpt(record['text'], words.split()[0])}")
     if not found:
         note("No message holds that text.")
@@ -61,39 +87,62 @@ def _excerpt(text: str, word: str) -> str:
 
 @command
 @click.argument("session")
-def show(source: Source, session: str, as_json: bool) -> None:
+@warehouse_options
+@redact_option
+def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
     """Print the whole conversation that SESSION belongs to, each message once.
 
     SESSION is an id, the start of one, or a title.
     """
-    with source.open() as db, db.orm() as orm:
-        key = _session_id(orm, without_surrogates(session))
-        first = lineage("conversation_id", literal(key))
-        conversation, title = orm.execute(select(first, title_of(first))).one()
-        messages = orm.scalars(queries.history(key).execution_options(yield_per=100))
+    clean = _cleaner(redact)
+    with chosen.read() as (db, source), db.orm() as orm:
+        check_content(db)
+        key = find_session(orm.connection(), source, session)
+        conversation, title = _conversation_of(orm.connection(), source, key)
+        history = _messages.history(source, key).options(undefer(source.message.author))
+        messages = orm.scalars(history.execution_options(yield_per=100))
         if as_json:
-            records = [_record(m) | {"tool_calls": m.calls, "tool_call_id": m.tool_call_id} for m in messages]
-            print_json({"id": conversation, "title": title, "messages": records})
+            records = [
+                _record(m)
+                | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id, "author": m.author}
+                for m in messages
+            ]
+            print_json(clean({"id": conversation, "title": title, "messages": records}))
             return
-        click.echo(f"{one_line(title or 'Untitled')} ({one_line(conversation)})")
+        click.echo(f"{one_line(clean(title) or 'Untitled')} ({one_line(conversation)})")
         for message in messages:
-            click.echo(f"\n{local_time(message.sent)}  {one_line(message.role)} {one_line(message.tool_name)}".rstrip())
-            made = (f"-> {call.name} {call.arguments_text or ''}" for call in calls(message.tool_calls))
-            attached = (f"[{part.get('type')}]" for part in message.parts if "text" not in part)
-            for text in filter(None, (message.text, *attached, *made)):
+            who = one_line(message.role) + " (written by Hermes)" * (message.author == "hermes")
+            click.echo(f"\n{local_time(message.sent)}  {who} {one_line(message.tool_name)}".rstrip())
+            made = (f"-> {call.name} {clean(call.arguments_text) or ''}" for call in calls.calls(message.tool_calls))
+            attached = (f"[{part.get('type')}]" for part in getattr(message, "parts", ()) if "text" not in part)
+            for text in filter(None, (clean(message.text), *attached, *made)):
                 click.echo(textwrap.indent(inert(text), "    "))
 
 
-def _session_id(orm: Session, wanted: str) -> str:
+def _conversation_of(connection: Connection, source: Source, key: str) -> tuple[str, str | None]:
+    first, named = source.session, aliased(source.session)
+    is_first = *source.same_origin(first, named), first.id == source.fact(named, "conversation_id")
+    found = select(first.id, title_of(source, first), *source.origin(first))
+    rows = connection.execute(found.where(named.id == key, *is_first, *source.counted(named, named.id))).all()
+    if len(rows) > 1 and source.origin(first):
+        raise BadInput(
+            f"{key!r} is a different session in {' and '.join(row.origin for row in rows)}. Choose with --origin."
+        )
+    return (rows[0].id, rows[0][1]) if rows else (key, None)
+
+
+def find_session(connection: Connection, source: Source, wanted: str) -> str:
+    session, message, wanted = source.session, source.message, without_surrogates(wanted)
     for candidates in (
-        select(HermesSession.id).where(HermesSession.id == wanted),
-        select(Message.session_id).where(Message.session_id == wanted).distinct(),
-        select(HermesSession.id).where(HermesSession.title == wanted),
-        select(HermesSession.id).where(func.instr(HermesSession.id, wanted) == 1).order_by(HermesSession.id),
+        select(session.id).where(session.id == wanted),
+        *([] if source.origin(message) else [select(message.session_id).where(message.session_id == wanted)]),
+        select(session.id).where(session.title == wanted),
+        select(session.id).where(func.substr(session.id, 1, len(wanted)) == wanted).order_by(session.id),
     ):
-        match orm.scalars(candidates.limit(2)).all():
+        match connection.scalars(candidates.distinct().limit(2)).all():
             case [only]:
                 return str(only)
             case [one, other]:
                 raise BadInput(f"{wanted!r} fits several sessions, such as {one} and {other}. Give a whole id.")
-    raise BadInput(f"There is no session {wanted!r} in this profile. Check --profile, or find ids with `search`.")
+    place, option = ("warehouse", "--origin") if source.origin(session) else ("profile", "--profile")
+    raise BadInput(f"There is no session {wanted!r} in this {place}. Check {option}, or find ids with `search`.")

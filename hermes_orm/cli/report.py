@@ -1,87 +1,141 @@
-"""``report``: its options, and its figures as JSON."""
+"""``report``: its options, what it reads, and its figures as JSON."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
+from sqlalchemy import Connection, select
 
-from ..errors import BadInput
-from ..profiles import absolute, refuse_hermes_file
-from ..queries._period import Period, zone_of
+from ..dialect import store_of
+from ..interop.redaction import redact as without_secrets
+from ..profiles import absolute, profile_name, refuse_hermes_file
+from ..queries._source import Source
+from ..queries._strays import spend_strays
 from ..queries._usage import DIMENSIONS
+from ..warehouse import Warehouse, tables
+from ..warehouse.profiles import Gathering
+from ..warehouse.source import WAREHOUSE
 from . import plot
-from .figures import Figures
-from .moments import moment
-from .options import Source, command, names_option
+from .figures import Figures, Grouping, Profile, as_dict
+from .moments import period_of
+from .options import Chosen, command, names_option, period_options, price_options, redact_option, warehouse_options
 from .output import note, one_line, print_json
 from .report_text import caveats, print_report
-from .spend import Grouping
 
-_BY = (*DIMENSIONS, "profile")
+_BY = (*DIMENSIONS, "profile", "origin")
+_HOST_AND_REST = re.compile(r"([^/:]+)([/:])(.+)")
 
 
 @command
-@click.option("--since", metavar="TIME", help="The start: 2026-06-01, 2026-06, '2026-06-01 14:30', today or 7d.")
-@click.option("--until", metavar="TIME", help="The end, which is not included: 2026-07-01 ends with 30 June.")
+@period_options
 @names_option(
     "--by",
     _BY,
     default=["day", "model", "source", "profile"],
     help=f"A table to show, by one of {', '.join(_BY)}, or by several with commas. Repeat it for more tables.",
 )
-@click.option("--tz", metavar="ZONE", help="The time zone of days and times, such as Europe/Berlin. By default, local.")
 @click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw spend by day and model, to .png or .svg.")
+@click.option(
+    "--details", is_flag=True, help="Add each tool's failures and median time, which takes reading every result."
+)
+@price_options
+@warehouse_options
+@redact_option
 def report(
-    source: Source,
+    chosen: Chosen,
     since: str | None,
     until: str | None,
-    by: list[Grouping],
     tz: str | None,
+    by: list[Grouping],
     picture: Path | None,
+    details: bool,
+    redact: bool,
     as_json: bool,
 ) -> None:
-    """Show tokens and cost by day, model, source and profile, and the top conversations and tools.
+    """Show tokens and cost by day, model, source and profile, how long turns take, and top conversations and tools.
 
     It reads every profile, unless one is named.
     """
-    zone = zone_of(tz)
-    period = Period.of(moment("--since", since, zone), moment("--until", until, zone), zone)
-    if period.since and period.since == period.until:
-        raise BadInput("The period is empty, because --until is not included. Give the day or month after the last.")
+    period = period_of(since, until, tz)
     if picture:
         plot.check(picture)
-        for database in source.profiles().values():
+        for database in () if chosen.is_warehouse else chosen.profiles().values():
             refuse_hermes_file(absolute(picture), database)
-    figures = Figures(period, [*by, plot.GROUPING] if picture else by)
-    source.each(figures.add)
+    with _reading(chosen) as found:
+        figures = Figures(*found, period, [*by, plot.GROUPING] if picture else by, details=details)
+    if redact:
+        figures.conversations = [top._replace(title=without_secrets(top.title)) for top in figures.conversations]
     if as_json:
-        print_json(_document(figures, by, source.failed))
+        print_json(_document(figures, by, chosen.failed))
     else:
-        print_report(figures, by, list(source.failed))
+        print_report(figures, by, list(chosen.failed))
     if picture and figures.profiles:
         plot.draw(figures, absolute(picture))
         note(f"Drew {one_line(picture)}.")
+
+
+@contextmanager
+def _reading(chosen: Chosen) -> Iterator[tuple[Connection, Source, dict[str, Profile]]]:
+    """Several profiles go into a private warehouse, where a session that two of them hold counts once."""
+    if chosen.is_warehouse or len(files := chosen.profiles()) == 1:
+        with chosen.read() as (db, source), db.engine.connect() as connection:
+            if isinstance(db, Warehouse):
+                yield connection, source, _origins(connection)
+            else:
+                is_drifted = bool(store_of(db.engine).snapshot.lost)
+                yield connection, source, {db.name: Profile(db.name, *spend_strays(connection), is_drifted)}
+        return
+    with closing(Gathering(next(iter(files.values())), chosen.snapshot_dir)) as gathering:
+
+        def add(file: Path) -> None:
+            with chosen.open(file) as db:
+                gathering.add(db, titles=True)
+
+        chosen.each(add)
+        with gathering.open() as warehouse, warehouse.engine.connect() as connection:
+            found = _origins(connection)
+            yield connection, WAREHOUSE, {name: found[name] for name in files if name in found}
+
+
+def _origins(connection: Connection) -> dict[str, Profile]:
+    """Where all origins are profiles of one host, each goes by its profile's name, as in a report of Hermes' files."""
+    c = tables.origins.c
+    rows = connection.execute(select(c.origin, c.unreadable_rows, c.too_dear_sessions, c.has_lost_columns)).all()
+    parts = [_HOST_AND_REST.fullmatch(row.origin) for row in rows]
+    names = [part and (part[3] if part[2] == "/" else profile_name(Path(part[3]))) for part in parts]
+    is_one_host = all(names) and len(set(names)) == len(names) and len({part and part[1] for part in parts}) == 1
+    profiles = {
+        row.origin: Profile(name if name and is_one_host else row.origin, *row[1:])
+        for row, name in zip(rows, names, strict=True)
+    }
+    return dict(sorted(profiles.items(), key=lambda item: (item[1].name != "default", item[1].name)))
 
 
 def _document(figures: Figures, by: list[Grouping], failed: dict[str, str]) -> dict[str, Any]:
     return {
         "since": figures.period.since,
         "until": figures.period.until,
-        "profiles": figures.profiles,
+        "profiles": [profile.name for profile in figures.profiles],
         "failed_profiles": failed,
-        "total": figures.total.as_dict(),
+        "total": as_dict(figures.total),
         "by": {
             ",".join(names): [
-                dict(zip(names, key, strict=True)) | spend.as_dict() for key, spend in figures.table(names)
+                dict(zip(names, key, strict=True)) | as_dict(spend) for key, spend in figures.tables[names]
             ]
             for names in by
         },
         "conversations": [
-            {"profile": top.profile, "id": top.id, "title": top.title, **top.spend.as_dict()}
+            {"profile": top.profile, "id": top.id, "title": top.title, **as_dict(top.spend)}
             for top in figures.conversations
         ],
-        "tools": [{"name": name, "calls": calls} for name, calls in figures.tools.most_common()],
+        "tools": figures.tools,
         "notes": caveats(figures, by, list(failed)),
+        "turns": asdict(figures.turns),
+        "listed_cost_usd": figures.listed_cost_usd,
     }

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from rich.console import Console
 
+from ..decoding.spend import DEAREST_TOKEN_USD
+from ..decoding.times import to_local
+from ..queries._calendar import UNITS
 from .bars import print_bars
-from .figures import TIMES, TOP, Figures
+from .figures import TOP, Figures, Grouping, Spend
 from .output import console, counted, inert, one_line
-from .spend import Grouping, Spend
 
 _WIDEST = 120
 
@@ -19,63 +22,113 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     total, found = figures.total, []
     if failed:
         found.append(f"Incomplete: these profiles could not be read: {', '.join(failed)}.")
-    if figures.drifted:
-        found.append(f"Unreliable: columns are gone from {', '.join(figures.drifted)}: see `hermes-orm drift`.")
-    if figures.strays:
-        found.append(f"Unreadable cells in {counted(figures.strays, 'row')} are left out: see `hermes-orm info`.")
+    if drifted := [profile.name for profile in figures.profiles if profile.has_lost_columns]:
+        found.append(f"Unreliable: columns are gone from {', '.join(drifted)}: see `hermes-orm drift`.")
+    if strays := sum(profile.unreadable_rows for profile in figures.profiles):
+        found.append(f"Unreadable cells in {counted(strays, 'row')} are left out: see `hermes-orm info`.")
+    if too_dear := sum(profile.too_dear_sessions for profile in figures.profiles):
+        found.append(
+            f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${DEAREST_TOKEN_USD} a token, which no "
+            "model costs. That cost is in the sums: see `hermes-orm info`, and correct it with --prices and --reprice."
+        )
+    if figures.listed_cost_usd is not None:
+        found.append(f"{_dollars(figures.listed_cost_usd)} of the cost comes from a price list.")
+    if figures.blank_rates:
+        found.append(f"The price list leaves blank a rate that is needed for: {', '.join(figures.blank_rates)}.")
     if total.unpriced_tokens:
         share = total.unpriced_tokens / total.total_tokens
         found.append(f"{total.unpriced_tokens:,} tokens ({share:.1%}) have no price, and are in no cost.")
     elif total.total_tokens:
         found.append("0 tokens have no price.")
-    if total.total_tokens and (figures.period.bounded or any(name in TIMES for names in by for name in names)):
+    if total.total_tokens and (figures.period.bounded or any(name in UNITS for names in by for name in names)):
         found.append("The split by day is an estimate: a session's usage is shared among its replies.")
     return found
 
 
 def print_report(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> None:
-    screen, period, total = console(), figures.period, figures.total
+    screen, period = console(), figures.period
     screen.width = min(screen.width, _WIDEST)
     bounds = (("from", period.since), ("until", period.until))
-    span = "".join(f" {word} {bound.astimezone(period.zone):%Y-%m-%d %H:%M}" for word, bound in bounds if bound)
-    screen.print(f"Hermes usage of {one_line(', '.join(figures.profiles)) or 'no profile'}{span}", style="bold")
-    if figures.conversations:
-        screen.print(f"{total.total_tokens:,} tokens, {_cost(total)}, {counted(figures.tools.total(), 'tool call')}")
-    else:
-        screen.print("No usage.")
-    for line in caveats(figures, by, failed):
+    span = "".join(f" {word} {to_local(bound, period.zone):%Y-%m-%d %H:%M}" for word, bound in bounds if bound)
+    profiles = one_line(", ".join(profile.name for profile in figures.profiles))
+    screen.print(f"Hermes usage of {profiles or 'no profile'}{span}", style="bold")
+    for line in (*_headline(figures), *caveats(figures, by, failed)):
         screen.print(inert(line))
     for names in by:
         rows = [
-            ([_label(*pair) for pair in zip(names, key, strict=True)], spend) for key, spend in figures.table(names)
+            ([_label(*pair) for pair in zip(names, key, strict=True)], spend) for key, spend in figures.tables[names]
         ]
         _print_spend(screen, [name.replace("_", " ").capitalize() for name in names], rows)
     several = len(figures.profiles) > 1
     top = [
-        ([f"{c.profile}: " * several + one_line(c.title or "Untitled"), one_line(c.id)], c.spend)
+        ([f"{one_line(c.profile)}: " * several + one_line(c.title or "Untitled"), one_line(c.id)], c.spend)
         for c in figures.conversations
     ]
     _print_spend(screen, ["Top conversations", "Id"], top, bars=False)
-    tools = figures.tools.most_common(TOP)
-    cells = [[one_line(name or "(unnamed)"), f"{calls:,}"] for name, calls in tools]
-    print_bars(screen, ["Top tools"], ["Calls"], cells, [calls for _, calls in tools])
+    _print_tools(screen, figures)
+
+
+def _headline(figures: Figures) -> Iterator[str]:
+    total, turns = figures.total, figures.turns
+    if figures.conversations:
+        calls = sum(tool["calls"] for tool in figures.tools)
+        yield f"{total.total_tokens:,} tokens, {_dollars(total.cost_usd)}, {counted(calls, 'tool call')}"
+        yield (
+            f"{total.input_tokens:,} input, {total.output_tokens:,} output, "
+            f"{total.cache_read_tokens:,} cache reads, {total.cache_write_tokens:,} cache writes"
+        )
+    else:
+        yield "No usage."
+    if turns.median_seconds is not None:
+        times = f"median {_seconds(turns.median_seconds)}, 95th percentile {_seconds(turns.p95_seconds)}"
+        yield f"{counted(turns.count, 'turn')}: {times}"
+    elif turns.count:
+        yield f"{counted(turns.count, 'turn')}, whose times do not tell how long they took"
+
+
+def _print_tools(screen: Console, figures: Figures) -> None:
+    tools = figures.tools[:TOP]
+    has_details = any("failures" in tool for tool in tools)
+    cells = [
+        [one_line(tool["name"] or "(unnamed)"), f"{tool['calls']:,}"]
+        + ([f"{tool['failures']:,}", _seconds(tool["median_seconds"])] if has_details else [])
+        for tool in tools
+    ]
+    print_bars(
+        screen,
+        ["Top tools"],
+        ["Calls", *["Failures", "Median"] * has_details],
+        cells,
+        [tool["calls"] for tool in tools],
+    )
 
 
 def _label(dimension: str, value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M %z}"
     return one_line(value) or ("(main loop)" if dimension == "task" else "(none)")
 
 
-def _cost(spend: Spend) -> str:
-    if spend.cost_usd is None:
+def _seconds(seconds: float | None) -> str:
+    return "unknown" if seconds is None else f"{seconds:,.{2 if seconds < 1 else 1}f} s"
+
+
+def _dollars(cost: float | None) -> str:
+    if cost is None:
         return "no price"
-    return "<$0.01" if 0 < spend.cost_usd < 0.005 else f"${spend.cost_usd:,.2f}"
+    return "<$0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
 
 
 def _print_spend(screen: Console, labels: list[str], rows: list[tuple[list[str], Spend]], bars: bool = True) -> None:
     """Bars show cost or, where nothing has one, tokens."""
     priced = any(spend.cost_usd for _, spend in rows)
     cells = [
-        [*names, f"{spend.total_tokens:,}", f"{spend.unpriced_tokens:,}" * bool(spend.unpriced_tokens), _cost(spend)]
+        [
+            *names,
+            f"{spend.total_tokens:,}",
+            f"{spend.unpriced_tokens:,}" * bool(spend.unpriced_tokens),
+            _dollars(spend.cost_usd),
+        ]
         for names, spend in rows
     ]
     sizes = [spend.cost_usd or 0 if priced else spend.total_tokens for _, spend in rows]

@@ -12,15 +12,15 @@ from ..dialect import store_of
 from ..drift import check_drift
 from ..schema.baseline import to_json
 from ..schema.compare import SEVERITIES, Change
-from .options import Source, command, names_option
+from .options import Chosen, command, names_option
 from .output import one_line, print_json, print_rows
 
 
 @command
-def schema(source: Source, as_json: bool) -> None:
+def schema(chosen: Chosen, as_json: bool) -> None:
     """Print the file's tables, columns and keys. With --json, this is a baseline for drift."""
-    with source.open(verify=False, pad=False) as db:
-        shape = store_of(db.engine).shape
+    with chosen.open(verify=False, pad=False) as db:
+        shape = store_of(db.engine).snapshot.shape
     if as_json:
         click.echo(to_json(shape))
         return
@@ -42,12 +42,12 @@ def schema(source: Source, as_json: bool) -> None:
     help="The severities that fail the check, with commas: breaking (the default), newer, older.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", help="How to print.")
-def drift(source: Source, baseline: Path | None, fail_on: list[tuple[str, ...]], form: str, as_json: bool) -> None:
+def drift(chosen: Chosen, baseline: Path | None, fail_on: list[tuple[str, ...]], form: str, as_json: bool) -> None:
     """Compare the file's schema with the models, or with a baseline.
 
     Exits with 0 if the check passes, 1 if it fails, and 2 if it could not be made.
     """
-    with source.open(verify=False, pad=False) as db:
+    with chosen.open(verify=False, pad=False) as db:
         report = check_drift(db, baseline=baseline)
     failing = {severity for names in fail_on for severity in names}
     failed = any(change.severity in failing for change in report.changes)

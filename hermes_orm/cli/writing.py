@@ -1,108 +1,98 @@
-"""``export``, ``backup`` and ``sync``."""
+"""``export`` and ``backup``."""
 
 from __future__ import annotations
 
-import socket
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
-from sqlalchemy import Select, select
 
-from .. import engine, exporting, queries, warehouse
-from ..database import HermesDB
+from .. import backups, exporting
+from ..decoding.times import to_local
 from ..errors import BadInput
+from ..interop.atomic import replacing
 from ..interop.files import write_file
+from ..interop.markdown import write_markdown
 from ..interop.transcripts import transcripts
-from ..interop.warehouse.target import url_of
-from ..models import HermesSession, Message, ToolCall, Usage
-from ..models.usage import usage_table
-from ..profiles import DATABASE, absolute, find_profiles, refuse_hermes_file
-from .options import Source, command
-from .output import counted, one_line, print_json, print_rows
+from ..profiles import absolute
+from ..queries._listings import Listings
+from .moments import period_of
+from .options import Chosen, command, period_options, price_options, redact_option, warehouse_options
+from .output import counted, one_line, print_json
 from .progress import showing_progress
+from .reading import check_content, find_session
+
+_TABLES = ("conversations", "usage", "tool-calls", "messages", "transcripts", "turns", "spend")
+_WITH_TEXT = ("conversations", "tool-calls", "messages", "transcripts")
+_MARKDOWN = (".md", ".markdown")
 
 
-def _usage() -> Select[*tuple[Any, ...]]:
-    figures = (getattr(Usage, name) for name in usage_table.columns.keys() if name != "id")  # noqa: SIM118
-    about = (getattr(HermesSession, name) for name in ("source", "started", "conversation_id", "owner_id", "cron_job"))
-    return select(*figures, *about).outerjoin(Usage.session).order_by(Usage.session_id, Usage.id)
-
-
-def _messages() -> Select[*tuple[Any, ...]]:
-    names = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name")
-    return queries.history().with_only_columns(*(getattr(Message, name) for name in names))
-
-
-_EXPORTS: dict[str, Any] = {
-    "conversations": queries.conversations,
-    "usage": _usage,
-    "tool-calls": lambda: select(ToolCall),
-    "messages": _messages,
-}
-
-
-def print_written(rows: int, file: Path, as_json: bool) -> None:
+def print_written(rows: int, file: Path, as_json: bool, noun: str = "row") -> None:
     if as_json:
         print_json({"path": absolute(file), "rows": rows})
     else:
-        click.echo(f"Wrote {counted(rows, 'row')} to {one_line(file)}.")
+        click.echo(f"Wrote {counted(rows, noun)} to {one_line(file)}.")
 
 
 @command
-@click.argument("what", type=click.Choice([*_EXPORTS, "transcripts"]), metavar="WHAT")
+@click.argument("what", type=click.Choice(_TABLES), metavar="WHAT")
 @click.argument("file", type=Path)
-def export(source: Source, what: str, file: Path, as_json: bool) -> None:
-    """Write conversations, usage, tool-calls, messages or transcripts to FILE.
+@period_options
+@click.option("--session", metavar="SESSION", help="Only this conversation: an id, the start of one, or a title.")
+@price_options
+@warehouse_options
+@redact_option
+def export(
+    chosen: Chosen,
+    what: str,
+    file: Path,
+    since: str | None,
+    until: str | None,
+    tz: str | None,
+    session: str | None,
+    redact: bool,
+    as_json: bool,
+) -> None:
+    """Write conversations, usage, spend (usage by the hour), turns, tool-calls, messages or transcripts to FILE.
 
     Its ending chooses the format: .csv, .json, .jsonl, .parquet or .xlsx. Transcripts go to .jsonl, one
-    conversation to a line.
+    conversation to a line, or to .md for reading. Of conversations and transcripts, a period selects those with
+    activity in it, whole.
     """
-    if what == "transcripts" and file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
-        raise BadInput(f"Transcripts are JSON Lines, which {file.name} is not. End the name with .jsonl.")
-    with source.open() as db:
-        if what == "transcripts":
-            refuse_hermes_file(absolute(file), db.path)
-            with db.engine.connect() as connection:
-                rows = write_file(transcripts(connection), absolute(file))
+    period, is_markdown = period_of(since, until, tz), file.suffix.lower() in _MARKDOWN
+    if what == "transcripts" and not is_markdown and file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+        raise BadInput(
+            f"Transcripts are JSON Lines or Markdown, which {file.name} is not. End the name with .jsonl or .md."
+        )
+    with chosen.read() as (db, source), db.engine.connect() as connection:
+        if what in _WITH_TEXT:
+            check_content(db, is_required=what == "transcripts")
+        listings = Listings(source, period, None if session is None else find_session(connection, source, session))
+        if what != "transcripts":
+            print_written(
+                exporting.export(db, getattr(listings, what.replace("-", "_"))(), file, redact=redact), file, as_json
+            )
+            return
+        target = exporting.safe_target(db, file)
+        rows = transcripts(connection, source, listings.conversations(), for_reading=is_markdown)
+        rows = rows.redacted() if redact else rows
+        if is_markdown:
+            with replacing(target) as draft:
+                count = write_markdown(
+                    ((*row[:3], row[3] and to_local(row[3], period.zone), row[4]) for row in rows), draft
+                )
         else:
-            rows = exporting.export(db, _EXPORTS[what](), file)
-    print_written(rows, file, as_json)
+            count = write_file(rows, target)
+    print_written(count, file, as_json, "conversation" if is_markdown else "row")
 
 
 @command
 @click.argument("file", type=Path)
-def backup(source: Source, file: Path, as_json: bool) -> None:
+def backup(chosen: Chosen, file: Path, as_json: bool) -> None:
     """Write a verified copy to a new FILE, from which Hermes can be restored."""
     with showing_progress():
-        written = engine.backup(file, source.path, profile=source.profile, timeout=source.timeout)
+        written = backups.backup(file, chosen.path, profile=chosen.profile, timeout=chosen.timeout)
     size = written.stat().st_size
     if as_json:
         print_json({"path": written, "bytes": size})
     else:
         click.echo(f"Wrote {size / 1e6:,.1f} MB to {one_line(file)}.")
-
-
-@command
-@click.argument("url")
-@click.option("--host", metavar="NAME", help="Each origin is NAME/PROFILE. By default, this machine's name.")
-@click.option("--content", is_flag=True, help="Also send message text, titles, arguments and results.")
-@click.option("--mirror", is_flag=True, help="Remove the sessions that Hermes no longer has.")
-def sync(source: Source, url: str, host: str | None, content: bool, mirror: bool, as_json: bool) -> None:
-    """Bring the PostgreSQL or SQLite warehouse at URL up to date with every profile, or the one named."""
-    target = url_of(url)
-    results: list[dict[str, Any]] = []
-
-    def send(db: HermesDB) -> None:
-        is_ours = source.demo or db.path.resolve() in (file.resolve() for file in find_profiles().values())
-        is_profile = is_ours or (host and db.path.name == DATABASE)  # Any other file would pass for "default" too.
-        origin = (host or socket.gethostname()) + (f"/{db.name}" if is_profile else f":{db.path.resolve()}")
-        result = warehouse.sync(db, target, origin=origin, content=content, mirror=mirror)
-        results.append({"origin": origin, **asdict(result)})
-
-    source.each(send)
-    if as_json:
-        print_json(results)
-    elif results:
-        print_rows(list(results[0]), (list(result.values()) for result in results))

@@ -1,9 +1,7 @@
-"""Tool calls: the entries of ``messages.tool_calls``, the rows that answer them, and whether they failed."""
+"""Tool calls: the entries of ``messages.tool_calls``, and whether a result says that its tool failed."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
@@ -27,15 +25,6 @@ class Call(NamedTuple):
         return self.arguments if self.arguments is None or isinstance(self.arguments, str) else to_json(self.arguments)
 
 
-class Step(NamedTuple):
-    """As much of a row of ``messages`` as it takes to pair calls with results."""
-
-    id: int
-    role: object
-    tool_call_id: object
-    tool_calls: object
-
-
 def entries(cell: object) -> list[JsonObject]:
     """The entries as Hermes stored them. Malformed JSON is no calls, as it is to Hermes."""
     value = json_value(cell)
@@ -57,11 +46,6 @@ def calls(cell: object) -> list[Call]:
     return found
 
 
-def names(cell: object) -> tuple[str | None, ...]:
-    """Just the names of ``calls``, which is all that counting them needs."""
-    return tuple([_name(tool) for entry in entries(cell) for tool in _tools(entry)])
-
-
 def _name(tool: JsonObject) -> str | None:
     return name if isinstance(name := tool.get("name"), str) else None
 
@@ -74,31 +58,6 @@ def _tools(entry: JsonObject) -> list[JsonObject]:
     inner = arguments if isinstance(arguments, dict) else json_object(arguments) or {}
     tools = inner["calls"] if isinstance(inner.get("calls"), list) else [inner]
     return [tool for tool in tools if isinstance(tool, dict) and tool.get("name")] or [function]
-
-
-def pair_results(conversation: Iterable[Step], originals: Mapping[int, int]) -> dict[tuple[int, int], int]:
-    """Map each answered call, as its row and position, to the row of its result.
-
-    Ids repeat, so a result answers the nearest earlier call that has its id, with no user row between.
-    ``originals`` maps copies to the rows they repeat: a call can be answered after compaction has copied it.
-    """
-    results: dict[tuple[int, int], int] = {}
-    waiting: dict[str | None, deque[list[tuple[int, int]]]] = {}
-    for step in conversation:
-        row = originals.get(step.id, step.id)
-        if step.role == "user":
-            waiting = {}
-        elif step.role == "assistant" and step.tool_calls is not None:
-            by_entry: dict[tuple[int, str | None], list[tuple[int, int]]] = {}
-            for position, call in enumerate(calls(step.tool_calls)):
-                by_entry.setdefault((call.entry, call.id), []).append((row, position))
-            waiting.update({identifier: deque() for _, identifier in by_entry})
-            for (_, identifier), places in by_entry.items():
-                waiting[identifier].append(places)
-        elif step.role == "tool" and (queue := waiting.get(call_id(step.tool_call_id), waiting.get(None))):
-            for place in queue.popleft():
-                results.setdefault(place, row)
-    return results
 
 
 def failed(content: object) -> bool | None:

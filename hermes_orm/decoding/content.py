@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import unicodedata
 from typing import Any
 
 from .cells import JsonObject, as_text, json_object, json_value, parse_json
+from .forms import Kind, read_user_row
 
 STRUCTURED = "\0json:"
 SUMMARY_HINT = "[CONTEXT "  # Every summary holds this, so SQL can pass over other rows.
@@ -64,15 +66,29 @@ def split_summary(role: object, text: str | None, flagged: object) -> tuple[bool
     return False, text
 
 
+def message_text(role: object, cell: object, flagged: object) -> str | None:
+    """The message's own words: its text without a summary, and without what Hermes put around a request."""
+    whole = plain_text(cell)
+    if whole is None:
+        return None
+    holds_summary, text = split_summary(role, whole, flagged)
+    if role != "user":
+        return text
+    kind, text = read_user_row(text)
+    return "" if holds_summary and kind is Kind.RESTATED else text
+
+
 def is_summary(role: object, cell: object, flagged: object, tool_calls: object) -> bool:
     """Whether a row is a summary and nothing else. One that also carries a message or calls is that message."""
-    holds_summary, message = split_summary(role, plain_text(cell), flagged)
-    return holds_summary and not message and not json_value(tool_calls)
+    holds_summary, _ = split_summary(role, plain_text(cell), flagged)
+    return holds_summary and not message_text(role, cell, flagged) and not json_value(tool_calls)
 
 
-def is_undone(active: object, compacted: object) -> bool:
-    return active == 0 and compacted != 1
+def is_hidden(display_kind: object, display_metadata: object) -> bool:
+    """Whether Hermes keeps a row for the model alone."""
+    return display_kind == "hidden" or bool((json_object(display_metadata) or {}).get("model_only"))
 
 
-def is_model_only(display_metadata: object) -> bool:
-    return bool((json_object(display_metadata) or {}).get("model_only"))
+def folded(text: str) -> str:
+    """The form in which a search compares text."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())

@@ -1,188 +1,163 @@
-"""Finding the rows that Hermes wrote again when it compacted or branched. docs/counting.md gives the rules."""
+"""Copies that give themselves away: by an id, by their time, or by a header. docs/counting.md gives the rules."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from itertools import islice
 
-from .lineage import Key, Lineage
-from .rows import Row
+from .calls import call_id
+from .forms import Kind
+from .rows import ReadResult, Row, Segment
 
-_BATCH_SECONDS = 1.0  # Compaction writes its rows at once; a real reply takes longer.
-_MOST_SKIPPED = 3
-
-
-class Repeat(NamedTuple):
-    """``original`` is the row that counts. An ``opening`` is the first of its copies in a branch."""
-
-    original: int
-    opening: bool
+_JOINT = "\n\n"
+_AT_ONCE_SECONDS = 0.1
+_RESENT_SECONDS = 1.0  # Nobody types the same words again so soon.
+_RECEIPT_SECONDS = 120.0  # How far the platform's time for a message can lie from the agent's.
 
 
-def find_repeats(family: Iterable[tuple[Key, Lineage, list[Row]]]) -> dict[int, Repeat]:
-    """Find the copies among sessions that compression and branching link, given parents first and rows in order."""
-    groups = _Groups()
-    contexts: dict[Key, list[list[Row]]] = {}
-    for key, lineage, rows in family:
-        groups.add(rows, lineage.conversation)
-        earlier = contexts.get(lineage.parent, []) if lineage.parent is not None else []
-        source = _context_before(earlier, rows[0].id) if rows and earlier else []
-        contexts[key] = _align(rows, source, lineage.kind, groups) if rows else earlier
-    return groups.repeats()
+def find_exact_copies(family: Sequence[Segment], read_result: ReadResult) -> None:
+    """Set ``repeats`` on the rows that share a uid or a time with an earlier row of the same message."""
+    rows = [row for segment in family for row in segment.rows]
+    requests = [row for row in rows if row.kind is not None]
+    _join_requests(requests)
+    if len({row.time for row in rows}) < len(rows):
+        _by_time(rows, read_result)
+    by_uid: dict[object, Row] = {}
+    for row in rows:
+        # A summary or a joined row can carry the uid of a request without being that request.
+        if row.uid and not row.parts and (row.kind is Kind.RESTATED or not row.is_summary):
+            row.repeat(by_uid.setdefault(row.uid, row))
+    _restated(requests)
 
 
-class _Groups:
-    """Sets of rows that are one message."""
-
-    def __init__(self) -> None:
-        self._sessions: list[tuple[list[Row], Key]] = []
-        self._first: dict[Row, Row] = {}
-        self._by_identity: dict[Hashable, Row] = {}
-        self._by_time: dict[float, Row] = {}
-
-    def add(self, rows: list[Row], conversation: Key) -> None:
-        self._sessions.append((rows, conversation))
-        for row in rows:
-            if row.uid:
-                self._identify(row, row.uid)
-            # An identity holds the time, so a row whose time no other has need not be read.
-            if row.dated and (earliest := self._by_time.setdefault(row.time, row)) is not row:
-                self._by_identity.setdefault(earliest.body.identity, earliest)
-                self._identify(row, row.body.identity)
-
-    def _identify(self, row: Row, identity: Hashable) -> None:
-        if (known := self._by_identity.setdefault(identity, row)) is not row:
-            self.join([(row, known)])
-
-    def join(self, pairs: Iterable[tuple[Row, Row]]) -> None:
-        for copy, source in pairs:
-            if (first := self._first.get(source, source)) is not copy:
-                self._first.setdefault(copy, first)
-
-    def repeats(self) -> dict[int, Repeat]:
-        members: dict[Row, list[tuple[Row, Key]]] = {first: [] for first in self._first.values()}
-        for rows, conversation in self._sessions if members else ():
-            for row in rows:
-                if (first := self._first.get(row, row)) in members:
-                    members[first].append((row, conversation))
-        found = {}
-        for group in filter(None, members.values()):
-            # The earliest row counts, unless history hides it: late builds retire an original for its copy.
-            (original, home), *others = sorted(group, key=lambda member: member[0].undone)
-            seen = {home}
-            for row, conversation in others:
-                found[row.id] = Repeat(original.id, conversation not in seen)
-                seen.add(conversation)
-        return found
-
-
-def _context_before(contexts: list[list[Row]], first_id: int) -> list[Row]:
-    """The parent's context when its child began. A rewritten parent has only later ids, and is taken whole."""
-    context = next((rows for rows in reversed(contexts) if rows and rows[0].id < first_id), None)
-    return contexts[-1] if context is None else [row for row in context if row.id < first_id]
-
-
-def _align(rows: list[Row], source: list[Row], kind: str, groups: _Groups) -> list[list[Row]]:
-    """Join one session's copies to their sources, and split its rows into the contexts that it has had."""
-    start = settled = 0  # Where the current context begins, and how far its rows are known to be copies.
-    if kind == "branch":
-        groups.join(pairs := _head(rows, source))
-        settled = len(pairs)
-    opening = kind == "compression"
-    contexts = []
-    last_compacted = max((i for i, row in enumerate(rows) if not row.live and not row.undone), default=-1)
-    for index in _boundaries(rows, last_compacted):
-        if index < settled:
+def _by_time(rows: Iterable[Row], read_result: ReadResult) -> None:
+    alone: dict[float, tuple[Row, Row | None] | None] = {}
+    known: dict[Hashable, tuple[Row, Row | None]] = {}
+    caller = None
+    for row in rows:
+        caller = row if row.calls else caller
+        if row.time is None or row.parts:
             continue
-        if opening and not 0 <= last_compacted < index:
-            begins = 0
-        elif last_compacted >= start:
-            begins = _head_start(rows, start, settled, index, last_compacted)
-            source = rows[start:begins]
-            contexts.append(source)
-        else:
-            continue  # What it summarises was deleted, so these rows are the only ones left.
-        opening = False
-        old = [row for row in source if not row.undone]
-        marked = rows[index].summary
-        head = _head(rows[begins : index if marked else len(rows)], old)
-        after = index + rows[index].body.bare if marked else begins + len(head)
-        taken = old.index(head[-1][1]) + 1 if head else 0
-        tail = _tail(rows[after : after + len(old) + _MOST_SKIPPED], old[taken:], rows[index].time)
-        groups.join(head + tail)
-        start, settled = begins, max(index + 1, after + len(tail))
-    return [*contexts, rows[start:]]
+        if row.time not in alone:  # Most times occur once, and then there is nothing to compare.
+            alone[row.time] = row, caller
+            continue
+        if earliest := alone[row.time]:
+            alone[row.time] = None
+            known.update(dict.fromkeys(_identities(earliest[0]), earliest))
+        for identity in _identities(row):
+            source, its_caller = known.setdefault(identity, (row, caller))
+            if source is not row and _may_repeat(row, source, caller is not its_caller, read_result):
+                row.repeat(source)
+                break
 
 
-def _boundaries(rows: Sequence[Row], last_compacted: int) -> list[int]:
-    """Where compactions show: at each new summary and, if the live rows have none, at the first of those."""
-    found, seen = [], set()
-    for index, row in [(index, row) for index, row in enumerate(rows) if row.summary]:
-        # A kept head can hold the summary before, but then the new one follows it at once.
-        carried = (row.body.text in seen and row.body.bare) and any(
-            later.summary and abs(later.time - row.time) < _BATCH_SECONDS for later in rows[index + 1 : index + 5]
-        )
-        if not carried:
-            found.append(index)
-            seen.add(row.body.text)
-    if 0 <= last_compacted < len(rows) - 1 and not (found and found[-1] > last_compacted):
-        found += [index for index in range(last_compacted + 1, len(rows)) if rows[index].live][:1]
-    return found
+def _identities(row: Row) -> list[Hashable]:
+    """Values of which one must be shared by two rows of one message."""
+    if row.role == "tool":
+        return [(row.time, row.role, call_id(row.call_id))]
+    if not row.calls:
+        return [(row.time, row.role, row.words)]
+    # A copy can have its arguments cut, so the ids stand for the calls. Some branches keep the words alone.
+    made = tuple((call.id or call.arguments_text, call.name) for call in row.calls)
+    return [(row.time, made), (row.time, row.role, row.words)] if row.words else [(row.time, made)]
 
 
-def _head_start(rows: Sequence[Row], start: int, settled: int, summary: int, last_compacted: int) -> int:
-    """Where the context that holds ``summary`` begins. The flags show that only for the last compaction."""
-    if last_compacted < summary:
-        later = range(last_compacted + 1, summary)
-        return next((i for i in later if rows[i].live or rows[i].repeats(rows[start])), summary)
-    kept = [i for i in range(start, summary) if not rows[i].undone]
-    context = [rows[i] for i in kept]
-    lengths = (n for n in range(len(kept) // 2, 0, -1) if kept[-n] >= settled)
-    return next((kept[-n] for n in lengths if _overlaps(context, context, n)), summary)
+def _may_repeat(row: Row, source: Row, called_again: bool, read_result: ReadResult) -> bool:
+    if row.role == "tool":  # A copied result follows a copy of its call, and may have shrunk to a stub.
+        return (called_again and row.call_id is not None) or read_result(row) == read_result(source)
+    if row.calls and source.calls:
+        return _identities(row)[0] == _identities(source)[0]
+    return not _sent_separately(row, source)
 
 
-def _overlaps(new: Sequence[Row], old: Sequence[Row], length: int) -> bool:
-    """Whether the first ``length`` rows of ``new`` repeat the last of ``old``."""
-    return all(new[i].repeats(old[i - length]) for i in range(length))
+def _sent_separately(row: Row, other: Row) -> bool:
+    return bool(row.platform_id and other.platform_id and row.platform_id != other.platform_id)
 
 
-def _head(new: Iterable[Row], old: Sequence[Row]) -> list[tuple[Row, Row]]:
-    """Pair rows from the start until one differs. A copy may leave out undone rows and tool traffic."""
-    pairs, sources = [], iter(old)
-    for row in new:
-        source = next((s for s in sources if row.repeats(s) or not _may_be_left_out(s)), None)
-        if source is None or not row.repeats(source):
+def _restated(user_rows: Sequence[Row]) -> None:
+    latest: dict[str, Row] = {}
+    for row in user_rows:
+        if row.kind is not Kind.RESTATED:
+            if row.is_request:
+                latest[row.words] = row
+        elif not row.is_summary:
+            row.repeat(latest.setdefault(row.words, row))
+
+
+def _join_requests(user_rows: Sequence[Row]) -> None:
+    """Micro-compaction writes several requests as one row, which has the time of the first."""
+    places: dict[object, int] = {}
+    for place, row in enumerate(user_rows):
+        start = places.setdefault(row.time, place)
+        if start < place and _JOINT in row.text and user_rows[start].words != row.words:
+            row.parts = _parts(row, islice(user_rows, start, place), skipping=True)
+
+
+def _parts(row: Row, candidates: Iterable[Row], *, skipping: bool) -> Sequence[Row]:
+    """The candidates whose words, with blank lines between them, are all of the row's. The first must be one."""
+    parts: list[Row] = []
+    text, position = row.words + _JOINT, 0
+    for candidate in candidates:
+        if not candidate.parts and candidate.words and text.startswith(candidate.words + _JOINT, position):
+            parts.append(candidate)
+            position += len(candidate.words + _JOINT)
+            if position == len(text):
+                return parts if len(parts) > 1 else ()
+        elif not (parts and skipping):
             break
-        pairs.append((row, source))
-    return pairs
+    return ()
 
 
-def _may_be_left_out(row: Row) -> bool:
-    return row.undone or row.role == "tool" or bool(row.body.calls and not row.body.text)
+def find_fused_requests(family: Sequence[Segment]) -> None:
+    """Hermes joins messages that have no reply between them, and can then store the joined text as well."""
+    runs: dict[str, tuple[list[Row], int]] = {}  # Such messages, by the first line of the one at that place.
+    for segment in family:
+        run: list[Row] = []
+        for place, row in enumerate(segment.rows):
+            if not row.is_request:
+                run = run and []
+                continue
+            if runs and _JOINT in row.text and not row.parts and _first_line(row) in runs:
+                earlier, start = runs[_first_line(row)]
+                neighbours = segment.rows[max(place - 1, 0) : place] + segment.rows[place + 1 : place + 2]
+                # Typed again by a person, the same words would stand alone in time.
+                if (
+                    earlier is run
+                    or row.has_summary
+                    or any(row.seconds_after(n) < _AT_ONCE_SECONDS for n in neighbours)
+                ):
+                    row.parts = _parts(row, islice(earlier, start, None), skipping=False)
+            if not row.parts and not (run and row.repeats is run[-1]):
+                if run:
+                    runs[_first_line(run[-1])] = run, len(run) - 1
+                run.append(row)
 
 
-def _tail(new: Sequence[Row], old: Sequence[Row], written: float) -> list[tuple[Row, Row]]:
-    """Pair the rows after a summary with the end of the context before it.
-
-    People repeat themselves, so several lengths can fit. Take the longest that was written with the summary,
-    or else the shortest.
-    """
-    batch = next((i for i, row in enumerate(new) if row.time >= written + _BATCH_SECONDS), len(new))
-    most = min(len(new), len(old))
-    for length in (*range(min(batch, most), 0, -1), *range(batch + 1, most + 1)):
-        if _overlaps(new, old, length):
-            return list(zip(new, old[-length:], strict=False))
-    return _tail_with_gaps(new[:batch], old)
+def _first_line(row: Row) -> str:
+    return row.words.partition("\n")[0]
 
 
-def _tail_with_gaps(new: Sequence[Row], old: Sequence[Row]) -> list[tuple[Row, Row]]:
-    """Compaction can drop a stray result or add a stub. Walk back from the old context's end, past such rows."""
-    pairs: list[tuple[Row, Row]] = []
-    end = len(old)
-    for row in reversed(new):
-        reach = _MOST_SKIPPED + 1 if pairs else 1
-        match = next((i for i in range(end - 1, max(end - reach, 0) - 1, -1) if row.repeats(old[i])), None)
-        if match is not None:
-            pairs.append((row, old[match]))
-            end = match
-    return pairs if len(pairs) > 1 and 2 * len(pairs) > len(new) else []
+def find_stored_twice(rows: Sequence[Row]) -> None:
+    """A gateway stores a message when it arrives, and the agent can store it again by its own clock."""
+    waiting: dict[str, Row] = {}
+    reply = None
+    for row in rows:
+        if not row.is_request:
+            reply = row if waiting and reply is None and row.role == "assistant" else reply
+        elif row.repeats is None and not row.parts:
+            # The second row can be written after the reply, but its time is then before the reply's.
+            if reply is not None and (row.time is None or reply.time is None or row.time >= reply.time):
+                waiting, reply = {}, None
+            earlier = waiting.pop(row.text, None)
+            if earlier is not None and _is_one_message(row, earlier):
+                row.repeat(earlier)
+            else:
+                waiting[row.text] = row
+
+
+def _is_one_message(row: Row, earlier: Row) -> bool:
+    if row.platform_id and earlier.platform_id:
+        return row.platform_id == earlier.platform_id
+    return row.seconds_after(earlier) < (
+        _RECEIPT_SECONDS if row.platform_id or earlier.platform_id else _RESENT_SECONDS
+    )

@@ -41,6 +41,20 @@ def markers_of(config: JsonObject | None) -> JsonObject:
     return {marker: config[marker] for marker, _ in _MARKERS if config and marker in config}
 
 
+def source_of(source: str | None, created_source: str | None) -> str | None:
+    """Late builds write 'local' as the source of every session, and the real one beside it."""
+    return created_source or source if source == "local" else source
+
+
+def task_costs(own: Mapping[Key, float], lineages: Mapping[Key, Lineage]) -> dict[Key, float]:
+    """Add to each session's cost those of the continuations and delegates below it. Parents must come first."""
+    costs = dict(own)
+    for key, lineage in reversed(list(lineages.items())):
+        if key in costs and lineage.parent is not None and lineage.kind in ("compression", "delegate"):
+            costs[lineage.parent] = costs.get(lineage.parent, 0) + costs[key]
+    return costs
+
+
 def trace(
     owners: Mapping[Key, bytes | None], links: Mapping[Key, Link], same_opening: Callable[[Key, Key], bool]
 ) -> dict[Key, Lineage]:
@@ -65,13 +79,20 @@ def trace(
             kind = _kind_without_parent(links[key]) if key in links else "root"
             found[key] = Lineage(kind, None, key, key, owner, job, 0)
         else:
-            kind, above = kinds[key], found[parents[key]]
-            conversation = above.conversation if kind == "compression" else key
-            task_root = above.task_root if kind in ("compression", "delegate") else key
-            inherited = (owner or above.owner, job or above.cron_job)
-            found[key] = Lineage(kind, parents[key], conversation, task_root, *inherited, above.depth + 1)
+            found[key] = descend(Lineage(kinds[key], parents[key], key, key, owner, job, 0), found[parents[key]])
         queue += children.get(key, ())
     return found
+
+
+def descend(own: Lineage, above: Lineage) -> Lineage:
+    """Add to what a session says of itself what it takes from its parent."""
+    return own._replace(
+        conversation=above.conversation if own.kind == "compression" else own.conversation,
+        task_root=above.task_root if own.kind in ("compression", "delegate") else own.task_root,
+        owner=own.owner or above.owner,
+        cron_job=own.cron_job or above.cron_job,
+        depth=above.depth + 1,
+    )
 
 
 def _cut_cycles(parents: dict[Key, Key], links: Mapping[Key, Link]) -> None:

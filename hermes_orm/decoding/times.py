@@ -9,13 +9,22 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 LATEST = 4_200_000_000  # Hermes trusts times from 0 to here.
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _EPOCH = datetime(1970, 1, 1)
+_FIRST_LOCAL, _LAST_LOCAL = datetime(1970, 1, 4), datetime(2999, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def valid_seconds(cell: object) -> float | None:
-    if isinstance(cell, str) and _NUMBER.fullmatch(cell):
-        cell = float(cell)
+    if isinstance(cell, str):
+        cell = float(cell) if _NUMBER.fullmatch(cell) else _iso_seconds(cell)
     return float(cell) if isinstance(cell, int | float) and 0 <= cell <= LATEST else None
+
+
+def _iso_seconds(text: str) -> float | None:
+    """Imports have left ISO 8601 text where Hermes writes a number. Without an offset it is local time."""
+    try:
+        return to_utc(datetime.fromisoformat(text.strip())).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def to_datetime(cell: object) -> datetime | None:
@@ -23,19 +32,9 @@ def to_datetime(cell: object) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def duration(started_at: object, ended_at: object) -> float | None:
-    start, end = valid_seconds(started_at), valid_seconds(ended_at)
-    return None if start is None or end is None or end < start else end - start
-
-
 def utc_text(seconds: float | None) -> str | None:
     """Spell a time as SQLAlchemy stores a ``DateTime`` in SQLite, which sorts as text."""
     return None if seconds is None else (_EPOCH + timedelta(seconds=seconds)).isoformat(" ", "microseconds")
-
-
-def utc_seconds(text: str | None) -> float | None:
-    """The reverse of ``utc_text``."""
-    return None if text is None else to_utc(datetime.fromisoformat(text), UTC).timestamp()
 
 
 def to_utc(moment: date, zone: tzinfo | None = None) -> datetime:
@@ -45,7 +44,21 @@ def to_utc(moment: date, zone: tzinfo | None = None) -> datetime:
     if moment.tzinfo is None:
         # Placeholders such as datetime.max have no local offset.
         moment = moment.replace(tzinfo=zone if 1 < moment.year < 9999 else UTC)
-    return moment.astimezone(UTC)
+    return (moment if moment.tzinfo else _with_local_offset(moment)).astimezone(UTC)
+
+
+def to_local(moment: datetime, zone: tzinfo | None = None) -> datetime:
+    """An aware time on the clock of ``zone``, by default the local one."""
+    if not 1 < moment.year < 9999:  # Placeholders such as datetime.max would overflow.
+        return moment
+    known = min(max(moment, _FIRST_LOCAL.replace(tzinfo=UTC)), _LAST_LOCAL.replace(tzinfo=UTC))
+    return moment.astimezone(zone or known.astimezone().tzinfo)
+
+
+def _with_local_offset(moment: datetime) -> datetime:
+    """Windows knows local time only from 1970 to 3000. Beyond that, the offset of the nearest day serves."""
+    known = min(max(moment, _FIRST_LOCAL), _LAST_LOCAL)
+    return moment.astimezone() if known is moment else moment.replace(tzinfo=known.astimezone().tzinfo)
 
 
 def parse_moment(text: str) -> date:
@@ -80,7 +93,3 @@ def span(moment: date) -> tuple[datetime, datetime]:
     if start.year == 9999:
         return start, datetime.max.replace(tzinfo=UTC)
     return start, start + _MICROSECOND if isinstance(moment, datetime) else to_utc(moment + timedelta(days=1))
-
-
-def day_of(seconds: float | None, zone: tzinfo | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, zone).date().isoformat()

@@ -115,7 +115,7 @@ def _quoted(name: str) -> str:
 
 
 def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool: Spool, keys: set[str]) -> str:
-    """Write one table in one transaction, under a name that nothing in the copy or the scratch file has.
+    """Write one table in one transaction, under a name that nothing in the snapshot or the scratch file has.
 
     It is never the source's own name: a query on the original class would find it, and misread its values.
     """

@@ -11,7 +11,9 @@ from sqlalchemy import Connection, CursorResult, Executable
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.types import TypeEngine
 
+from ..dialect.types import true_type
 from ..errors import BadInput
+from .redaction import redact
 
 Batch = Sequence[Sequence[Any]]
 
@@ -26,6 +28,11 @@ class Rows:
 
     def __iter__(self) -> Iterator[Sequence[Any]]:
         return (row for batch in self.batches for row in batch)
+
+    def redacted(self) -> Rows:
+        return Rows(
+            self.names, ([[redact(cell) for cell in row] for row in batch] for batch in self.batches), self.declared
+        )
 
 
 def distinct_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
@@ -43,16 +50,16 @@ def distinct_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[s
 
 @contextmanager
 def streamed(connection: Connection, statement: Executable | str, batch_rows: int = 100) -> Iterator[Rows]:
-    """Run a statement. Text goes to the database as it is, so a colon in it is no parameter."""
+    """Run a statement. Text goes to the database as it is, so a colon or a percent sign in it is no parameter."""
     result: CursorResult[Any]
     if isinstance(statement, str):
-        result = connection.exec_driver_sql(statement)
+        result = connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
     else:
         result = connection.execute(statement, execution_options={"yield_per": batch_rows})
     with result:
         if not result.returns_rows:
             raise BadInput("The statement returns no rows. Give a SELECT.")
-        types = {name: column.type for name, column in getattr(statement, "selected_columns", {}).items()}
+        types = {name: true_type(column) for name, column in getattr(statement, "selected_columns", {}).items()}
         yield Rows(distinct_names(_names(statement, list(result.keys()))), result.partitions(batch_rows), types)
 
 

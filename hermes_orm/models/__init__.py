@@ -1,4 +1,4 @@
-"""Hermes' five tables, their derived attributes, and the two derived models."""
+"""Hermes' five tables, their derived attributes, and the three derived models."""
 
 from .base import Base
 from .delegation import AsyncDelegation
@@ -7,6 +7,7 @@ from .model_usage import SessionModelUsage
 from .prompt import SystemPrompt
 from .session import HermesSession
 from .tool_call import ToolCall
+from .turn import Turn
 from .usage import Usage
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "SessionModelUsage",
     "SystemPrompt",
     "ToolCall",
+    "Turn",
     "Usage",
 ]

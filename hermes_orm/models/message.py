@@ -5,21 +5,24 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Boolean, ColumnElement, ForeignKey, Text, and_, case, func, or_, type_coerce
+from sqlalchemy import Boolean, ColumnElement, ForeignKey, Text, and_, case, event, func, or_, type_coerce
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
 from ..decoding import calls, content
 from ..decoding.cells import JsonObject
+from ..decoding.messages import AUTHORS
 from ..decoding.times import to_datetime
-from . import sql
+from . import fact_tables
 from .base import Base, about, during, since, stored
-from .sql import blob, constant
+from .loading import DeferredFact, fact_of, kept
+from .sql import Fact, Hint, blob, constant
 from .times import Epoch, instant
 
 if TYPE_CHECKING:
     from .session import HermesSession
 
+_facts = fact_tables.messages.c
 _REASONING: dict[str, Any] = {"deferred": True, "deferred_group": "reasoning"}
 
 
@@ -76,15 +79,17 @@ class Message(Base):
 
     @hybrid_property
     def text(self) -> str | None:
-        """The plain text, also of structured content."""
-        return content.plain_text(self.content)
+        """Its own words, also in structured content, without a summary or anything else that Hermes attached."""
+        return content.message_text(self.role, self.content, self.compressed_summary)
 
     @text.inplace.expression
     @classmethod
     def _text(cls) -> ColumnElement[Any]:
         # Text that sorts between these is neither structured (a leading NUL), nor a number, nor a BLOB.
         plain = cls.content.between(func.char(constant(1)), func.char(constant(0x10FFFF)))
-        return type_coerce(case((plain, cls.content), else_=func.hermes_text(blob(cls.content))), Text).label("text")
+        whole = and_(plain, cls.role == constant("tool"))  # Hermes attaches nothing to a result.
+        rule = func.hermes_text(blob(cls.role), blob(cls.content), Hint(cls.compressed_summary) == constant(1))
+        return type_coerce(case((whole, cls.content), else_=rule), Text).label("text")
 
     @property
     def parts(self) -> list[JsonObject]:
@@ -109,25 +114,58 @@ class Message(Base):
             or_(func.instr(cls.content, constant(content.SUMMARY_HINT)), cls.compressed_summary == constant(1)),
         )
         flagged = cls.compressed_summary == constant(1)
-        rule = func.hermes_is_summary(cls.role, blob(cls.content), flagged, blob(cls.tool_calls))
+        rule = func.hermes_is_summary(blob(cls.role), blob(cls.content), flagged, blob(cls.tool_calls))
         return type_coerce(case((may_be, rule), else_=constant(0)), Boolean).label("is_summary")
 
     @hybrid_property
     def is_copy(self) -> bool:
-        """Whether another row is the same message, and counts in its place."""
-        return bool(sql.call(self, "hermes_is_copy", self.id))
+        """Whether it only repeats what other rows hold, which count in its place."""
+        return bool(kept(self, "_is_copy", lambda: bool(fact_of(self, _facts.is_copy))))
 
     @is_copy.inplace.expression
     @classmethod
-    def _is_copy(cls) -> ColumnElement[bool]:
-        return func.hermes_is_copy(cls.id, type_=Boolean).label("is_copy")
+    def _is_copy_sql(cls) -> Mapped[bool]:
+        return cls._is_copy
 
     @hybrid_property
     def is_undone(self) -> bool:
-        """Whether it was taken back. Its tools did run, and its tokens stay spent."""
-        return content.is_undone(self.active, self.compacted)
+        """Whether its turn was taken back. Its tools did run, and its tokens stay spent."""
+        return bool(kept(self, "_is_undone", lambda: self.active == 0 and bool(fact_of(self, _facts.is_undone))))
 
     @is_undone.inplace.expression
     @classmethod
-    def _is_undone(cls) -> ColumnElement[bool]:
-        return and_(cls.active.is_(constant(0)), cls.compacted.is_not(constant(1))).label("is_undone")
+    def _is_undone_sql(cls) -> Mapped[bool]:
+        return cls._is_undone
+
+    @hybrid_property
+    def author(self) -> str:
+        """'person', 'model' or 'tool'; or 'hermes' for a notice, a nudge, a job's prompt, a goal or a summary."""
+        return str(kept(self, "_author", lambda: fact_of(self, _facts.author) or AUTHORS[self.role]))
+
+    @author.inplace.expression
+    @classmethod
+    def _author_sql(cls) -> Mapped[str]:
+        return cls._author
+
+    if TYPE_CHECKING:
+        _is_copy: Mapped[bool]
+        _is_undone: Mapped[bool]
+        _author: Mapped[str]
+
+
+def _add_facts() -> None:
+    row = Message.__table__.c
+    by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
+    for name, ordinary in (("is_copy", constant(0)), ("is_undone", constant(0)), ("author", by_role)):
+        value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)
+        Message.__mapper__.add_property(f"_{name}", DeferredFact(value.label(name)))
+
+
+_add_facts()
+
+
+@event.listens_for(Message, "load", restore_load_context=True)
+def _settle_undone(message: Message, _context: object) -> None:
+    """``is_undone`` can be read after the Session has closed, so a row for which it needs other rows gets it now."""
+    if vars(message).get("active") == 0:
+        _ = message.is_undone

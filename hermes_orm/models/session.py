@@ -6,25 +6,27 @@ from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import JSON, REAL, ColumnElement, Integer, Text, case, column, func, select, table, type_coerce
+from sqlalchemy import JSON, ColumnElement, Text, case, func, select, type_coerce
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
 from ..decoding import times
-from ..decoding.cells import JsonObject, as_text, json_object
-from . import sql
+from ..decoding.cells import JsonObject, json_object
+from . import fact_tables, sql
 from .base import Base
 from .binding import Binding
 from .delegation import AsyncDelegation
+from .loading import DeferredFact, fact_of, fetch, kept
 from .message import Message
 from .model_usage import SessionModelUsage
 from .prompt import SystemPrompt
 from .session_columns import SessionColumns
-from .sql import constant
-from .times import Seconds, from_seconds, instant, valid
+from .sql import Fact, constant
+from .times import Epoch, Seconds, from_seconds, instant, valid
 
 if TYPE_CHECKING:
     from .tool_call import ToolCall
+    from .turn import Turn
     from .usage import Usage
 
 
@@ -56,19 +58,20 @@ class HermesSession(SessionColumns, Base):
         doc="The background work that it dispatched.",
     )
     usage: Mapped[list[Usage]] = relationship(viewonly=True, order_by="Usage.id", doc="What it spent, each token once.")
+    turns: Mapped[list[Turn]] = relationship(viewonly=True, order_by="Turn.message_id", doc="The turns begun in it.")
     tool_calls: Mapped[list[ToolCall]] = relationship(
         viewonly=True, order_by="(ToolCall.message_id, ToolCall.position)", doc="The calls made in it, each once."
     )
 
     @hybrid_property
     def started(self) -> datetime | None:
-        """When it began, in UTC."""
-        return times.to_datetime(self.started_at)
+        """When it began, in UTC. Where a recovery left 0, the time of its first message."""
+        return times.to_datetime(self._start())
 
     @started.inplace.expression
     @classmethod
     def _started(cls) -> ColumnElement[datetime | None]:
-        return instant(cls.started_at).label("started")
+        return from_seconds(start_of(cls)).label("started")
 
     @hybrid_property
     def ended(self) -> datetime | None:
@@ -83,27 +86,25 @@ class HermesSession(SessionColumns, Base):
     @hybrid_property
     def last_active(self) -> datetime | None:
         """The time of its latest message or heartbeat, else its start."""
-        found: datetime | None = sql.fetch(self, "last_active")
+        seconds = fact_tables.activity.c.last_active_at
+        found: datetime | None = kept(self, "_last_active", lambda: times.to_datetime(fact_of(self, seconds)))
         return found
 
     @last_active.inplace.expression
     @classmethod
-    def _last_active(cls) -> ColumnElement[datetime | None]:
-        rows = Message.__table__.alias()
-        heartbeat = func.coalesce(valid(cls.last_activity_at), constant(-1))
-        query = select(func.max(valid(rows.c.timestamp))).where(rows.c.session_id == cls.id).correlate_except(rows)
-        latest = func.nullif(func.max(func.coalesce(query.scalar_subquery(), constant(-1)), heartbeat), constant(-1))
-        return from_seconds(func.coalesce(latest, valid(cls.started_at))).label("last_active")
+    def _last_active_sql(cls) -> Mapped[datetime | None]:
+        return cls._last_active
 
     @hybrid_property
     def duration(self) -> float | None:
         """Seconds from start to end. None without both, or if the clock ran backwards."""
-        return times.duration(self.started_at, self.ended_at)
+        start, end = self._start(), times.valid_seconds(self.ended_at)
+        return None if start is None or end is None or end < start else end - start
 
     @duration.inplace.expression
     @classmethod
     def _duration(cls) -> ColumnElement[Any]:
-        seconds = valid(cls.ended_at) - valid(cls.started_at)
+        seconds = valid(cls.ended_at) - start_of(cls)
         return type_coerce(case((seconds >= constant(0), seconds)), Seconds).label("duration")
 
     @hybrid_property
@@ -119,7 +120,7 @@ class HermesSession(SessionColumns, Base):
     @hybrid_property
     def prompt(self) -> str | None:
         """Its latest system prompt, wherever this schema keeps it."""
-        found: str | None = sql.fetch(self, "prompt")
+        found: str | None = self._fetch(HermesSession.prompt)
         return found
 
     @prompt.inplace.expression
@@ -129,81 +130,80 @@ class HermesSession(SessionColumns, Base):
         shared = select(prompts.c.prompt).where(prompts.c.hash == cls.system_prompt_hash).correlate_except(prompts)
         return func.coalesce(shared.scalar_subquery(), cls.system_prompt).cast(Text).label("prompt")
 
-    def _lineage(self, field: str) -> Any:
-        return as_text(
-            sql.call(self, f"hermes_{field}", self.id if isinstance(self.id, bytes) else f"{self.id}".encode())
-        )
-
     @hybrid_property
     def lineage_kind(self) -> str:
         """'root', 'compression', 'branch', 'reset' or 'delegate'."""
-        return str(self._lineage("lineage_kind"))
+        return str(self._fact("lineage_kind"))
 
     @lineage_kind.inplace.expression
     @classmethod
-    def _lineage_kind(cls) -> ColumnElement[str]:
-        return sql.lineage("lineage_kind", cls.id).label("lineage_kind")
+    def _lineage_kind_sql(cls) -> Mapped[str]:
+        return cls._lineage_kind
 
     @hybrid_property
     def conversation_id(self) -> str:
         """The first session of its conversation, found through compression links."""
-        return str(self._lineage("conversation_id"))
+        return str(self._fact("conversation_id"))
 
     @conversation_id.inplace.expression
     @classmethod
-    def _conversation_id(cls) -> ColumnElement[str]:
-        return sql.lineage("conversation_id", cls.id).label("conversation_id")
+    def _conversation_id_sql(cls) -> Mapped[str]:
+        return cls._conversation_id
 
     @hybrid_property
     def task_root_id(self) -> str:
         """The session that began the task, found through compression and delegate links. A branch is its own."""
-        return str(self._lineage("task_root_id"))
+        return str(self._fact("task_root_id"))
 
     @task_root_id.inplace.expression
     @classmethod
-    def _task_root_id(cls) -> ColumnElement[str]:
-        return sql.lineage("task_root_id", cls.id).label("task_root_id")
+    def _task_root_id_sql(cls) -> Mapped[str]:
+        return cls._task_root_id
 
     @hybrid_property
     def owner_id(self) -> str | None:
         """Its `user_id`, else that of its nearest ancestor that has one."""
-        return as_text(self._lineage("owner_id"))
+        found: str | None = self._fact("owner_id")
+        return found
 
     @owner_id.inplace.expression
     @classmethod
-    def _owner_id(cls) -> ColumnElement[str | None]:
-        return sql.lineage("owner_id", cls.id).label("owner_id")
+    def _owner_id_sql(cls) -> Mapped[str | None]:
+        return cls._owner_id
 
     @hybrid_property
     def cron_job(self) -> str | None:
         """The id of the scheduled job that it, or an ancestor, is a run of."""
-        return as_text(self._lineage("cron_job"))
+        found: str | None = self._fact("cron_job")
+        return found
 
     @cron_job.inplace.expression
     @classmethod
-    def _cron_job(cls) -> ColumnElement[str | None]:
-        return sql.lineage("cron_job", cls.id).label("cron_job")
+    def _cron_job_sql(cls) -> Mapped[str | None]:
+        return cls._cron_job
 
     @hybrid_property
     def total_tokens(self) -> int:
         """The tokens of its own `Usage`, without its subagents'."""
-        return sum(row.total_tokens for row in self.usage)
+        if "usage" in vars(self):  # Then it needs no Session.
+            return sum(row.total_tokens for row in self.usage)
+        return int(self._fact("total_tokens"))
 
     @total_tokens.inplace.expression
     @classmethod
-    def _total_tokens(cls) -> ColumnElement[int]:
-        return func.coalesce(_spent(cls.id, "total_tokens"), constant(0)).label("total_tokens")
+    def _total_tokens_sql(cls) -> Mapped[int]:
+        return cls._total_tokens
 
     @hybrid_property
     def cost_usd(self) -> float | None:
         """The known cost of its own `Usage`; None if none of it has a price."""
-        found: float | None = sql.fetch(self, "cost_usd")
+        found: float | None = self._fact("cost_usd")
         return found
 
     @cost_usd.inplace.expression
     @classmethod
-    def _cost_usd(cls) -> ColumnElement[float | None]:
-        return _spent(cls.id, "cost_usd").label("cost_usd")
+    def _cost_usd_sql(cls) -> Mapped[float | None]:
+        return cls._cost_usd
 
     @property
     def binding(self) -> Binding:
@@ -212,9 +212,43 @@ class HermesSession(SessionColumns, Base):
         blank: dict[str, Any] = {name: None for name, value in values.items() if value == ""}
         return Binding(**values | blank)
 
+    def _start(self) -> float | None:
+        stored = times.valid_seconds(self.started_at)
+        return stored if stored != 0 else times.valid_seconds(self._fetch(start_of(HermesSession)))
 
-def _spent(session_id: Any, figure: str) -> ColumnElement[Any]:
-    columns = column("session_id", Text), column("total_tokens", Integer), column("cost_usd", REAL)
-    rows = table(sql.USAGE_TABLE, *columns, schema="main").alias()  # Whole rows, also where usage_by shares them.
-    total = select(func.sum(rows.c[figure])).where(rows.c.session_id == session_id).correlate_except(rows)
-    return sql.per_row(session_id, total)
+    def _fetch(self, expression: Any) -> Any:
+        return fetch(self, select(expression).where(HermesSession.id == self.id)).scalar()
+
+    def _fact(self, name: str) -> Any:
+        return kept(self, f"_{name}", lambda: fact_of(self, fact_tables.sessions.c[name]))
+
+    if TYPE_CHECKING:
+        _last_active: Mapped[datetime | None]
+        _lineage_kind: Mapped[str]
+        _conversation_id: Mapped[str]
+        _task_root_id: Mapped[str]
+        _owner_id: Mapped[str | None]
+        _cron_job: Mapped[str | None]
+        _total_tokens: Mapped[int]
+        _cost_usd: Mapped[float | None]
+
+
+def start_of(session: Any) -> ColumnElement[float]:
+    """When a session began, in seconds. ``session`` is the model, an alias of it, or its table's columns."""
+    rows = Message.__table__.alias()
+    sent = valid(rows.c.timestamp)
+    first = select(func.min(sent)).where(rows.c.session_id == session.id, sent > constant(0)).correlate_except(rows)
+    stored = valid(session.started_at)
+    return type_coerce(case((stored == constant(0), first.scalar_subquery()), else_=stored), Epoch)
+
+
+def _add_facts() -> None:
+    key = HermesSession.__table__.c.id
+    names = ("lineage_kind", "conversation_id", "task_root_id", "owner_id", "cron_job", "total_tokens", "cost_usd")
+    values: dict[str, ColumnElement[Any]] = {name: Fact(fact_tables.sessions.c[name], key) for name in names}
+    values["last_active"] = from_seconds(Fact(fact_tables.activity.c.last_active_at, key))
+    for name, value in values.items():
+        HermesSession.__mapper__.add_property(f"_{name}", DeferredFact(value.label(name)))
+
+
+_add_facts()

@@ -1,23 +1,39 @@
-"""Pieces from which derived attributes are built, in SQL and on instances.
-
-The ``hermes_*`` functions are defined in ``derived.functions``.
-"""
+"""Pieces from which derived attributes are built in SQL. ``facts.functions`` defines the ``hermes_*`` functions."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import re
+from typing import Any, ClassVar
 
-from sqlalchemy import BLOB, JSON, ColumnElement, Select, Text, case, cast, func, inspect, literal_column, select
-from sqlalchemy.orm import Session, object_session
-from sqlalchemy.orm.exc import DetachedInstanceError
+from sqlalchemy import (
+    BLOB,
+    JSON,
+    REAL,
+    BinaryExpression,
+    BindParameter,
+    Column,
+    ColumnClause,
+    ColumnElement,
+    Integer,
+    Label,
+    Text,
+    case,
+    cast,
+    func,
+    literal_column,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import operators
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
-T = TypeVar("T")
+from ..decoding.spend import MAX_COST, MAX_COUNTER
 
-USAGE_TABLE = "hermes_orm_usage"
+_INDEXED = ("conversation_id", "task_root_id")
 
 
-def constant(value: int | str) -> ColumnElement[Any]:
-    """One of our own constants, spelt out. SQLite uses an index on an expression only if it has no parameter."""
+def constant(value: float | str) -> ColumnElement[Any]:
+    """One of our own constants, spelt out, so that it can stand in a view and be grouped by."""
     return literal_column(repr(value))
 
 
@@ -26,36 +42,88 @@ def blob(column: Any) -> ColumnElement[bytes]:
     return cast(column, BLOB)
 
 
-def lineage(field: str, session_id: Any) -> ColumnElement[Any]:
-    return cast(getattr(func, f"hermes_{field}")(blob(session_id)), Text)
-
-
 def json_object(column: Any) -> ColumnElement[Any]:
     return func.hermes_object(blob(column), type_=JSON(none_as_null=True))
 
 
-def per_row(key: Any, query: Select[T]) -> ColumnElement[T]:
-    """A correlated subquery that also names its outer table, so that it can be selected all by itself."""
-    return case((key.is_not(None), query.scalar_subquery()))
+def number(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """A stored counter or cost: 0 if there is none, and NULL if it is unreadable. The casts read numeric text."""
+    limit = MAX_COUNTER if isinstance(column.type, Integer) else MAX_COST
+    readable = column.between(cast(constant(0), REAL), cast(constant(limit), REAL))
+    return case((readable, cast(column, column.type)), (column.is_(None), constant(0)))
 
 
-def session_of(instance: object) -> Session:
-    session = object_session(instance)
-    if session is None:
-        raise DetachedInstanceError(
-            f"{instance!r} is not in a Session, and this attribute needs other rows. Read it before the Session closes."
-        )
-    return session
+class Portable(FunctionElement[Any]):
+    """An expression that SQLite and PostgreSQL spell differently. ``{0}`` stands for its first argument."""
+
+    inherit_cache = True
+    sqlite: ClassVar[str]
+    postgresql: ClassVar[str]
+    with_our_functions: ClassVar[str] = ""
 
 
-def call(instance: object, function: str, argument: object) -> Any:
-    """Call one of our SQL functions directly, on the snapshot that an instance came from."""
-    dialect: Any = session_of(instance).get_bind(type(instance)).dialect
-    return dialect.store.call(function, argument)
+@compiles(Portable)
+def _spell(element: Portable, compiler: SQLCompiler, **options: Any) -> str:
+    template = element.postgresql if compiler.dialect.name == "postgresql" else element.sqlite
+    if getattr(compiler.dialect, "has_hermes_functions", False):
+        template = element.with_our_functions or template
+    arguments = list(element.clauses)
+    return re.sub(
+        r"\{(\d)\}",
+        lambda slot: compiler.process(arguments[int(slot[1])].self_group(operators.mul), **options),
+        template,
+    )
 
 
-def fetch(instance: Any, attribute: str) -> Any:
-    """Read a derived attribute of one instance through its SQL expression."""
-    model = type(instance)
-    (key,) = inspect(model).primary_key
-    return session_of(instance).scalar(select(getattr(model, attribute)).where(key == getattr(instance, key.name)))
+class Fact(FunctionElement[Any]):
+    """One column of a fact table, for the row whose id is ``key``; NULL where the table has no such row.
+
+    Unlike a scalar subquery, it brings the table of its key into the FROM clause, so it can be selected by itself.
+    """
+
+    inherit_cache = True
+    name = "fact"
+
+    def __init__(self, column: Column[Any], key: Any) -> None:
+        is_session = isinstance(column.table.c.id.type, Text)  # Damage can make a session's id a BLOB.
+        names = (literal_column(name, Text) for name in (column.table.name, column.name))
+        super().__init__(key, cast(key, Text) if is_session else key, *names)
+        self.type = column.type
+
+
+@compiles(Fact)
+def _look_up(element: Fact, compiler: SQLCompiler, **options: Any) -> str:
+    key, table, column = (compiler.process(argument, **options) for argument in list(element.clauses)[1:])
+    return f"(SELECT {table}_row.{column} FROM {table} AS {table}_row WHERE {table}_row.id = {key})"
+
+
+def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler, options: dict[str, Any]) -> str:
+    """Add to ``fact = value`` the ids for which it can hold. Without them, a join on a fact would be quadratic."""
+    sides = [side.element if isinstance(side, Label) else side for side in (equality.left, equality.right)]
+    options = options | {"within_columns_clause": False}
+    for fact, value in (sides, sides[::-1]):
+        if isinstance(fact, Fact) and isinstance(value, Fact | ColumnClause | BindParameter):
+            key, _, table, column = fact.clauses
+            if column.name in _INDEXED:
+                found = f"FROM {table.name} AS hermes_orm_found WHERE hermes_orm_found.{column.name} ="
+                # The id can also be stored as a BLOB, and a comparison with NULL must stay NULL.
+                parts = (
+                    f"hermes_orm_found.id {found}",
+                    f"CAST(hermes_orm_found.id AS BLOB) {found}",
+                    "NULL WHERE NULL IS",
+                )
+                subject = compiler.process(key, **options)
+                ids = " UNION ALL ".join(f"SELECT {part} {compiler.process(value, **options)}" for part in parts)
+                text = f"({text} AND {subject} IN ({ids}))"
+    return text
+
+
+class Hint(FunctionElement[Any]):
+    """A column that only confirms what others show, so that ``HermesDB.missing`` need not miss it."""
+
+    inherit_cache = True
+
+
+@compiles(Hint)
+def _hint(element: Hint, compiler: SQLCompiler, **options: Any) -> str:
+    return "NULL" if getattr(compiler, "leaves_out_hints", False) else compiler.process(element.clauses, **options)

@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     DateTime,
     Dialect,
+    Float,
     Text,
     TypeDecorator,
     and_,
@@ -18,7 +19,6 @@ from sqlalchemy import (
     cast,
     func,
     literal,
-    literal_column,
     or_,
     type_coerce,
 )
@@ -27,6 +27,7 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from ..decoding import times
 from ..errors import BadInput
+from .sql import Portable, blob, constant
 
 COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)
 ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.floordiv, operators.mod)
@@ -102,7 +103,7 @@ class Epoch(TypeDecorator[float]):
 
 
 class Instant(TypeDecorator[datetime]):
-    """An aware time, which in SQL is ISO text in UTC."""
+    """An aware time. In SQLite, which keeps no zone, it is ISO text in UTC."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -117,7 +118,7 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else times.to_utc(times.parse_moment(value) if isinstance(value, str) else value)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
 class LocalTime(Instant):
@@ -130,20 +131,50 @@ class LocalTime(Instant):
         if isinstance(value, datetime) and value.tzinfo is None:
             return value
         moment = super().process_bind_param(value, dialect)
-        return moment.astimezone() if moment and 1 < moment.year < 9999 else moment
+        return moment and times.to_local(moment)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value
 
 
+class _FromSeconds(Portable):
+    inherit_cache = True
+    type = Instant()
+    name = "instant"
+    sqlite = (
+        "(strftime('%Y-%m-%d %H:%M:%S', CAST(round({0} * 1e6) AS INTEGER) / 1000000, 'unixepoch')"
+        " || printf('.%06d', CAST(round({0} * 1e6) AS INTEGER) % 1000000))"
+    )
+    postgresql = "to_timestamp({0})"
+    with_our_functions = "hermes_time({0})"  # This rounds exactly as Python does.
+
+
+class ToSeconds(Portable):
+    inherit_cache = True
+    type = Float()
+    name = "seconds"
+    sqlite = "(strftime('%s', substr({0}, 1, 19)) + substr({0}, 20) + 0.0)"
+    postgresql = "CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION)"
+
+
+class _Difference(Portable):
+    inherit_cache = True
+    type = Seconds()
+    name = "seconds"
+    sqlite = "round({0} - {1}, 6)"
+    postgresql = "CAST(round(CAST({0} AS TEXT)::NUMERIC - CAST({1} AS TEXT)::NUMERIC, 6) AS DOUBLE PRECISION)"
+
+
 def valid(column: Any) -> ColumnElement[float]:
-    """A stored time as a number, or NULL outside Hermes' window. The casts make SQLite read numeric text."""
-    zero, latest = (cast(literal_column(str(bound)), REAL) for bound in (0, times.LATEST))
-    return type_coerce(case((type_coerce(column, REAL).between(zero, latest), cast(column, REAL))), Epoch)
+    """A stored time as a number, or NULL if it is none. ``valid_seconds`` decides all but the plain numbers."""
+    zero, latest = (cast(constant(bound), REAL) for bound in (0, times.LATEST))
+    plain = type_coerce(column, REAL).between(zero, latest), cast(column, REAL)
+    text = func.typeof(column) == constant("text"), func.hermes_seconds(blob(column))
+    return type_coerce(case(plain, text), Epoch)
 
 
 def from_seconds(seconds: Any) -> ColumnElement[Any]:
-    return func.hermes_time(seconds, type_=Instant)
+    return _FromSeconds(seconds)
 
 
 def instant(operand: Any) -> ColumnElement[Any]:
@@ -160,7 +191,11 @@ def seconds_of(operand: Any) -> ColumnElement[float]:
         return literal(times.to_utc(operand).timestamp())
     if isinstance(operand.type, Epoch):
         return type_coerce(valid(operand), REAL)
-    return func.hermes_seconds(instant(operand), type_=REAL)
+    return ToSeconds(instant(operand))
+
+
+def seconds_between(start: Any, end: Any) -> ColumnElement[float]:
+    return _Difference(seconds_of(end), seconds_of(start))
 
 
 def _is_time(operand: Any) -> bool:
@@ -181,7 +216,7 @@ def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
     if op is operators.sub and _is_time(left) and (_is_time(right) or untyped):
         if all(raw):
             return type_coerce(type_coerce(left, REAL) - type_coerce(right, REAL), Seconds)
-        return func.round(seconds_of(left) - seconds_of(right), 6, type_=Seconds)
+        return seconds_between(right, left)
     if op is operators.add and not _is_time(left):
         left, right = right, left
     is_length = isinstance(right, timedelta) or isinstance(getattr(right, "type", None), Seconds)

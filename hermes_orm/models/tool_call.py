@@ -4,53 +4,60 @@ from __future__ import annotations
 
 from datetime import datetime
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Boolean, ColumnElement, Integer, Text, column, func, literal_column, select, true
+from sqlalchemy import ColumnElement, ForeignKeyConstraint, Text, func, literal_column, select, type_coerce
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, column_property, relationship
 
+from ..decoding.cells import JsonObject, json_object
+from . import fact_tables, sql
 from .base import Base
 from .message import Message
 from .session import HermesSession
-from .sql import blob, constant
+from .times import Seconds, from_seconds
 
-# The select is flat, so SQLite works out only the rows and the columns that a query asks for.
-_result = Message.__table__.alias("answer")
-_names = func.json_each(func.hermes_call_names(blob(Message.tool_calls)))
-_each = _names.table_valued(column("key", Integer), column("value", Text), name="each_call")
-_result_row = func.hermes_result_row(blob(Message.session_id), literal_column("messages.rowid"), _each.c.key)
+if TYPE_CHECKING:
+    from .turn import Turn
 
-
-def _of_result(value: ColumnElement[Any]) -> ColumnElement[Any]:
-    answer = select(value).where(literal_column("answer.rowid") == _result_row)
-    return answer.correlate_except(_result).scalar_subquery()
+fact_tables.calls.append_constraint(ForeignKeyConstraint(["session_id"], [HermesSession.__table__.c.id]))
+_facts = fact_tables.calls.c
+_row = Message.__table__.alias("hermes_orm_row")
 
 
-tool_calls_select = (
-    select(
-        Message.session_id,
-        Message.id.label("message_id"),
-        _each.c.key.label("position"),
-        func.hermes_call_id(blob(Message.tool_calls), _each.c.key, type_=Text).label("call_id"),
-        _each.c.value.label("name"),
-        func.hermes_call_arguments(blob(Message.tool_calls), _each.c.key, type_=Text).label("arguments"),
-        Message.sent.label("called"),
-        _of_result(_result.c.id).label("result_message_id"),
-        _of_result(func.hermes_text(blob(_result.c.content), type_=Text)).label("result"),
-        _of_result(func.hermes_failed(blob(_result.c.content), type_=Boolean)).label("failed"),
-        Message.is_undone,
-    )
-    .join_from(Message, _each, true())
-    .where(Message.role == constant("assistant"), Message.tool_calls.is_not(None), ~Message.is_copy)
-)
-_calls = tool_calls_select.subquery("tool_calls")
+def _from_row(rowid: ColumnElement[int], value: ColumnElement[Any]) -> ColumnElement[Any]:
+    found = select(value).where(literal_column(f"{_row.name}.rowid") == rowid)
+    return found.correlate_except(_row).scalar_subquery()
+
+
+_arguments = func.hermes_call_arguments(sql.blob(_row.c.tool_calls), _facts.position, type_=Text)
+_result = func.hermes_text(sql.constant("tool"), sql.blob(_row.c.content), sql.constant(0), type_=Text)
+# The select is flat, so SQLite works out only the columns that a query asks for.
+_calls = select(
+    _facts.session_id,
+    _facts.message_id,
+    _facts.position,
+    _facts.call_id,
+    _facts.name,
+    _from_row(_facts.message_row, _arguments).label("arguments"),
+    from_seconds(_facts.called_at).label("called"),
+    _facts.result_message_id,
+    _from_row(_facts.result_row, _result).label("result"),
+    _facts.failed,
+    _facts.is_undone,
+    type_coerce(_facts.duration, Seconds).label("duration"),
+    _facts.turn_id,
+    _facts.called_at,
+).subquery("tool_calls")
 
 
 class ToolCall(Base):
     """One call that was really made: undone ones too, copies not."""
 
     __table__ = _calls
-    __mapper_args__ = MappingProxyType({"primary_key": [_calls.c.message_id, _calls.c.position]})
+    __mapper_args__ = MappingProxyType(
+        {"primary_key": [_calls.c.message_id, _calls.c.position], "exclude_properties": ["called_at"]}
+    )
 
     session_id: Mapped[str] = column_property(_calls.c.session_id, doc="The session in which it was made.")
     message_id: Mapped[int] = column_property(_calls.c.message_id, doc="The assistant message that made it.")
@@ -63,5 +70,23 @@ class ToolCall(Base):
     result: Mapped[str | None] = column_property(_calls.c.result, doc="The text of the answer.")
     failed: Mapped[bool | None] = column_property(_calls.c.failed, doc="None unless the result says.")
     is_undone: Mapped[bool] = column_property(_calls.c.is_undone, doc="Whether its turn was taken back afterwards.")
+    duration: Mapped[float | None] = column_property(
+        _calls.c.duration,
+        doc="Seconds to its result. For a later call of one reply, that can include the earlier ones.",
+    )
+    turn_id: Mapped[int | None] = column_property(_calls.c.turn_id, doc="The `message_id` of its turn.")
 
     session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session in which it was made.")
+    turn: Mapped[Turn | None] = relationship(
+        primaryjoin="foreign(ToolCall.turn_id) == Turn.message_id", viewonly=True, doc="The turn in which it was made."
+    )
+
+    @hybrid_property
+    def args(self) -> JsonObject | None:
+        """The decoded arguments; None where they are no JSON object."""
+        return json_object(self.arguments)
+
+    @args.inplace.expression
+    @classmethod
+    def _args(cls) -> ColumnElement[JsonObject | None]:
+        return sql.json_object(cls.arguments).label("args")

@@ -1,8 +1,84 @@
 """Builders of ``Select`` statements. They run nothing, so each can be extended with ``where`` or ``limit``."""
 
-from ._conversations import conversations
-from ._messages import context, history, message_counts, search
-from ._tools import tool_stats
-from ._usage import usage_by
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Select, SQLColumnExpression, select
+
+from ..models import Message
+from ..models.sql import constant
+from . import _conversations, _messages, _tools, _usage
+from ._period import Bound, Period, Zone
+from ._source import SNAPSHOT
 
 __all__ = ["context", "conversations", "history", "message_counts", "search", "tool_stats", "usage_by"]
+
+
+def usage_by(
+    *dimensions: str | SQLColumnExpression[Any],
+    since: Bound = None,
+    until: Bound = None,
+    tz: Zone = None,
+    spread: bool = True,
+) -> Select[*tuple[Any, ...]]:
+    """Select ``Usage`` totals for each combination of ``dimensions``; with none, the grand total.
+
+    A dimension is ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"model"``, ``"provider"``, ``"source"``,
+    ``"task"``, ``"cron_job"``, ``"owner_id"``, or any column. After them come ``api_calls``, the five kinds of token,
+    ``total_tokens``, ``cost_usd``, ``unpriced_tokens`` and ``cache_hit_rate``.
+
+    Hermes stores no usage for each day. With ``spread``, a session's usage is shared among its replies, which is
+    an estimate; without, it all falls on the session's start. ``since`` is inclusive and ``until`` exclusive.
+    Days and naive bounds are in ``tz``, by default local time.
+    """
+    return _usage.usage_by(SNAPSHOT, dimensions, Period.of(since, until, tz), spread=spread)
+
+
+def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str | None, int, int, int, int]:
+    """Select ``name``, ``calls``, ``failures``, ``unanswered`` and ``sessions`` for each tool, most used first.
+
+    ``since`` is inclusive and ``until`` exclusive. Naive bounds are in ``tz``, by default local time.
+    """
+    return _tools.tool_stats(SNAPSHOT, Period.of(since, until, tz))
+
+
+def conversations() -> Select[
+    str, str | None, str, str, datetime | None, datetime | None, int, int, int, float | None, float | None
+]:
+    """Select one row for each conversation, newest activity first.
+
+    The columns are ``id``, ``title``, ``source``, ``lineage_kind``, ``started``, ``last_active``, ``messages``,
+    ``total_tokens``, ``unpriced_tokens`` and ``cost_usd`` over all its segments, and ``task_cost_usd``, which adds
+    its subagents. A subagent has a row too. Conditions on ``HermesSession`` apply to the first segment.
+    """
+    return _conversations.conversations(SNAPSHOT)
+
+
+def history(session_id: str | None = None) -> Select[Message]:
+    """Select the messages of a session's whole conversation, or of all: each once, in order.
+
+    Summaries, bookkeeping and undone rows are left out. A branch's history keeps the opening that it took from
+    its parent; the history of all has those messages only in the parent.
+    """
+    return _messages.history(SNAPSHOT, session_id)
+
+
+def context(session_id: str) -> Select[Message]:
+    """Select the rows of one session that the model would see now: the live ones, with summaries and copies."""
+    live = Message.active.is_not(constant(0)), Message.role != "session_meta"
+    return select(Message).where(Message.session_id == session_id, *live).order_by(Message.id)
+
+
+def message_counts() -> Select[str, int]:
+    """Select ``session_id`` and ``messages`` for every session. The counts add up to the rows of ``history()``."""
+    return _messages.message_counts(SNAPSHOT)
+
+
+def search(text: str) -> Select[Message]:
+    """Select the history messages whose text holds every word of ``text``, in any letter case, newest first.
+
+    No character has a special meaning, and no index is needed.
+    """
+    return _messages.search(SNAPSHOT, text)

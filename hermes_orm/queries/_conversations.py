@@ -2,67 +2,90 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any
 
-from sqlalchemy import REAL, ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, and_, func, select, tuple_, union_all
 from sqlalchemy.orm import aliased
 
-from ..models import HermesSession, Usage
-from ..models.sql import blob, constant
-from ..models.times import valid
-from ._messages import message_count
+from ..models.sql import constant
+from ._period import Period
+from ._portable import ascending, total
+from ._source import Condition, Dated, Source
+from ._tools import within
 
 
-def is_first_segment() -> ColumnElement[bool]:
-    return HermesSession.lineage_kind != constant("compression")
+def is_first_segment(source: Source) -> Condition:
+    is_first: Condition = source.fact(source.session, "lineage_kind") != constant("compression")
+    return is_first
 
 
-def title_of(conversation_id: Any) -> ColumnElement[str | None]:
-    """A conversation's title is that of its newest segment that has one."""
-    segment = aliased(HermesSession)
-    titles = select(segment.title).where(segment.conversation_id == conversation_id, func.length(segment.title) > 0)
-    newest = titles.order_by(func.hermes_depth(blob(segment.id)).desc(), valid(segment.started_at).desc())
+def title_of(source: Source, first: Any) -> ColumnElement[str | None]:
+    """A conversation's title is that of its newest segment that has one. ``first`` is its first segment."""
+    segment = aliased(source.session)
+    titles = select(segment.title).where(
+        *source.same_origin(segment, first),
+        source.fact(segment, "conversation_id") == first.id,
+        func.length(segment.title) > constant(0),
+    )
+    newest = titles.order_by(source.fact(segment, "depth").desc(), segment.started.desc().nulls_last())
     return newest.limit(1).correlate_except(segment).scalar_subquery()
 
 
-def conversations() -> Select[
-    str, str | None, str, str, datetime | None, datetime | None, int, int, int, float | None, float | None
-]:
-    """Select one row for each conversation, newest activity first.
-
-    The columns are ``id``, ``title``, ``source``, ``lineage_kind``, ``started``, ``last_active``, ``messages``,
-    ``total_tokens``, ``unpriced_tokens`` and ``cost_usd`` over all its segments, and ``task_cost_usd``, which adds
-    its subagents. A subagent has a row too. Conditions on ``HermesSession`` apply to the first segment.
-    """
-    segment, usage = aliased(HermesSession), aliased(Usage)
-
-    def over_segments(figure: Any) -> ColumnElement[Any]:
-        query = select(figure).select_from(segment).where(segment.conversation_id == HermesSession.id)
-        return query.correlate_except(segment).scalar_subquery()
-
-    def spent(figure: Any) -> ColumnElement[Any]:
-        query = select(figure).join_from(segment, usage, usage.session_id == segment.id)
-        return (
-            query.where(segment.conversation_id == HermesSession.id).correlate_except(segment, usage).scalar_subquery()
+def conversations(source: Source) -> Select[*tuple[Any, ...]]:
+    first, segment = source.session, aliased(source.session)
+    key = source.fact(segment, "conversation_id")
+    sums = (
+        select(
+            *source.origin(segment),
+            key.label("id"),
+            func.max(source.fact(segment, "last_active")).label("last_active"),
+            *(
+                total(source.fact(segment, name)).label(name)
+                for name in ("messages", "total_tokens", "unpriced_tokens")
+            ),
+            func.sum(source.fact(segment, "cost_usd")).label("cost_usd"),
         )
-
-    tokens = func.sum(usage.total_tokens)
-    last_active = over_segments(func.max(segment.last_active)).label("last_active")
+        .where(*source.counted(segment, segment.id))
+        .group_by(*source.origin(segment), key)
+        .subquery("segments")
+    )
     return (
         select(
-            HermesSession.id,
-            title_of(HermesSession.id).label("title"),
-            HermesSession.source,
-            HermesSession.lineage_kind,
-            HermesSession.started,
-            last_active,
-            over_segments(func.sum(message_count(segment.id))).label("messages"),
-            spent(func.coalesce(tokens, constant(0))).label("total_tokens"),
-            spent(func.coalesce(tokens.filter(usage.cost_usd.is_(None)), constant(0))).label("unpriced_tokens"),
-            spent(func.sum(usage.cost_usd)).label("cost_usd"),
-            func.hermes_task_cost(blob(HermesSession.id), type_=REAL).label("task_cost_usd"),
+            first.id,
+            title_of(source, first).label("title"),
+            *(source.fact(first, name).label(name) for name in ("source", "lineage_kind")),
+            first.started,
+            *(sums.c[name] for name in ("last_active", "messages", "total_tokens", "unpriced_tokens", "cost_usd")),
+            source.fact(first, "task_cost_usd").label("task_cost_usd"),
+            *source.origin(first),
         )
-        .where(is_first_segment())
-        .order_by(last_active.desc(), HermesSession.id)
+        .join_from(
+            first, sums, and_(*source.same_origin(first, sums.c), sums.c.id == source.fact(first, "conversation_id"))
+        )
+        .where(is_first_segment(source))
+        .order_by(sums.c.last_active.desc().nulls_last(), *ascending(first.id, *source.origin(first)))
     )
+
+
+def segments_of(source: Source, session_id: ColumnElement[str]) -> Any:
+    """Select the origin and the id of each session in the same conversation as one with this id."""
+    named, segment = aliased(source.session), aliased(source.session)
+    same = source.fact(segment, "conversation_id") == source.fact(named, "conversation_id")
+    segments = select(*source.origin(segment), segment.id).join_from(
+        named, segment, and_(*source.same_origin(named, segment), same)
+    )
+    return union_all(segments.where(named.id == session_id), source.key_of(session_id))
+
+
+def is_active_in(source: Source, period: Period) -> list[Condition]:
+    """The conditions under which the conversation that begins with a session began, or has a message, in a period."""
+    if not period.bounded:
+        return []
+    message, segment = source.message, aliased(source.session)
+    keys = *source.origin(segment), source.fact(segment, "conversation_id")
+    written = within(source, Dated(message, message.sent), period, *source.origin(message), message.session_id)
+    active = select(*keys).where(
+        tuple_(*source.origin(segment), segment.id).in_(written.where(*source.in_history()).correlate(None))
+        | and_(*period.holds(segment.started))
+    )
+    return [tuple_(*source.origin(source.session), source.session.id).in_(active)]

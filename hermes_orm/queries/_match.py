@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 from ..decoding.cells import without_surrogates
 from ..errors import BadInput, ErrCorrupt, HermesError
 from ..models import Message
-from ._messages import in_history
+from ._source import SNAPSHOT
 
 _index = table("messages_fts", column("rowid"), column("rank"), column("messages_fts"))
 _INSTEAD = "Use queries.search(), which needs no index."
@@ -21,8 +21,10 @@ _GAPS = """
 """
 
 
-def match(connection: Connection, source: Path, query: str) -> Select[Message]:
+def match(connection: Connection, source: Path, query: str, is_listed_twice: bool) -> Select[Message]:
     """Build the select, having made sure that the index is whole and that it understands the query."""
+    if is_listed_twice:
+        raise ErrCorrupt(source, "its search index is listed twice; queries.search() works without it")
     _check_index(connection, source)
     found = _index.c.messages_fts.match(without_surrogates(query).replace("\0", " "))
     try:
@@ -31,7 +33,7 @@ def match(connection: Connection, source: Path, query: str) -> Select[Message]:
         advice = 'Put words that hold punctuation in double quotes, as in "tide-table", or use queries.search().'
         raise BadInput(f"{query!r} is not a valid full-text query ({error.orig}). {advice}") from None
     matching = select(Message).join(_index, _index.c.rowid == Message.id)
-    return matching.where(found, in_history()).order_by(_index.c.rank, Message.id)
+    return matching.where(found, *SNAPSHOT.in_history()).order_by(_index.c.rank, Message.id)
 
 
 def _check_index(connection: Connection, source: Path) -> None:

@@ -9,10 +9,8 @@ from sqlalchemy import ClauseElement, Connection, Executable
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from ..derived.functions import READS
-from ..derived.usage import SOURCES
-from ..models import Base
-from ..models.usage import usage_table
+from ..facts.sources import sources
+from ..models import Base, fact_tables
 
 
 class _Explain(Executable, ClauseElement):
@@ -26,21 +24,21 @@ class _Explain(Executable, ClauseElement):
 
 @compiles(_Explain)
 def _explain(element: _Explain, compiler: SQLCompiler, **options: Any) -> str:
+    compiler.leaves_out_hints = True  # type: ignore[attr-defined]
     return f"EXPLAIN {compiler.process(element.statement, **options)}"
 
 
 def columns_read(connection: Connection, statement: Executable | str) -> set[tuple[str, str]]:
     """Return the tables and columns that a statement reads, through views and derived attributes too."""
     read: set[tuple[str, str]] = set()
-    hidden: set[str] = set()
 
     def note(action: int, table: str | None, name: str | None, *_context: object) -> int:
         if action == sqlite3.SQLITE_READ:
             read.add((f"{table}".lower(), f"{name}".lower()))
-        elif action == sqlite3.SQLITE_FUNCTION:
-            hidden.update(READS.get(f"{name}", ()))
         return sqlite3.SQLITE_OK
 
+    if not connection.in_transaction():
+        connection.begin()  # Beginning can replace the driver's connection.
     raw: Any = connection.connection.driver_connection
     raw.set_authorizer(note)
     try:
@@ -48,16 +46,14 @@ def columns_read(connection: Connection, statement: Executable | str) -> set[tup
             connection.exec_driver_sql(f"EXPLAIN {statement}").close()
         else:
             connection.execute(_Explain(statement)).close()
-        for query in list(hidden):
-            raw.execute(f"EXPLAIN {query}", {"key": None, "has_uids": True}).close()
     finally:
         raw.set_authorizer(None)
     return {source for table, name in read for source in _stored(table, name)}
 
 
 def _stored(table: str, name: str) -> list[tuple[str, str]]:
-    if table == usage_table.name:
-        return [(source, column) for source in ("sessions", "session_model_usage") for column in SOURCES[name or "id"]]
+    if table in fact_tables.metadata.tables:
+        return list(sources(table, name))
     if not name and table in Base.metadata.tables:  # Its rows are only counted.
         return [(table, column.name) for column in Base.metadata.tables[table].primary_key]
     return [(table, name)]

@@ -7,10 +7,12 @@ from datetime import UTC, date, datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sqlalchemy import ColumnElement, and_, true
+from sqlalchemy import ColumnElement
 
+from ..decoding.shares import QUARTER_HOUR
 from ..decoding.times import first_second, parse_bound, to_utc
 from ..errors import BadInput
+from ..models.times import Instant
 
 Bound = date | str | None
 Zone = tzinfo | str | None
@@ -46,11 +48,17 @@ class Period:
     def bounded(self) -> bool:
         return bool(self.since or self.until)
 
-    def holds(self, seconds: ColumnElement[Any]) -> ColumnElement[bool]:
-        """Whether a valid stored time is in the period. An unknown time is in no bounded one."""
-        after = [seconds >= first_second(self.since)] if self.since else []
-        before = [seconds < first_second(self.until)] if self.until else []
-        return and_(true(), *after, *before)
+    @property
+    def has_whole_quarters(self) -> bool:
+        return not any(bound.timestamp() % QUARTER_HOUR for bound in (self.since, self.until) if bound)
+
+    def holds(self, time: Any) -> list[ColumnElement[bool]]:
+        """The conditions under which a time, or Unix seconds, are in the period. NULL is in no bounded one."""
+        bound: Any = (lambda moment: moment) if isinstance(time.type, Instant) else first_second
+        return [
+            *([time >= bound(self.since)] if self.since else ()),
+            *([time < bound(self.until)] if self.until else ()),
+        ]
 
 
 def _instant(name: str, bound: Bound, zone: tzinfo | None) -> datetime | None:

@@ -21,18 +21,18 @@ from sqlalchemy import (
 )
 
 from ..decoding.content import STRUCTURED
-from ..decoding.spend import MAX_COST, MAX_COUNTER
+from ..decoding.spend import DEAREST_TOKEN_USD, MAX_COST, MAX_COUNTER, TOKENS
 from ..models import Base
-from ..models.sql import blob
+from ..models.sql import blob, number
 from ..models.times import Epoch, valid
-from ..models.usage import TOKENS
 
-_SPEND = (*TOKENS, "api_call_count", "estimated_cost_usd", "actual_cost_usd", "started_at")
+_COSTS = ("estimated_cost_usd", "actual_cost_usd")
+_SPEND = (*TOKENS, "reasoning_tokens", "api_call_count", *_COSTS, "started_at")
 _UNBOUNDED = ("owner_started_at",)  # A fingerprint, not a counter.
 
 
 class Stray(NamedTuple):
-    """A row with an unreadable cell. ``key`` is its primary key, a tuple where that has several columns."""
+    """A row with an unreadable or unbelievable cell. ``key`` is its primary key: one value, or a tuple."""
 
     table: str
     key: Any
@@ -43,20 +43,29 @@ def strays(connection: Connection) -> list[Stray]:
     return [stray for table in Base.metadata.tables.values() for stray in _strays_of(connection, table)]
 
 
-def spend_strays(connection: Connection) -> int:
-    """Count the rows whose spend, or the time that it falls on, cannot be read."""
-    tables = (Base.metadata.tables[name] for name in ("sessions", "session_model_usage"))
-    counts = (
-        select(func.count()).where(
-            func.coalesce(*(_problem(c) for c in table.columns if c.name in _SPEND)).is_not(None)
-        )
-        for table in tables
-    )
-    return sum(connection.execute(count).scalar_one() for count in counts)
+def spend_strays(connection: Connection) -> tuple[int, int]:
+    """Count the rows whose spend, or the time that it falls on, cannot be read; and the sessions that cost too much."""
+    unreadable, too_dear = 0, set()
+    for table, key in (("sessions", "id"), ("session_model_usage", "session_id")):
+        c = Base.metadata.tables[table].c
+        problem = func.coalesce(*(_problem(column) for column in c if column.name in _SPEND)).is_not(None)
+        is_dear = or_(*(_is_too_dear(c[name]) for name in _COSTS))
+        for session, has_problem, dear in connection.execute(select(c[key], problem, is_dear).where(problem | is_dear)):
+            unreadable += has_problem
+            too_dear |= {session} if dear else set()
+    return unreadable, len(too_dear)
+
+
+def _is_too_dear(cost: Column[Any]) -> ColumnElement[bool]:
+    tokens = sum((number(cost.table.c[name]) for name in TOKENS[1:]), number(cost.table.c[TOKENS[0]]))
+    # A fee for each call can outweigh a few tokens, so a small cost is never doubted.
+    return (number(cost) > 1) & (tokens > 0) & (number(cost) > tokens * DEAREST_TOKEN_USD)
 
 
 def _strays_of(connection: Connection, table: Table) -> Iterator[Stray]:
     checks = [(column.name, problem) for column in table.columns if (problem := _problem(column)) is not None]
+    too_dear = f"is over {DEAREST_TOKEN_USD} USD a token, as if a price for a million were taken for one"
+    checks += [(name, case((_is_too_dear(table.c[name]), too_dear))) for name in _COSTS if name in table.c]
     key = list(table.primary_key)
     problems = [problem for _, problem in checks]
     rows = select(*key, *problems).where(or_(*(problem.is_not(None) for problem in problems)))

@@ -1,28 +1,33 @@
-"""Figures for each tool."""
+"""Figures for each tool, and how long calls and turns took."""
 
 from __future__ import annotations
 
-from sqlalchemy import Integer, Select, func, select
+from typing import Any
 
-from ..models import ToolCall
-from ._period import Bound, Period, Zone
+from sqlalchemy import Select, Text, func, literal_column, select
+
+from ._period import Period
+from ._portable import ascending
+from ._source import Dated, Source
 
 
-def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str | None, int, int, int, int]:
-    """Select ``name``, ``calls``, ``failures``, ``unanswered`` and ``sessions`` for each tool, most used first.
+def within(source: Source, events: Dated, period: Period, *columns: Any) -> Select[*tuple[Any, ...]]:
+    """Select some columns of the calls or turns that count in a period."""
+    return select(*columns).where(*period.holds(events.time), *source.counted(events.rows, events.rows.session_id))
 
-    ``since`` is inclusive and ``until`` exclusive. Naive bounds are in ``tz``, by default local time.
-    """
-    period, calls = Period.of(since, until, tz), func.count().label("calls")
-    statement = select(
-        ToolCall.name,
-        calls,
-        func.coalesce(func.sum(ToolCall.failed, type_=Integer), 0).label("failures"),
-        (func.count() - func.count(ToolCall.result_message_id)).label("unanswered"),
-        func.count(ToolCall.session_id.distinct()).label("sessions"),
+
+def call_counts(source: Source, calls: Dated, period: Period) -> Select[*tuple[Any, ...]]:
+    name, count = calls.rows.name, func.count().label("calls")
+    return within(source, calls, period, name, count).group_by(name).order_by(count.desc(), *ascending(name))
+
+
+def tool_stats(source: Source, period: Period) -> Select[*tuple[Any, ...]]:
+    call = source.calls.rows
+    session = call.session_id
+    for origin in source.origin(call):  # An origin holds no line break, so no two pairs give the same text.
+        session = origin + literal_column("'\n'", Text) + session
+    return call_counts(source, source.calls, period).add_columns(
+        func.count().filter(call.failed).label("failures"),
+        (func.count() - func.count(call.result_message_id)).label("unanswered"),
+        func.count(session.distinct()).label("sessions"),
     )
-    if period.since:
-        statement = statement.where(ToolCall.called >= period.since)
-    if period.until:
-        statement = statement.where(ToolCall.called < period.until)
-    return statement.group_by(ToolCall.name).order_by(calls.desc(), ToolCall.name)

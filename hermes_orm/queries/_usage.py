@@ -2,82 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import REAL, ColumnElement, Date, Select, SQLColumnExpression, Text, case, func, literal_column, select
+from sqlalchemy import Double, Select, and_, case, cast, func, select
 
-from ..derived.functions import zone_key
+from ..decoding.spend import COUNTERS
 from ..errors import BadInput
-from ..models import HermesSession, Usage
 from ..models.sql import constant
-from ..models.times import valid
-from ..models.usage import COUNTERS, usage_table
-from ._period import Bound, Period, Zone
-from ._shares import shared_usage
+from ._calendar import UNITS, calendar
+from ._period import Period
+from ._portable import StandIn, ascending, total
+from ._source import Source
 
-_NAMED = {
-    "model": Usage.model,
-    "provider": Usage.provider,
-    "source": HermesSession.source,
-    "task": Usage.task,
-    "cron_job": HermesSession.cron_job,
-    "owner_id": HermesSession.owner_id,
-}
-DIMENSIONS = ("day", "month", *_NAMED)
+_OF_USAGE = ("model", "provider", "task")
+DIMENSIONS = (*UNITS, *_OF_USAGE, "source", "cron_job", "owner_id")
 
 
 def usage_by(
-    *dimensions: str | SQLColumnExpression[Any],
-    since: Bound = None,
-    until: Bound = None,
-    tz: Zone = None,
-    spread: bool = True,
+    source: Source, dimensions: Sequence[Any], period: Period, *, spread: bool = True
 ) -> Select[*tuple[Any, ...]]:
-    """Select ``Usage`` totals for each combination of ``dimensions``; with none, the grand total.
+    usage, session = source.usage, source.session
+    its_session = and_(*source.same_origin(usage, session), usage.session_id == session.id)
+    is_dated = period.bounded or any(isinstance(name, str) and name in UNITS for name in dimensions)
+    if is_dated and spread:
+        statement = select().select_from(
+            StandIn(source.shares(period), usage.__table__, session.__table__, its_session)
+        )
+    else:
+        statement = select().outerjoin_from(usage, session, its_session)
 
-    A dimension is ``"day"``, ``"month"``, ``"model"``, ``"provider"``, ``"source"``, ``"task"``, ``"cron_job"``,
-    ``"owner_id"``, or any column. After them come ``api_calls``, the five kinds of token, ``total_tokens``,
-    ``cost_usd``, ``unpriced_tokens`` and ``cache_hit_rate``.
-
-    Hermes stores no usage for each day. With ``spread``, a session's usage is shared among its replies, which is
-    an estimate; without, it all falls on the session's start. ``since`` is inclusive and ``until`` exclusive.
-    Days and naive bounds are in ``tz``, by default local time.
-    """
-    period = Period.of(since, until, tz)
-    timed = period.bounded or any(isinstance(name, str) and name in ("day", "month") for name in dimensions)
-    start = valid(HermesSession.started_at)
-    day: ColumnElement[Any] = func.hermes_day(start, zone_key(period.zone))
-    inside = period.holds(start)
-    statement = select().outerjoin_from(Usage, HermesSession, Usage.session_id == HermesSession.id)
-    if timed and spread:
-        statement = statement.add_cte(shared_usage(period))
-        day = func.coalesce(literal_column(f"{usage_table.name}.share_day"), day)
-        inside = func.coalesce(literal_column(f"{usage_table.name}.share_inside"), inside)
-
-    def total(figure: Any) -> ColumnElement[int]:
-        return func.coalesce(func.sum(figure), constant(0))
-
-    sums = {name: total(getattr(Usage, name)) for name in COUNTERS}
+    sums = {name: total(getattr(usage, name)) for name in COUNTERS}
     prompt = sums["input_tokens"] + sums["cache_read_tokens"] + sums["cache_write_tokens"]
-    groups = [_dimension(dimension, day) for dimension in dimensions]
+    groups = [_dimension(source, dimension, period) for dimension in dimensions]
     statement = statement.add_columns(
         *groups,
         *(figure.label(name) for name, figure in sums.items()),
         (prompt + sums["output_tokens"]).label("total_tokens"),
-        func.sum(Usage.cost_usd).label("cost_usd"),
-        total(case((Usage.cost_usd.is_(None), Usage.total_tokens))).label("unpriced_tokens"),
-        (sums["cache_read_tokens"] / func.nullif(prompt, constant(0))).cast(REAL).label("cache_hit_rate"),
+        func.sum(usage.cost_usd).label("cost_usd"),
+        total(case((usage.cost_usd.is_(None), usage.total_tokens))).label("unpriced_tokens"),
+        cast(sums["cache_read_tokens"], Double).op("/")(func.nullif(prompt, constant(0))).label("cache_hit_rate"),
     )
-    return (statement.where(inside) if period.bounded else statement).group_by(*groups).order_by(*groups)
+    conditions = *period.holds(usage.__table__.c.spent_at), *source.counted(usage, usage.session_id)
+    return statement.where(*conditions).group_by(*groups).order_by(*ascending(*groups))
 
 
-def _dimension(dimension: str | SQLColumnExpression[Any], day: ColumnElement[Any]) -> Any:
+def _dimension(source: Source, dimension: Any, period: Period) -> Any:
     if not isinstance(dimension, str):
         return dimension
-    if dimension == "day":
-        return func.date(day, type_=Date).label("day")
-    if dimension == "month":
-        return func.substr(day, constant(1), constant(7), type_=Text).label("month")
-    if dimension not in _NAMED:
-        raise BadInput(f"Usage cannot be grouped by {dimension!r}. Give a column, or one of {', '.join(DIMENSIONS)}.")
-    return _NAMED[dimension]
+    origins = {column.key: column for column in source.origin(source.usage)}
+    if dimension in UNITS:
+        return calendar(dimension, source.usage.__table__.c.spent_at, period.zone).label(dimension)
+    if dimension in _OF_USAGE or dimension in origins:
+        return getattr(source.usage, dimension)
+    if dimension in DIMENSIONS:
+        return source.fact(source.session, dimension).label(dimension)
+    names = ", ".join([*DIMENSIONS, *origins])
+    raise BadInput(f"Usage cannot be grouped by {dimension!r}. Give a column, or one of {names}.")

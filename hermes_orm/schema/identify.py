@@ -2,40 +2,60 @@
 
 from __future__ import annotations
 
-import threading
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+import sqlite3
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, MetaData, Table
-from sqlalchemy.exc import SAWarning
+from sqlalchemy import Connection, Engine, MetaData, StaticPool, Table, create_engine
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from ..errors import ErrNotHermes
 from ..models import Base
 
 # Other agents have tables of these names, but not with these columns.
 IDENTIFYING = {"sessions": ("id", "source", "started_at"), "messages": ("id", "session_id", "role", "timestamp")}
-_filters = threading.RLock()  # Warning filters belong to the whole process.
+_ON_EXPRESSION = "SELECT 1 FROM pragma_index_info(?, ?) WHERE name IS NULL"
+
+
+class QuietReflection(SQLiteDialect):
+    """Passes over what SQLAlchemy would warn of. A filter on warnings would also silence every other thread."""
+
+    def _get_table_pragma(self, connection: Connection, pragma: str, name: str, schema: str | None = None) -> Any:
+        rows = super()._get_table_pragma(connection, pragma, name, schema)  # type: ignore[no-untyped-call]
+        if pragma != "index_list":
+            return rows
+        return [r for r in rows if not connection.exec_driver_sql(_ON_EXPRESSION, (r[1], schema or "main")).first()]
+
+    def _resolve_type_affinity(self, declared: str) -> Any:
+        """SQLite ignores a type's arguments, as in ``INT(11)``. SQLAlchemy warns of those that it has no use for."""
+        if not re.fullmatch(r"(N?(VAR)?CHAR|TEXT)\(\d+\)|(DECIMAL|NUMERIC)\(\d+(, ?\d+)?\)", declared):
+            declared = declared.partition("(")[0]
+        return super()._resolve_type_affinity(declared)  # type: ignore[no-untyped-call]
+
+
+class ReflectingDialect(QuietReflection, SQLiteDialect_pysqlite):
+    supports_statement_cache = True
+
+
+registry.register("hermes.reflecting", __name__, ReflectingDialect.__name__)
+
+
+def reflecting_engine(connection: sqlite3.Connection) -> Engine:
+    return create_engine("hermes+reflecting://", creator=lambda: connection, poolclass=StaticPool)
 
 
 def reflect(connection: Connection) -> MetaData:
     """Reflect the five tables by name. Reflecting everything fails on a search table with a custom tokenizer."""
     present = set(connection.exec_driver_sql("SELECT lower(name) FROM sqlite_master WHERE type = 'table'").scalars())
     metadata = MetaData()
-    with quiet_reflection():
-        for name in Base.metadata.tables:
-            if name in present:
-                Table(name, metadata, autoload_with=connection, resolve_fks=False)
+    for name in Base.metadata.tables:
+        if name in present:
+            Table(name, metadata, autoload_with=connection, resolve_fks=False)
     return metadata
-
-
-@contextmanager
-def quiet_reflection() -> Iterator[None]:
-    """SQLAlchemy warns of each index on an expression and each odd type that it passes over. Neither matters here."""
-    with _filters, warnings.catch_warnings():
-        warnings.simplefilter("ignore", SAWarning)
-        yield
 
 
 def lacking(columns: Mapping[str, Iterable[str]]) -> list[str]:

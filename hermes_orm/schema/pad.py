@@ -9,13 +9,6 @@ from sqlalchemy.schema import CreateTable
 
 from ..models import Base
 
-# Relationships and correlated subqueries would be quadratic without these, which Hermes normally has.
-_INDEXED = (("sessions", "id"), ("sessions", "parent_session_id"), ("messages", "session_id"))
-_HAS_INDEX = """
-    SELECT 1 FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c
-    WHERE NOT i.partial AND c.seqno = 0 AND lower(c.name) = ?
-"""
-
 
 def absent(reflected: MetaData) -> list[Column[Any]]:
     """The models' columns that the file lacks."""
@@ -33,6 +26,3 @@ def pad(connection: Connection, reflected: MetaData) -> None:
             kind = column.type.compile(connection.dialect)
             default = column.server_default.arg if isinstance(column.server_default, DefaultClause) else "NULL"
             connection.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD {column.name} {kind} DEFAULT {default}")
-    for name, key in _INDEXED:
-        if not connection.exec_driver_sql(_HAS_INDEX, (name, key)).first():
-            connection.exec_driver_sql(f"CREATE INDEX hermes_orm_{name}_{key} ON {name} ({key})")

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-# Hermes' tables that hold no history, and those of SQLite, Alembic and the search index.
+# Hermes' tables that hold no history, and those of SQLite and Alembic.
 _IGNORED = re.compile(
     r"""
     schema_version | state_meta | compression_locks | gateway_routing | telegram_dm_topic_mode
     | telegram_dm_topic_bindings | delivery_obligations | session_turn_leases | gateway_hygiene_state
     | gateway_heartbeats | conversation_generations | runtime_epoch | session_admissions | worker_executions
     | worker_receipts | resumable_subagents
-    | sqlite_.* | alembic_version | _alembic_tmp_.* | messages_fts(_.*)? | fts_v22_trash_.*
+    | sqlite_.* | alembic_version | _alembic_tmp_.*
     """,
     re.VERBOSE,
 )
+_SEARCH_NAME = re.compile(r"messages_fts(_.*)?|fts_v22_trash_.*", re.IGNORECASE)
 _SHADOWS = ("data", "idx", "content", "docsize", "config", "segments", "segdir", "stat")
 _SEARCH_TABLE = re.compile(r"\busing\s+fts\d", re.IGNORECASE)
 _AFFINITY_HINTS = (("INTEGER", "INT"), ("TEXT", "CHAR|CLOB|TEXT"), ("BLOB", "BLOB|^$"), ("REAL", "REAL|FLOA|DOUB"))
@@ -41,14 +42,21 @@ def affinity(declared_type: str) -> str:
     return next((name for name, hint in _AFFINITY_HINTS if re.search(hint, declared_type.upper())), "NUMERIC")
 
 
-def read_shape(connection: Connection) -> Shape:
-    listed = connection.exec_driver_sql("SELECT name, rootpage, sql FROM sqlite_master WHERE type = 'table'").all()
+def search_internals(connection: Connection) -> set[str]:
+    """The names of the tables and views that make up a search index."""
+    listed = connection.exec_driver_sql("SELECT name, rootpage, sql FROM sqlite_master WHERE type != 'index'").all()
     search = [name for name, page, sql in listed if not page and _SEARCH_TABLE.search(sql)]
-    skipped = {*search, *(f"{name}_{shadow}" for name in search for shadow in _SHADOWS)}
+    shadows = (f"{name}_{shadow}" for name in search for shadow in _SHADOWS)
+    return {*search, *shadows, *(name for name, _, _ in listed if _SEARCH_NAME.fullmatch(name))}
+
+
+def read_shape(connection: Connection) -> Shape:
+    listed = connection.exec_driver_sql("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").all()
+    skipped = search_internals(connection)
     tables = {
         # A virtual table has no page, and asking for its columns needs its module.
         name.lower(): _read_table(connection, name) if page else TableShape({}, ())
-        for name, page, _ in listed
+        for name, page in listed
         if name not in skipped and not _IGNORED.fullmatch(name.lower())
     }
     return Shape(_read_version(connection), tables)

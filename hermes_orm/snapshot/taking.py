@@ -20,6 +20,7 @@ class Copy:
     source: Path
     file: Path
     folder: Folder
+    had_search_twice: bool  # Then nobody can tell whether the listing that we kept is the right one.
 
 
 @contextmanager
@@ -30,9 +31,9 @@ def taking(source: Path, *, timeout: float, place: Path | None) -> Iterator[Copy
     real = source.resolve()  # The sidecars lie beside a link's target.
     folder = folder_for(real, place)
     try:
-        copy = Copy(source, folder.path / "copy.db", folder)
-        child.copy(real, copy.file, timeout)
-        settle(source, copy.file)
+        file = folder.path / "copy.db"
+        child.copy(real, file, timeout)
+        copy = Copy(source, file, folder, settle(source, file))
         with explained(source, copy.file):
             yield copy
     except BaseException:

@@ -41,7 +41,7 @@ def test_the_demo_has_what_makes_counting_hard():
     def one(sql):
         return list(cli_json("query", "--demo", sql)[0].values())
 
-    (kinds,) = one("SELECT group_concat(hermes_lineage_kind(CAST(id AS BLOB))) FROM sessions")
+    (kinds,) = one("SELECT group_concat(lineage_kind) FROM hermes_orm_sessions")
     assert set(kinds.split(",")) == {"branch", "compression", "delegate", "root"}
     # A continuation and a branch each repeat one call.
     assert one("SELECT sum(tool_call_count) - (SELECT count(*) FROM hermes_tool_calls) FROM sessions") == [2]

@@ -109,7 +109,7 @@ def test_periods_that_end_now(build, since, total):
 
 @pytest.mark.parametrize(
     "options",
-    [["--since", "01/02/2026"], ["--until", "3m"], ["--since", "2026-02-30"], ["--tz", "Moon"], ["--by", "week"]],
+    [["--since", "01/02/2026"], ["--until", "3m"], ["--since", "2026-02-30"], ["--tz", "Moon"], ["--by", "year"]],
 )
 def test_what_cannot_be_read_is_refused_by_name(small, options):
     assert repr(options[1]) in cli("report", "--db", small, *options, status=2).stderr

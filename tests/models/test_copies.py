@@ -45,7 +45,8 @@ def test_history_after_a_compaction_has_each_message_once_and_both_yes(opened):
         + talk("a", "u:yes a:again", 200)
     )
     assert said(db, queries.history("a")) == "plan ready yes done yes again"
-    assert said(db, queries.context("a")) == f"plan {SUMMARY} yes done yes again"
+    assert said(db, queries.context("a")) == "plan yes done yes again"
+    assert column(db, queries.context("a").with_only_columns(Message.content))[1] == SUMMARY
     assert column(db, select(Message.id).where(Message.is_copy)) == [5, 7, 8]
     assert column(db, select(Message.id).where(Message.is_summary)) == [6]
 
@@ -127,7 +128,7 @@ def test_a_message_with_a_summary_attached_is_that_message(opened, merged):
     assert column(db, select(Message.id).where(Message.is_summary)) == []
 
 
-def test_late_builds_mark_copies_and_retire_the_original(opened):
+def test_a_retired_original_counts_in_place_of_the_copy_with_its_uid(opened):
     db = opened(
         session("a")
         + message("a", "user", "original", message_uid="u", active=0)
@@ -135,7 +136,7 @@ def test_late_builds_mark_copies_and_retire_the_original(opened):
         + message("a", "user", "kept", message_uid="u", timestamp=JUNE_1 + 2),
         33,
     )
-    assert said(db, queries.history()) == "kept"
+    assert said(db, queries.history()) == "original"
 
 
 def test_what_history_leaves_out(opened):

@@ -99,8 +99,10 @@ def test_an_id_of_invalid_utf8_keeps_its_lineage(opened):
 def test_a_self_join_uses_an_index(db, name):
     other = aliased(S)
     joined = select(S.id, other.id).join(other, getattr(other, name) == getattr(S, name))
-    assert f"INDEX hermes_orm_{name} (<expr>=?)" in str(
-        rows(db, text(f"EXPLAIN QUERY PLAN {joined.compile(db.engine)}"))
+    plan = [step for *_, step in rows(db, text(f"EXPLAIN QUERY PLAN {joined.compile(db.engine)}"))]
+    assert len([step for step in plan if step.startswith("SCAN") and "CONSTANT" not in step]) == 1
+    assert sorted(rows(db, joined.where(S.id == "helper"))) == (
+        [("helper", "helper")] if name == "conversation_id" else [("helper", "chat"), ("helper", "helper")]
     )
 
 

@@ -113,7 +113,7 @@ def test_the_day_on_which_clocks_go_back_has_25_hours(opened):
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda: usage_by("week"), "'week'"),
+        (lambda: usage_by("year"), "'year'"),
         (lambda: usage_by(tz="Mars/Olympus"), "'Mars/Olympus' is not a time zone"),
         (lambda: usage_by(since="last tuesday"), "since='last tuesday'"),
         (lambda: usage_by(until=17), "until=17"),

@@ -1,0 +1,75 @@
+"""A backup: one file that Hermes can be restored from."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from .prepared import Options, Snapshot
+from .profiles import StrPath, absolute, locate, refuse_hermes_file
+from .snapshot.verify import ONLY_AN_INDEX, checking_pages, damage_in, explained, sidecars
+from .sqlite_files import connect, require_recent_sqlite
+
+
+def backup(
+    destination: StrPath, path: StrPath | None = None, *, profile: str | None = None, timeout: float = 30
+) -> Path:
+    """Write a verified copy as one file that Hermes can be restored from, and return its path.
+
+    The file appears whole or not at all, with mode 0600. An existing one is never overwritten. Damage to the five
+    tables is ``ErrCorrupt``. Damage elsewhere is repaired where that loses nothing, and logged as a warning.
+    """
+    require_recent_sqlite()
+    source, target = locate(path, profile), absolute(destination)
+    for taken in (target, *sidecars(target)):  # SQLite would apply a stale sidecar to the new file.
+        if os.path.lexists(taken):
+            raise FileExistsError(f"{taken} exists, and a backup never overwrites. Choose another name.")
+    refuse_hermes_file(target, source)
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
+    snapshot = Snapshot(source, Options(timeout, target.parent, verify=False, pad=False))
+    try:
+        with explained(source, snapshot.copy.file):
+            warning = _examine(snapshot)
+        with snapshot.copy.file.open("rb+") as file:
+            os.fsync(file.fileno())
+        _publish(snapshot.copy.file, target)
+    finally:
+        snapshot.close()
+    if warning:
+        logging.getLogger("hermes_orm").warning("%r is damaged: %s Run `hermes sessions repair`.", str(source), warning)
+    return target
+
+
+def _examine(snapshot: Snapshot) -> str | None:
+    """Check the whole file, repair its indexes if they need it, and say what was wrong."""
+    file = snapshot.copy.file
+    with closing(connect(file)) as database:
+        if found := damage_in(database):
+            with checking_pages(snapshot.source, file, snapshot.reflected.tables):
+                pass
+            # With anything else damaged, such as the list of free pages, a write could harm what is still whole.
+            if ONLY_AN_INDEX.match(damage_in(database, "quick_check") or found):
+                with suppress(sqlite3.DatabaseError):
+                    database.execute("REINDEX")
+            if damage_in(database):
+                return (
+                    f"{found}. The backup has all its sessions and messages, and is not sound: it has the damage too."
+                )
+            return f"{found}. The backup's indexes were built again, and it is sound."
+    if snapshot.copy.had_search_twice:
+        return "its search index is listed twice. The backup lists it once."
+    return None
+
+
+def _publish(file: Path, target: Path) -> None:
+    try:
+        os.link(file, target)  # Unlike a rename, this fails if the name was taken meanwhile.
+    except FileExistsError:
+        raise
+    except (OSError, AttributeError):  # FAT and some network filesystems have no links, nor has Android's Python.
+        target.touch(0o600, exist_ok=False)
+        file.replace(target)

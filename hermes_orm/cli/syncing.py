@@ -1,0 +1,110 @@
+"""``sync`` and ``origins``."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..profiles import DATABASE, find_profiles, profile_name
+from ..warehouse import SyncResult, opening, syncing
+from ..warehouse.archive import archive_file, host_name
+from ..warehouse.origins import forget, listing, rename, require_origin
+from ..warehouse.target import url_of
+from .failures import Failure
+from .options import Chosen, command, price_options
+from .output import counted, local_time, note, one_line, print_json, print_rows
+
+
+@command
+@click.argument("url", required=False)
+@click.option(
+    "--host", metavar="NAME", help="Each origin is NAME/PROFILE. By default, this machine's name at its first sync."
+)
+@click.option("--content/--no-content", default=None, help="Also send message text, titles, arguments and results.")
+@click.option("--redact/--no-redact", default=None, help="Replace secrets in them. The archive remembers both choices.")
+@click.option("--mirror", is_flag=True, help="Remove the sessions that Hermes no longer has, and take an older file's.")
+@price_options
+def sync(
+    chosen: Chosen,
+    url: str | None,
+    host: str | None,
+    content: bool | None,
+    redact: bool | None,
+    mirror: bool,
+    as_json: bool,
+) -> None:
+    """Bring the archive, or the PostgreSQL or SQLite warehouse at URL, up to date with every profile."""
+    target = None if url is None else url_of(url)
+    results: list[dict[str, Any]] = []
+
+    def send(file: Path) -> None:
+        is_ours = chosen.demo or file.resolve() in (profile.resolve() for profile in find_profiles().values())
+        is_profile = is_ours or (host and file.name == DATABASE)  # Any other file would pass for "default" too.
+        origin = (host or host_name()) + (f"/{profile_name(file)}" if is_profile else f":{file.resolve()}")
+        if chosen.prices is None and syncing.is_up_to_date(file, target, origin, content, mirror, redact):
+            result = SyncResult(0, 0, 0)
+        else:
+            with chosen.open(file) as db:
+                result = syncing.sync(db, target, origin=origin, content=content, mirror=mirror, redact=redact)
+        results.append({"origin": origin, **asdict(result)})
+
+    chosen.each(send)
+    if not any(result["kept"] for result in results):
+        results = [{name: value for name, value in result.items() if name != "kept"} for result in results]
+    if as_json:
+        print_json(results)
+    elif results:
+        print_rows(list(results[0]), (list(result.values()) for result in results))
+        if target is None and any(result["added"] for result in results):
+            note(f"The archive is {one_line(archive_file())}.")
+
+
+@click.command
+@click.argument("words", nargs=-1, metavar="[rename OLD NEW | forget NAME]")
+@click.option("--archive", is_flag=True, help="Use the archive, which is the default.")
+@click.option("--warehouse", metavar="URL", help="Use that warehouse.")
+@click.option("--yes", "-y", is_flag=True, help="Forget without asking.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: bool, as_json: bool) -> None:
+    """List a warehouse's origins with their last sync, rename or merge one, or delete one's history."""
+    if archive and warehouse is not None:
+        raise Failure("--archive is a warehouse of its own. Leave out --archive or --warehouse.")
+    with opening.open(warehouse) as opened, opened.engine.connect() as connection:
+        rows = connection.execute(listing()).all()
+        if words[:1] == ("forget",) and len(words) == 2:
+            require_origin(connection, words[1])
+    match words:
+        case () if as_json:
+            print_json([row._asdict() for row in rows])
+        case ():
+            shown = (
+                (o, *map(local_time, (synced, active)), v or "", *rest, "yes" if text else "no")
+                for o, synced, active, v, *rest, text in rows
+            )
+            print_rows(["origin", "last sync", "last active", "schema", "sessions", "clones", "text"], shown)
+        case ("rename", old, new):
+            done = "merged" if rename(warehouse, old, new) else "renamed"
+            _say(
+                {done: old, "origin": new},
+                f"{done.capitalize()} {old} to {new}. Give later syncs a --host to match.",
+                as_json,
+            )
+        case ("forget", name):
+            sessions = next(row.sessions for row in rows if row.origin == name)
+            what = f"{one_line(name)} and its {counted(sessions, 'session')}"
+            if not yes:
+                click.confirm(f"Delete {what}? What Hermes has pruned cannot be synced again.", abort=True, err=True)
+            forget(warehouse, name)
+            _say({"forgot": name, "sessions": sessions}, f"Forgot {what}.", as_json)
+        case _:
+            raise click.UsageError("Give nothing, `rename OLD NEW` or `forget NAME`.")
+
+
+def _say(document: dict[str, Any], text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        click.echo(one_line(text))

@@ -1,0 +1,88 @@
+"""The turns of a conversation, the calls made in them, and how long each took."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from .calls import call_id
+from .forms import Kind
+from .rows import SAME_WRITE_SECONDS, Row
+
+
+class Turn(NamedTuple):
+    """A request and the messages up to the next one."""
+
+    request: Row
+    last: Row
+    call_count: int
+    duration: float | None
+    has_true_times: bool  # False where Hermes wrote its rows later, all at once.
+
+    @property
+    def reply(self) -> Row | None:
+        return self.last if self.last.role == "assistant" and self.last.text and not self.last.calls else None
+
+
+def turns(conversation: Iterable[Row]) -> Iterator[Turn]:
+    """Split a conversation into turns, and set ``turn`` on their rows. A branch's opening is its parent's."""
+    rows: list[Row] = []
+    for row in conversation:
+        if row.counted_as is not None:
+            if row.opens_branch and row.is_request and rows:
+                yield _turn(rows)
+                rows = []
+        elif row.is_request and row.is_message:
+            if rows:
+                yield _turn(rows)
+            rows = [row]
+        elif rows and (row.calls or row.is_message) and not row.is_aside:
+            rows.append(row)
+    if rows:
+        yield _turn(rows)
+
+
+def _turn(rows: Sequence[Row]) -> Turn:
+    request = previous = rows[0]
+    call_count = 0
+    has_true_times, has_true_start = True, request.kind is not Kind.RESTATED
+    for row in rows:
+        row.turn = request
+        if row.role == "assistant":
+            call_count += len(row.calls)
+            if previous.role != "assistant" and row.seconds_after(previous) < SAME_WRITE_SECONDS:
+                has_true_times = False
+                has_true_start &= previous is not request
+        previous = row
+    took = seconds_between(request, previous) if has_true_start and len(rows) > 1 else None
+    return Turn(request, previous, call_count, took, has_true_times)
+
+
+def seconds_between(start: Row, end: Row) -> float | None:
+    if start.time is None or end.time is None or end.time < start.time:
+        return None
+    return end.time - start.time
+
+
+def pair_results(conversation: Iterable[Row], results: dict[tuple[Row, int], Row]) -> None:
+    """Add each answered call, as its row and position, with the row of its result.
+
+    Ids repeat, so a result answers the nearest earlier call that has its id, with no user row between.
+    A call can be answered after compaction has copied it, so copies take part, in the name of the rows that count.
+    """
+    waiting: dict[str | None, deque[tuple[Row, list[int]]]] = {}
+    for row in conversation:
+        if row.calls:
+            by_entry: dict[tuple[int, str | None], list[int]] = {}
+            for position, call in enumerate(row.calls):
+                by_entry.setdefault((call.entry, call.id), []).append(position)
+                waiting[call.id] = deque()
+            for (_, identifier), positions in by_entry.items():
+                waiting[identifier].append((row.counted_as or row, positions))
+        elif row.kind is not None:
+            waiting = {}
+        elif row.role == "tool" and (queue := waiting.get(call_id(row.call_id), waiting.get(None))):
+            caller, positions = queue.popleft()
+            for position in positions:
+                results.setdefault((caller, position), row.counted_as or row)

@@ -1,0 +1,206 @@
+"""Makes comparisons between unlike columns right, and arithmetic on times.
+
+SQLite would compare their spellings, and calculate with the year that a time begins with, and never complain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BinaryExpression,
+    BindParameter,
+    Boolean,
+    Cast,
+    ColumnElement,
+    Date,
+    DateTime,
+    Extract,
+    Float,
+    Function,
+    Integer,
+    Interval,
+    Numeric,
+    Select,
+    String,
+    Uuid,
+    case,
+    func,
+    type_coerce,
+)
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
+from sqlalchemy.exc import CompileError
+from sqlalchemy.sql import operators
+from sqlalchemy.types import NullType
+
+from ..models.sql import blob, constant, with_index
+from ..models.times import (
+    ARITHMETIC,
+    COMPARISONS,
+    Epoch,
+    Instant,
+    LocalTime,
+    Seconds,
+    ToSeconds,
+    from_seconds,
+    instant,
+    seconds_between,
+    seconds_of,
+)
+from .types import CHOOSING, true_type
+
+_KINDS: tuple[tuple[Any, str], ...] = (
+    (Epoch, "epoch"),
+    (LocalTime, "local"),
+    (Instant, "instant"),
+    (Interval, "interval"),
+    (DateTime, "utc"),
+    (Date, "day"),
+    (Uuid, "uuid"),
+    (String, "text"),
+    (Seconds, "length"),
+    (Integer | Float | Numeric, "number"),
+)
+_TIMES = ("epoch", "local", "instant", "utc")
+_Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
+
+
+def _local_day(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    return func.date(seconds_of(operand).cast(Integer), constant("unixepoch"), constant("localtime"))
+
+
+def _parsed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    return func.hermes_utc(operand, type_=Instant)
+
+
+_TO_SECONDS: dict[str, _Conversion] = {
+    **dict.fromkeys(_TIMES, seconds_of),
+    "day": lambda operand: seconds_of(_parsed(operand)),
+    "interval": ToSeconds,  # SQLAlchemy stores one as a time in 1970.
+    "length": lambda operand: operand,
+}
+# How an operand of the first kind is converted when it meets one of the second.
+_CONVERSIONS: dict[tuple[str, str], _Conversion] = {
+    **{("epoch", other): instant for other in ("instant", "local", "utc", "day text")},
+    **{("local", other): instant for other in ("instant", "epoch", "utc")},
+    **{("utc", other): instant for other in ("instant", "epoch", "local")},
+    **{(time, "day"): _local_day for time in ("instant", "epoch", "local")},
+    **{(time, other): _TO_SECONDS[time] for time in ("instant", "local", "interval") for other in ("number", "length")},
+    ("text", "instant"): _parsed,
+    ("text", "epoch"): lambda operand: seconds_of(_parsed(operand)),
+    ("text", "uuid"): lambda operand: func.hermes_uuid(blob(operand)),
+}
+
+
+def _kind(operand: ColumnElement[Any]) -> str:
+    if isinstance(operand, Function) and operand.name.lower() in ("datetime", "date"):
+        return "utc" if operand.name.lower() == "datetime" else "day text"
+    kind = true_type(operand)
+    return next((name for types, name in _KINDS if isinstance(kind, types)), "other")
+
+
+def _typed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    kind = true_type(operand)
+    return operand if isinstance(kind, NullType) or kind is operand.type else type_coerce(operand, kind)
+
+
+class HermesCompiler(SQLiteCompiler):
+    def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
+        op, left, right = binary.operator, _typed(binary.left), _typed(binary.right)
+        if op in ARITHMETIC and {_kind(left), _kind(right)} & {"instant", "utc", "day", "day text", "interval"}:
+            return self.process(_calculated(binary, left, right), **options)
+        if op in (operators.between_op, operators.not_between_op):
+            low, high = binary.right.clauses
+            if any(_conversion(left, bound) or _conversion(bound, left) for bound in (low, high)):
+                both = [
+                    self.process(_compared(left, o, b), **options)
+                    for o, b in ((operators.ge, low), (operators.le, high))
+                ]
+                return f"{'' if op is operators.between_op else 'NOT '}({' AND '.join(both)})"
+        elif op in (*COMPARISONS, operators.in_op, operators.not_in_op):
+            for_left, for_right = _conversion(left, right), _conversion(right, left)
+            if op not in COMPARISONS and for_right:
+                right, for_right = _members(binary.right, for_right), None
+                binary = _compared(left, op, right)
+            if for_left or for_right:
+                binary = _compared(for_left(left) if for_left else left, op, for_right(right) if for_right else right)
+        text: str = super().visit_binary(binary, *args, **options)  # type: ignore[no-untyped-call]
+        return with_index(text, binary, self, options) if op is operators.eq else text
+
+    def visit_cast(self, cast: Cast[Any], **options: Any) -> str:
+        value, wanted = _typed(cast.clause), _kind(cast)
+        if isinstance(cast.type, JSON):  # SQLite has no such type, and would make a number of the text.
+            return self.process(case((func.json_valid(value), value)), **options)
+        if wanted in ("day", "utc") and _kind(value) in _TIMES:
+            return self.process(_local_day(value) if wanted == "day" else instant(value), **options)
+        if wanted == "number" and _kind(value) in ("instant", "local"):
+            cast = seconds_of(value).cast(cast.type)
+        text: str = super().visit_cast(cast, **options)  # type: ignore[no-untyped-call]
+        return text
+
+    def visit_extract(self, extract: Extract, **options: Any) -> str:
+        value = _typed(extract.expr)
+        if _kind(value) == "length":
+            if extract.field != "epoch":
+                raise CompileError("A difference of times is a number of seconds. Divide it, as in (end - start) / 60.")
+            return self.process(value.self_group(), **options)
+        if _kind(value) == "epoch":
+            extract = Extract(extract.field, instant(value))
+        text: str = super().visit_extract(extract, **options)  # type: ignore[no-untyped-call]
+        return text
+
+    def visit_function(self, function: Function[Any], *args: Any, **options: Any) -> str:  # type: ignore[override]
+        name, kinds = function.name.lower(), {_kind(argument) for argument in function.clauses}
+        if name in ("sum", "avg", "total") and kinds & {"instant", "local"}:
+            raise CompileError(f"Times have no {name}. Take it of a difference, or of a raw column such as started_at.")
+        if name in CHOOSING and {"instant", "epoch"} <= kinds:
+            raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
+        if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
+            function = Function(name, *(instant(argument) for argument in function.clauses))
+        return super().visit_function(function, *args, **options)
+
+    def visit_select_statement_grouping(self, grouping: Any, **options: Any) -> str:
+        """SQLite takes no parentheses around a part of a UNION, and a part that has an ORDER BY needs them."""
+        text: str = super().visit_select_statement_grouping(grouping, **options)  # type: ignore[no-untyped-call]
+        return f"SELECT * FROM {text}" if "compound_index" in options else text
+
+    def _add_to_result_map(self, keyname: str, name: str, objects: tuple[Any, ...], type_: Any) -> None:
+        selected = next((item for item in objects if isinstance(item, ColumnElement)), None)
+        if selected is not None and isinstance(type_, NullType | Boolean | Interval):
+            type_ = true_type(selected)
+        super()._add_to_result_map(keyname, name, objects, type_)
+
+
+def _calculated(
+    binary: BinaryExpression[Any], left: ColumnElement[Any], right: ColumnElement[Any]
+) -> ColumnElement[Any]:
+    """Calculate where our types could not, as in ``func.now() - timedelta(7)`` or ``lag(sent) - sent``."""
+    operator: Any = binary.operator
+    kinds = [_kind(left), _kind(right)]
+    if operator is operators.sub and set(kinds) <= set(_TIMES) and isinstance(true_type(binary), Seconds):
+        return seconds_between(right, left)
+    sides = [_TO_SECONDS[kind](side) for side, kind in zip((left, right), kinds, strict=True) if kind in _TO_SECONDS]
+    moves = "interval" in (*kinds, _kind(binary)) or "length" in kinds
+    if len(sides) < 2 or not moves or operator not in (operators.add, operators.sub):
+        raise CompileError("A date or time can only be moved by a timedelta, or have a derived time taken from it.")
+    return from_seconds(operator(*sides))
+
+
+def _conversion(operand: ColumnElement[Any], other: ColumnElement[Any]) -> _Conversion | None:
+    return _CONVERSIONS.get((_kind(operand), _kind(other)))
+
+
+def _members(members: ColumnElement[Any], convert: _Conversion) -> ColumnElement[Any]:
+    """Convert the right side of an IN. Bound values already have the type of the left side."""
+    if isinstance(members, BindParameter):
+        return members
+    query = getattr(members, "element", None)
+    if not isinstance(query, Select):
+        raise CompileError("IN cannot compare these two kinds of value. Use a plain subquery, a join or EXISTS.")
+    return query.with_only_columns(convert(query.selected_columns[0]), maintain_column_froms=True).scalar_subquery()
+
+
+def _compared(left: ColumnElement[Any], op: Any, right: ColumnElement[Any]) -> BinaryExpression[bool]:
+    return BinaryExpression(left, right, op, Boolean())

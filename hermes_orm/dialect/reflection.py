@@ -1,0 +1,43 @@
+"""What tools see when they reflect a padded snapshot: what a person should query, with the types of our views."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import Connection, TypeDecorator
+
+from ..facts.views import VIEWS
+from ..schema.identify import QuietReflection
+from ..schema.shape import search_internals
+from ..store import Store
+
+
+class Reflection(QuietReflection):
+    """What is left out of the lists can still be reflected and queried by its name."""
+
+    store: Store
+
+    def _shown(self, connection: Connection, names: list[str]) -> list[str]:
+        hidden = search_internals(connection) if self.store.options.pad else ()
+        return [name for name in names if name not in hidden]
+
+    def get_table_names(self, connection: Connection, *args: Any, **options: Any) -> list[str]:
+        return self._shown(connection, super().get_table_names(connection, *args, **options))  # type: ignore[no-untyped-call]
+
+    def get_view_names(self, connection: Connection, *args: Any, **options: Any) -> list[str]:
+        return self._shown(connection, super().get_view_names(connection, *args, **options))  # type: ignore[no-untyped-call]
+
+    def get_temp_view_names(self, *args: Any, **options: Any) -> list[str]:
+        return []  # Only ours can exist, and those are listed with the others.
+
+    def get_schema_names(self, *args: Any, **options: Any) -> list[str]:
+        names = super().get_schema_names(*args, **options)  # type: ignore[no-untyped-call]
+        return ["main"] if self.store.options.pad else list(names)
+
+    def get_columns(self, connection: Connection, table_name: str, schema: str | None = None, **options: Any) -> Any:
+        columns = super().get_columns(connection, table_name, schema, **options)  # type: ignore[no-untyped-call]
+        if not self.store.options.pad or table_name not in VIEWS:
+            return columns
+        types = (column.type for column in VIEWS[table_name].selected_columns)
+        plain = (kind.impl_instance if isinstance(kind, TypeDecorator) else kind for kind in types)
+        return [column | {"type": kind} for column, kind in zip(columns, plain, strict=True)]

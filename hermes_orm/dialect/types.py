@@ -1,0 +1,89 @@
+"""The types of expressions, where SQLAlchemy has none or the wrong one, and of UUIDs."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sqlalchemy import (
+    BinaryExpression,
+    Boolean,
+    Case,
+    DateTime,
+    Dialect,
+    Function,
+    FunctionFilter,
+    Grouping,
+    Integer,
+    Interval,
+    Label,
+    Over,
+    ScalarSelect,
+    Uuid,
+)
+from sqlalchemy.sql import operators
+from sqlalchemy.types import NullType, TypeEngine
+
+from ..models.times import ARITHMETIC, Epoch, Instant, Seconds
+
+# These functions return one of their arguments, and these the value of their first argument in some other row.
+CHOOSING = ("coalesce", "ifnull", "nullif", "min", "max")
+_FROM_ANOTHER_ROW = ("lag", "lead", "first_value", "last_value", "nth_value")
+
+
+class DashedUuid(Uuid[Any]):
+    """Stores a UUID with its dashes, as it is spelt when it stands in one of Hermes' text columns."""
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else str(uuid.UUID(str(value)))
+
+
+def true_type(expression: Any) -> TypeEngine[Any]:
+    """SQLAlchemy gives ``lag(sent)`` no type, and takes a sum of truth values for a truth value."""
+    declared: TypeEngine[Any] = getattr(expression, "type", NullType())  # A list of values has none.
+    if isinstance(declared, Boolean):
+        return Integer() if _is_count(expression) else declared
+    if not isinstance(declared, NullType | Interval):
+        return declared
+    if isinstance(expression, BinaryExpression) and expression.operator in (operators.add, operators.sub):
+        left, right = true_type(expression.left), true_type(expression.right)
+        if (
+            isinstance(declared, NullType)
+            and isinstance(left, Instant | Epoch)
+            and isinstance(right, Instant | Epoch | DateTime)
+        ):
+            return Seconds()
+        return Instant() if isinstance(left, Instant) and isinstance(right, Interval | Seconds) else declared
+    found = map(true_type, _sources(expression))
+    return next((kind for kind in found if isinstance(kind, Instant | Epoch | Seconds)), declared)
+
+
+def _is_count(expression: Any) -> bool:
+    if isinstance(expression, Function) and expression.name.lower() == "sum":
+        return True
+    if isinstance(expression, BinaryExpression):
+        return expression.operator in ARITHMETIC
+    return any(map(_is_count, _sources(expression)))
+
+
+def _sources(expression: Any) -> Iterable[Any]:
+    """The expressions whose values this one only passes on."""
+    if isinstance(expression, ScalarSelect):
+        return list(expression.element.selected_columns)[:1]
+    if isinstance(expression, Label | Grouping | Over):
+        return [expression.element]
+    if isinstance(expression, FunctionFilter):
+        return [expression.func]
+    if isinstance(expression, Case):
+        return [value for _, value in expression.whens] + [expression.else_] * (expression.else_ is not None)
+    if isinstance(expression, Function):
+        name, arguments = expression.name.lower(), list(expression.clauses)
+        return (
+            arguments
+            if name in CHOOSING
+            else arguments[:1]
+            if name in _FROM_ANOTHER_ROW
+            else arguments[1:] * (name == "iif")
+        )
+    return getattr(expression, "_proxies", ())  # A subquery's column stands for what the subquery selects.

@@ -1,0 +1,47 @@
+"""What the code that fills a group of fact tables works with: one connection that reads the copy and writes them."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ClauseElement, Select, Table, Text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+from .pricing import Pricing
+
+_DIALECT = sqlite.dialect()
+_DIALECT.has_hermes_functions = True  # type: ignore[attr-defined]
+
+
+def as_sql(statement: ClauseElement) -> str:
+    return str(statement.compile(dialect=_DIALECT, compile_kwargs={"literal_binds": True}))
+
+
+@dataclass
+class Filling:
+    connection: sqlite3.Connection
+    pricing: Pricing | None
+    require_open: Callable[[], None]
+
+    def read(self, statement: Select[*tuple[Any, ...]] | str, *parameters: object) -> sqlite3.Cursor:
+        return self.connection.execute(statement if isinstance(statement, str) else as_sql(statement), parameters)
+
+    def write(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Add rows that have the table's columns in order. Text may come as bytes, since an id need not be UTF-8."""
+        slots = ", ".join("CAST(? AS TEXT)" if isinstance(column.type, Text) else "?" for column in table.c)
+        self.connection.executemany(f"INSERT OR IGNORE INTO {table.name} VALUES ({slots})", rows)
+
+    def create(self, table: Table) -> None:
+        self.read(str(CreateTable(table, include_foreign_key_constraints=[]).compile(dialect=_DIALECT)))
+
+    def index(self, table: Table) -> None:
+        """Finish a table. Its rows must join to their sessions also where damage has made an id a BLOB."""
+        blobs = "SELECT CAST(id AS TEXT) FROM sessions WHERE typeof(id) = 'blob'"
+        if "session_id" in table.c and self.read(blobs).fetchone():
+            self.read(f"UPDATE {table.name} SET session_id = CAST(session_id AS BLOB) WHERE session_id IN ({blobs})")
+        for index in table.indexes:
+            self.read(str(CreateIndex(index).compile(dialect=_DIALECT)))

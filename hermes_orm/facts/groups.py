@@ -1,0 +1,123 @@
+"""The groups of fact tables of one snapshot. Each is a file of its own, filled when a statement first names it.
+
+A file is written under another name and then renamed, so a group is whole or absent. It never changes after that,
+and so a connection can attach it at any moment, even while it is reading something else.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import closing
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ..models import fact_tables
+from ..sqlite_files import connect, read_only_uri
+from . import messages, results, sessions, shares
+from .filling import Filling
+from .functions import functions
+from .pricing import Pricing
+from .views import TABLE_BEHIND
+
+
+class Group(NamedTuple):
+    fill: Callable[[Filling], None]
+    needs: tuple[str, ...] = ()
+
+
+GROUPS = {
+    "sessions": Group(sessions.fill),
+    "messages": Group(messages.fill, ("sessions",)),
+    "results": Group(results.fill, ("messages",)),
+    "shares": Group(shares.fill, ("sessions", "messages")),
+    "exact_shares": Group(partial(shares.fill, exact=True), ("sessions", "messages")),
+}
+_GROUP_OF = {name: table.info["group"] for name, table in {**fact_tables.metadata.tables, **TABLE_BEHIND}.items()}
+_NAMES = re.compile(rf"\b(?:{'|'.join(_GROUP_OF)})\b", re.IGNORECASE | re.ASCII)
+
+
+@lru_cache(maxsize=256)
+def groups_named(statement: str) -> frozenset[str]:
+    """The groups whose tables or views a statement names. A name in a string costs only a needless filling."""
+    return frozenset(_GROUP_OF[name.lower()] for name in _NAMES.findall(statement))
+
+
+class Facts:
+    """The facts of the copy at ``file``. ``require_open`` raises once that copy is closed."""
+
+    def __init__(self, file: Path, pricing: Pricing | None, require_open: Callable[[], None]) -> None:
+        self.lock = threading.RLock()
+        self._file, self._pricing, self._require_open = file, pricing, require_open
+        self._filled: set[str] = set()
+        with _forking:
+            _all.add(self)
+
+    def attach(self, connection: sqlite3.Connection, group: str) -> None:
+        """Let a connection see a group that ``fill`` has filled."""
+        uri = read_only_uri(self._path(group))
+        sqlite3.Connection.execute(connection, f"ATTACH ? AS hermes_orm_facts_{group}", (uri,))
+
+    def fill(self, group: str) -> None:
+        """Fill a group, unless that is done. One thread does the work, while the others wait for it."""
+        if group not in self._filled:
+            with self.lock:
+                if group not in self._filled:
+                    for needed in GROUPS[group].needs:
+                        self.fill(needed)
+                    self._write(group)
+                    self._filled.add(group)
+
+    def _path(self, group: str) -> Path:
+        return self._file.with_name(f"{self._file.stem}.{group}.db")
+
+    def _write(self, group: str) -> None:
+        self._require_open()
+        draft = self._path(group).with_suffix(f".{os.getpid()}")  # A forked child can be filling the same group.
+        tables = [table for table in fact_tables.metadata.tables.values() if table.info["group"] == group]
+        try:
+            draft.touch(0o600)
+            with closing(connect(draft, functions(), self._require_open)) as connection:
+                connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
+                connection.execute("ATTACH ? AS hermes", (read_only_uri(self._file),))
+                for needed in GROUPS[group].needs:
+                    self.attach(connection, needed)
+                connection.execute("BEGIN")
+                filling = Filling(connection, self._pricing, self._require_open)
+                for table in tables:
+                    filling.create(table)
+                GROUPS[group].fill(filling)
+                for table in tables:
+                    filling.index(table)
+                connection.commit()
+            draft.replace(self._path(group))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+# A fork waits for fillings to end. Otherwise the child would inherit locks, ours and SQLite's, that nobody releases.
+_all: weakref.WeakSet[Facts] = weakref.WeakSet()
+_forking = threading.RLock()
+_held: list[Facts] = []
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for facts in list(_all):
+        facts.lock.acquire()
+        _held.append(facts)
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop().lock.release()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

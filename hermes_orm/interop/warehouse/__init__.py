@@ -1,1 +1,0 @@
-"""Keeps tables in another database up to date with a snapshot."""

@@ -1,0 +1,136 @@
+"""The tables that hold what takes many rows to know. The ``facts`` room fills them, a group at a time.
+
+They hold ids, names, flags, numbers and times, and no conversation text. Times are Unix seconds.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import BLOB, REAL, Boolean, Column, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def _table(name: str, group: str, *items: Any, **options: Any) -> Table:
+    return Table(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
+
+
+def _columns(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+def _usage_columns() -> list[Column[Any]]:
+    return [
+        Column("session_id", Text, doc="The session that spent it."),
+        Column("model", Text, doc="The model, or 'unknown'."),
+        Column("provider", Text, doc="Who bills for it, or ''."),
+        Column("task", Text, doc="'' for the main loop; else a side task, such as 'compression'."),
+        Column("api_calls", Integer, doc="Model calls. Hermes counts them from schema 8."),
+        Column("input_tokens", Integer, doc="Prompt tokens, without cache reads and writes."),
+        Column("output_tokens", Integer, doc="Completion tokens, reasoning included."),
+        Column("cache_read_tokens", Integer, doc="Prompt tokens read from the cache."),
+        Column("cache_write_tokens", Integer, doc="Prompt tokens written to the cache."),
+        Column("reasoning_tokens", Integer, doc="The part of the output that was reasoning."),
+        Column("total_tokens", Integer, doc="Input, output, cache reads and cache writes."),
+        Column("cost_usd", REAL, doc="The billed cost, else Hermes' estimate or your price; None when unknown."),
+        Column("cost_basis", Text, doc="'actual', 'estimated', 'included', 'listed' or 'unknown'."),
+        Column("from_counters", Boolean, doc="Whether no split was stored, so that the model is the session's."),
+    ]
+
+
+# A row for every session id in the file, also for one that only messages or usage still name.
+sessions = _table(
+    "sessions",
+    "sessions",
+    Column("id", Text, primary_key=True),
+    *_columns(Text, "source", "lineage_kind", "parent_id", "conversation_id", "task_root_id", "owner_id", "cron_job"),
+    *_columns(Integer, "depth", "total_tokens", "unpriced_tokens"),
+    *_columns(REAL, "started_at", "cost_usd", "task_cost_usd"),
+    Index("hermes_orm_sessions_by_conversation", "conversation_id"),
+    Index("hermes_orm_sessions_by_task", "task_root_id"),
+    sqlite_with_rowid=False,
+)
+usage = _table(
+    "usage",
+    "sessions",
+    Column("id", Integer, primary_key=True, doc="Tells the rows of one snapshot apart, and means nothing else."),
+    *_usage_columns(),
+    Column("spent_at", REAL),  # Its session's start or, without one, its own first call.
+    *_columns(REAL, "first_seen", "last_seen"),
+    Column("lacks_rate", Boolean),
+    Index("hermes_orm_usage_by_session", "session_id"),
+)
+USAGE_ONLY_FOR_US = ("spent_at", "first_seen", "last_seen", "lacks_rate")
+
+# Only the rows that are not ordinary. An ordinary row is in the history, and its role gives its author.
+messages = _table(
+    "messages",
+    "messages",
+    Column("id", Integer, primary_key=True),
+    Column("author", Text),
+    *_columns(Boolean, "is_copy", "is_undone", "in_history", "in_own_history"),
+    sqlite_with_rowid=False,  # In a converted file an id can be text.
+)
+activity = _table(
+    "activity",
+    "messages",
+    Column("id", Text, primary_key=True),
+    Column("messages", Integer),
+    Column("last_active_at", REAL),
+    Column("reply_times", BLOB),  # An array of doubles, in order.
+)
+
+
+def _call_columns() -> list[Column[Any]]:
+    return [
+        *_columns(Text, "session_id", "call_id", "name"),
+        *_columns(Integer, "message_id", "position", "message_row", "result_message_id", "result_row", "turn_id"),
+        *_columns(REAL, "called_at", "duration"),
+        Column("is_undone", Boolean),
+    ]
+
+
+def _turn_columns() -> list[Column[Any]]:
+    return [
+        *_columns(Text, "session_id", "author"),
+        *_columns(Integer, "message_id", "call_count", "reply_message_id"),
+        *_columns(REAL, "started_at", "ended_at", "duration"),
+        Column("is_undone", Boolean),
+    ]
+
+
+# Whether a call failed is in its result, and results are most of the file. So calls and turns are first written
+# without that, which is enough to count them, and again with it when a statement asks for more.
+unjudged_calls = _table("unjudged_calls", "messages", *_call_columns())
+unjudged_turns = _table("unjudged_turns", "messages", *_turn_columns())
+calls = _table(
+    "calls",
+    "results",
+    *_call_columns(),
+    Column("failed", Boolean),
+    Index("hermes_orm_calls_by_message", "message_id", "position"),
+    Index("hermes_orm_calls_by_session", "session_id"),
+    Index("hermes_orm_calls_by_turn", "turn_id", "failed"),
+    Index("hermes_orm_calls_by_name", "name", "session_id", "called_at", "failed", "result_message_id"),
+)
+turns = _table(
+    "turns",
+    "results",
+    *_turn_columns(),
+    Column("failure_count", Integer),
+    Index("hermes_orm_turns_by_message", "message_id"),
+    Index("hermes_orm_turns_by_session", "session_id"),
+)
+
+
+def _shares(name: str) -> Table:
+    """Rows of usage cut into parts, each with the time that it is put on and the id of the whole row."""
+    return _table(
+        name, name, Column("id", Integer), *_usage_columns(), Column("spent_at", REAL), Column("lacks_rate", Boolean)
+    )
+
+
+# Days and hours need no finer parts than quarters of an hour. A period that begins in between needs each reply's.
+shares = _shares("shares")
+exact_shares = _shares("exact_shares")

@@ -1,0 +1,192 @@
+"""One instant of a Hermes database, ready to be queried: copy, verify, reflect, identify, pad."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy
+from sqlalchemy.exc import DBAPIError
+
+from .connection import Connection
+from .errors import ErrCorrupt, ErrReadOnly, HermesError
+from .facts import views
+from .facts.functions import functions
+from .facts.groups import Facts
+from .facts.pricing import Pricing
+from .schema import indexes
+from .schema.compare import lost
+from .schema.identify import identify, reflect, reflecting_engine
+from .schema.pad import pad
+from .schema.shape import read_shape
+from .snapshot.folder import Folder, no_space
+from .snapshot.freelist import free_pages_set_aside
+from .snapshot.stamp import stamp_of
+from .snapshot.taking import taking
+from .snapshot.verify import checking_pages, error_code, is_damage, is_full_disk
+from .sqlite_files import MAX_CELL_BYTES, closed, connect, read_only_uri, real_failure
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 30
+    place: Path | None = None
+    verify: bool = True
+    pad: bool = True
+    pricing: Pricing | None = None
+
+
+class Snapshot:
+    """A private copy of ``source``, with its facts and its connections."""
+
+    def __init__(self, source: Path, options: Options) -> None:
+        self.source, self.is_padded = source, options.pad
+        self.stamp = stamp_of(source.resolve())
+        self.is_retired = False  # A newer snapshot has taken its place.
+        self.keeps_folder = False  # Something else lives in its folder too.
+        self.pid = os.getpid()
+        self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._lock = threading.RLock()
+        with taking(source, timeout=options.timeout, place=options.place) as self.copy:
+            self.taken = datetime.now(UTC)
+            self._prepare(options.verify)
+        self.require_open = partial(_require_open, source, self.copy.folder)
+        self.facts = Facts(self.copy.file, options.pricing, self.require_open)
+        self.copy.folder.before_removal(partial(_close_all, self._connections))
+        # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
+        self.lost = lost(self.shape) if options.pad and self.shape.version else []
+        if self.lost:
+            logging.getLogger("hermes_orm").warning(
+                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
+                "Run `hermes-orm drift` on it.",
+                str(source),
+                ", ".join(self.lost),
+            )
+
+    def _prepare(self, verify: bool) -> None:
+        file = self.copy.file
+        with free_pages_set_aside(file), _writing(file) as connection:
+            self.reflected = reflect(connection)
+            identify(self.reflected, self.source)
+            with checking_pages(self.source, file, self.reflected.tables) if verify else nullcontext():
+                self.shape = read_shape(connection)
+                if self.is_padded:
+                    pad(connection, self.reflected)
+                    indexes.add_ours(connection, trust_hermes=not verify)
+                    views.list_in_schema(connection)
+            if verify:
+                indexes.renew(connection, self.source, self.reflected.tables, has_ours=self.is_padded)
+
+    def connect(self, scratch: str) -> Connection:
+        """Open a connection that can only read. ``scratch`` is the statement that attaches the scratch file."""
+        self.require_open()
+        with self._explaining():
+            connection: Connection = connect(read_only_uri(self.copy.file), functions(), self.require_open, Connection)
+        connection.snapshot, connection.is_lent = self, True
+        with self._lock:
+            self._connections.add(connection)
+        script = [scratch, *(views.temporary_views() if self.is_padded else ()), "PRAGMA query_only=ON"]
+        for statement in script:
+            connection.guarded(sqlite3.Connection.execute, connection, statement)
+        return connection
+
+    def fill(self, group: str) -> None:
+        with self._explaining():
+            self.facts.fill(group)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise self.explain(real_failure(error)) from None
+
+    def explain(self, error: BaseException, statement: str = "") -> BaseException:
+        """The error of ours that names the cause of one of SQLite's; or that one, where it is clear enough."""
+        code = error_code(error)
+        if code == sqlite3.SQLITE_READONLY or (code and str(error).endswith(("it is a view", "may not be modified"))):
+            return ErrReadOnly()
+        if is_damage(error):
+            return ErrCorrupt(self.source, f"its search index: {error}" if "messages_fts" in statement else str(error))
+        if code == sqlite3.SQLITE_TOOBIG:
+            return HermesError(
+                f"A value in {self.source} is larger than the limit of {MAX_CELL_BYTES // 10**6} MB. "
+                "Leave that column or that row out of the query."
+            )
+        if is_full_disk(error):
+            return no_space(self.source, self.copy.folder.path.parent)
+        if isinstance(error, sqlite3.Error | OSError) and not self.copy.file.exists():
+            return closed(self.source)  # A forked child learns only in this way that its parent has closed.
+        return error
+
+    def lend(self, connection: Connection) -> bool:
+        """Mark a connection as in use, unless it is no longer fit for that."""
+        with self._lock:
+            connection.is_lent = not (connection.is_closed or self.is_retired)
+            return connection.is_lent
+
+    def take_back(self, connection: Connection) -> None:
+        with self._lock:
+            connection.is_lent = False
+        if self.is_retired:
+            connection.close()
+
+    def retire(self) -> None:
+        """Close the idle connections. The files go with the last of the others."""
+        if self.pid != os.getpid():  # The files are the parent's.
+            self.is_retired = True
+            return
+        with self._lock:
+            self.is_retired = True
+            idle = [connection for connection in self._connections if not connection.is_lent]
+        for connection in idle:
+            connection.close()
+        self.forget(None)
+
+    def forget(self, connection: Connection | None) -> None:
+        with self._lock:
+            if connection is not None:
+                self._connections.discard(connection)
+            if not self.is_retired or self._connections or self.pid != os.getpid():
+                return
+        if not self.keeps_folder:
+            self.copy.folder.remove()
+        for file in self.copy.folder.path.glob(f"{self.copy.file.stem}.*"):
+            with suppress(OSError):  # Whatever is left goes with the folder.
+                file.unlink()
+
+    def close(self) -> None:
+        self.copy.folder.removed = True  # Stops a filling, whose files must be closed before they can be removed.
+        with self.facts.lock:
+            self.copy.folder.remove()
+
+
+def _require_open(source: Path, folder: Folder) -> None:
+    if folder.removed:
+        raise closed(source)
+
+
+def _close_all(connections: weakref.WeakSet[Connection]) -> None:
+    for reference in list(connections.data):  # type: ignore[attr-defined]  # One step, as threads may be adding.
+        if (connection := reference()) is not None:
+            connection.close()
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[sqlalchemy.Connection]:
+    with closing(connect(file)) as raw:
+        raw.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA locking_mode=EXCLUSIVE")
+        try:
+            with reflecting_engine(raw).connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise real_failure(error.orig or error) from None

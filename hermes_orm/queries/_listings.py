@@ -1,0 +1,122 @@
+"""The flat tables that the command exports, for a period and for one conversation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Select, literal, tuple_
+
+from ..decoding.spend import COUNTERS
+from . import _conversations, _messages
+from ._period import Period
+from ._portable import ascending
+from ._source import Condition, Dated, Source
+from ._tools import within
+from ._usage import usage_by
+
+Listing = Select[*tuple[Any, ...]]
+
+_USAGE = (
+    "session_id",
+    "model",
+    "provider",
+    "task",
+    *COUNTERS,
+    "total_tokens",
+    "cost_usd",
+    "cost_basis",
+    "from_counters",
+)
+_CALLS = (
+    "session_id",
+    "message_id",
+    "position",
+    "call_id",
+    "name",
+    "arguments",
+    "called",
+    "result_message_id",
+    "result",
+    "failed",
+    "is_undone",
+    "duration",
+    "turn_id",
+)
+_TURNS = (
+    "message_id",
+    "session_id",
+    "author",
+    "started",
+    "ended",
+    "duration",
+    "call_count",
+    "failure_count",
+    "reply_message_id",
+    "is_undone",
+)
+_MESSAGES = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name", "author")
+
+
+@dataclass(frozen=True)
+class Listings:
+    """``session`` stands for its whole conversation. Over a warehouse, each table ends with ``origin``."""
+
+    source: Source
+    period: Period
+    session: str | None
+
+    def _of_conversation(self, row: Any, session_id: Any) -> list[Condition]:
+        if self.session is None:
+            return []
+        segments = _conversations.segments_of(self.source, literal(self.session))
+        return [tuple_(*self.source.origin(row), session_id).in_(segments)]
+
+    def _columns(self, model: Any, names: tuple[str, ...]) -> list[Any]:
+        return [*(getattr(model, name).label(name) for name in names), *self.source.origin(model)]
+
+    def conversations(self) -> Listing:
+        source = self.source
+        wanted = (
+            *_conversations.is_active_in(source, self.period),
+            *self._of_conversation(source.session, source.session.id),
+        )
+        return _conversations.conversations(source).where(*wanted)
+
+    def usage(self) -> Listing:
+        """A row for each row of usage; in a period, the part of it that falls there."""
+        source, usage, session = self.source, self.source.usage, self.source.session
+        facts = [
+            source.fact(session, name).label(name) for name in ("source", "conversation_id", "owner_id", "cron_job")
+        ]
+        about = facts[0], session.started.label("started"), *facts[1:], *source.origin(usage)
+        own = [getattr(usage, name) for name in _USAGE if name not in (*COUNTERS, "total_tokens", "cost_usd")]
+        spent = usage_by(
+            source, [*source.origin(usage), usage.session_id, *usage.__table__.primary_key, *own, *about], self.period
+        )
+        shown = (spent.selected_columns[name] for name in _USAGE)
+        return spent.with_only_columns(*shown, *about).where(*self._of_conversation(usage, usage.session_id))
+
+    def spend(self) -> Listing:
+        usage = self.source.usage
+        names = "hour", "day", usage.session_id, "owner_id", "source", "cron_job", "model", "provider", "task"
+        spent = usage_by(self.source, [*names, *self.source.origin(usage)], self.period)
+        return spent.where(*self._of_conversation(usage, usage.session_id))
+
+    def _events(self, events: Dated, names: tuple[str, ...], *order: Any) -> Listing:
+        rows = events.rows
+        found = within(self.source, events, self.period, *self._columns(rows, names))
+        return found.where(*self._of_conversation(rows, rows.session_id)).order_by(
+            *ascending(*self.source.origin(rows)), *order
+        )
+
+    def tool_calls(self) -> Listing:
+        return self._events(self.source.calls, _CALLS, self.source.call.message_id, self.source.call.position)
+
+    def turns(self) -> Listing:
+        return self._events(self.source.turns, _TURNS, self.source.turn.message_id)
+
+    def messages(self) -> Listing:
+        message = self.source.message
+        history = _messages.history(self.source, self.session).where(*self.period.holds(message.sent))
+        return history.with_only_columns(*self._columns(message, _MESSAGES))

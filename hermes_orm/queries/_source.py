@@ -1,0 +1,82 @@
+"""Where a builder finds its facts. This class reads a snapshot's; ``warehouse.source`` reads a warehouse's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Boolean, ColumnElement, FromClause, Select, func, select
+
+from ..models import HermesSession, Message, ToolCall, Turn, Usage, fact_tables
+from ..models.sql import Fact, blob, constant
+from ..models.times import from_seconds
+from ._period import Period
+
+Condition = ColumnElement[bool]
+
+
+class Dated(NamedTuple):
+    """A model or a table's columns, and the one that says when each row happened."""
+
+    rows: Any
+    time: Any
+
+
+class Source:
+    session: Any = HermesSession
+    usage: Any = Usage
+    message: Any = Message
+    call: Any = ToolCall
+    turn: Any = Turn
+    calls = Dated(ToolCall, ToolCall.__table__.c.called_at)
+    turns = Dated(Turn, Turn.__table__.c.started_at)
+    # The same rows without their failures, which a snapshot knows only after it has read every result.
+    unjudged_calls = Dated(fact_tables.unjudged_calls.c, fact_tables.unjudged_calls.c.called_at)
+    unjudged_turns = Dated(fact_tables.unjudged_turns.c, fact_tables.unjudged_turns.c.started_at)
+
+    def origin(self, row: Any) -> list[Any]:
+        """The columns that say which profile a row is from. A snapshot has one profile, and needs none."""
+        return []
+
+    def same_origin(self, row: Any, other: Any) -> list[Condition]:
+        return [ours == theirs for ours, theirs in zip(self.origin(row), self.origin(other), strict=True)]
+
+    def counted(self, row: Any, session_id: Any) -> list[Condition]:
+        """The conditions under which a row counts, and is not a clone of another profile's."""
+        return []
+
+    def fact(self, session: Any, name: str) -> Any:
+        """A fact about a session, which is the model or an alias of it."""
+        if name == "last_active":
+            return from_seconds(Fact(fact_tables.activity.c.last_active_at, session.id))
+        table = fact_tables.activity if name == "messages" else fact_tables.sessions
+        return Fact(table.c[name], session.id)
+
+    def shares(self, period: Period) -> FromClause:
+        """The table of usage spread over time."""
+        return fact_tables.shares if period.has_whole_quarters else fact_tables.exact_shares
+
+    def in_history(self) -> list[Condition]:
+        return [_marked("in_history")]
+
+    def key_of(self, session_id: ColumnElement[str]) -> Select[*tuple[Any, ...]]:
+        """Select the origin and the id of the sessions that have this id, even if only their messages are left."""
+        return select(session_id)
+
+    def own_history(self, sessions: Any) -> Select[Any]:
+        """Select the history of the sessions whose keys are given, openings included, parents first."""
+        found = select(Message).where(Message.session_id.in_(sessions), _marked("in_own_history"))
+        return found.order_by(Fact(fact_tables.sessions.c.depth, Message.session_id))
+
+    def holds(self, terms: Sequence[str]) -> list[Condition]:
+        """The conditions under which a message's text, once folded, holds all of ``terms``."""
+        return [func.hermes_holds(blob(Message.text), json.dumps(terms), type_=Boolean)]
+
+
+def _marked(name: str) -> Condition:
+    """Only rows that are out of the ordinary have facts, and an ordinary one is in the history."""
+    return func.coalesce(Fact(fact_tables.messages.c[name], Message.id), constant(1), type_=Boolean)
+
+
+SNAPSHOT = Source()

@@ -1,0 +1,150 @@
+"""A closed day stays closed: shares that the warehouse has keep their times, and only what is new gets new ones."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from ..decoding.shares import QUARTER_HOUR, Share, moments, shares
+from ..decoding.spend import COUNTERS, TOKENS, Spend
+from .reading import Spending
+from .tables import Row
+
+CostOf = Callable[[Spend], float | None]  # What some usage costs by the price list.
+
+
+def settled_at(spending: Spending) -> float | None:
+    """The latest time that the session's usage can have been shared out to."""
+    times = [*spending.replies[-1:], spending.started, *(spend.last_seen for spend in spending.usage)]
+    return max((time for time in times if time is not None), default=None)
+
+
+def share_out(
+    spending: Spending, earlier: Sequence[Any], since: float | None, now: float, listed_cost: CostOf
+) -> Iterator[tuple[int, Row]]:
+    """Give the rows of ``hermes_shares`` for a session, each with the ordinal of its row of usage.
+
+    ``earlier`` are the rows that it had. If Hermes' counters have grown, what they gained is from after ``since``.
+    Otherwise ``since`` is None: only rules or prices can have changed, and the shares keep their proportions.
+    """
+    pools: defaultdict[object, list[Share]] = defaultdict(list)
+    for row in earlier:
+        share = Share(row.spent_at, [getattr(row, name) for name in COUNTERS], row.cost_usd)
+        pools[row.model, row.provider, row.task, row.from_counters].append(share)
+    kept = [_take(pools[s.model, s.provider, s.task, s.from_counters], s.counters) for s in spending.usage]
+    # Usage can change its row: an old Hermes renames a session's model, and an upgrade splits its counters.
+    unclaimed = [share for pool in pools.values() for share in pool]
+    was_listed = {(row.model, row.provider, row.task) for row in earlier if row.cost_basis == "listed"}
+    for ordinal, (spend, old) in enumerate(zip(spending.usage, kept, strict=True)):
+        old += _take(unclaimed, _gain(spend, old))
+        gain = _gain(spend, old)
+        if old and (since is None or not any(gain)):
+            parts = _costing(_with_more(old, gain), spend.cost)
+        else:
+            old_cost = _old_cost(spend, old, gain, spend[:3] in was_listed, listed_cost)
+            new_cost = None if spend.cost is None or old_cost is None else spend.cost - old_cost
+            parts = [
+                *_costing(old, old_cost),
+                *shares(gain, new_cost, _times(spend, spending, since, now), exact=False),
+            ]
+        for part, (time, counters, cost) in enumerate(_merged(parts)):
+            figures = *counters, _tokens(counters), cost, spend.basis, spend.from_counters
+            yield ordinal, (*spend[:3], *figures, time, spend.lacks_rate, part)
+
+
+def _times(spend: Spend, spending: Spending, since: float | None, now: float) -> Sequence[float]:
+    times = moments(spend, spending.replies, spending.started)
+    if since is None:
+        return times
+    for candidates in (times, spending.replies, [spend.last_seen or 0], [spending.last_active or 0]):
+        if later := [time for time in candidates if time > since]:
+            return later
+    return [now]  # Nothing says when it was spent, and only today is sure to be open.
+
+
+def _tokens(counters: Sequence[int]) -> int:
+    return sum(counters[1 : 1 + len(TOKENS)])
+
+
+def _gain(spend: Spend, old: Sequence[Share]) -> list[int]:
+    return [whole - sum(share.counters[place] for share in old) for place, whole in enumerate(spend.counters)]
+
+
+def _apportioned(amount: int, weights: Sequence[int]) -> list[int]:
+    """Rounding the running total, and not each part, makes the parts add up exactly."""
+    whole = sum(weights) or 1
+    return [
+        amount * upto // whole - amount * before // whole for before, upto in pairwise(accumulate(weights, initial=0))
+    ]
+
+
+def _take(pool: list[Share], wanted: Sequence[int]) -> list[Share]:
+    """Take up to ``wanted`` of each counter out of ``pool``, from all of its shares in proportion."""
+    held = list(zip(*(share.counters for share in pool), strict=True))
+    if not pool or all(want >= sum(have) for want, have in zip(wanted, held, strict=True)):
+        taken, pool[:] = pool[:], []
+        return taken
+    amounts = zip(
+        *(_apportioned(min(want, sum(have)), have) for want, have in zip(wanted, held, strict=True)), strict=True
+    )
+    taken = []
+    for place, (share, amount) in enumerate(zip(pool, amounts, strict=True)):
+        if any(amount):
+            cost = share.cost and share.cost * _tokens(amount) / (_tokens(share.counters) or 1)
+            rest = [have - gone for have, gone in zip(share.counters, amount, strict=True)]
+            pool[place] = Share(share.time, rest, share.cost and share.cost - (cost or 0))
+            taken.append(Share(share.time, amount, cost))
+    return taken
+
+
+def _weights(old: Sequence[Share]) -> list[int]:
+    tokens = [_tokens(share.counters) for share in old]
+    return tokens if any(tokens) else [1] * len(old)
+
+
+def _with_more(old: Sequence[Share], gain: Sequence[int]) -> list[Share]:
+    extra = zip(*(_apportioned(amount, _weights(old)) for amount in gain), strict=True)
+    return [
+        s._replace(counters=list(map(sum, zip(s.counters, more, strict=True))))
+        for s, more in zip(old, extra, strict=True)
+    ]
+
+
+def _old_cost(
+    spend: Spend, old: Sequence[Share], gain: Sequence[int], was_listed: bool, listed_cost: CostOf
+) -> float | None:
+    """How much of a row's cost is for what it had before it gained."""
+    if spend.cost is None or not old:
+        return spend.cost and 0.0
+    if spend.basis == "listed":
+        return max(spend.cost - (listed_cost(spend._replace(counters=gain)) or 0), 0.0)
+    if was_listed:
+        return spend.cost * (1 - _tokens(gain) / (_tokens(spend.counters) or 1))
+    return min(sum(share.cost or 0.0 for share in old), spend.cost)
+
+
+def _costing(old: Sequence[Share], cost: float | None) -> list[Share]:
+    """The shares with ``cost`` among them: in the proportions of their costs so far or, lacking those, of tokens."""
+    if cost is None:
+        return [share._replace(cost=None) for share in old]
+    costs = [share.cost or 0.0 for share in old]
+    if math.isclose(sum(costs), cost, rel_tol=1e-9):  # Then not even a last digit may move.
+        return [share._replace(cost=own) for share, own in zip(old, costs, strict=True)]
+    weights: Sequence[float] = costs if all(costs) else _weights(old)
+    whole = sum(weights)
+    return [share._replace(cost=cost * weight / whole) for share, weight in zip(old, weights, strict=True)]
+
+
+def _merged(parts: Sequence[Share]) -> list[Share]:
+    """One share for each quarter of an hour, however often a session is synced."""
+    found: dict[float | None, Share] = {}
+    for share in sorted(parts, key=lambda share: share.time or 0):
+        quarter = None if share.time is None else share.time // QUARTER_HOUR
+        if first := found.get(quarter):
+            counters = list(map(sum, zip(first.counters, share.counters, strict=True)))
+            share = Share(first.time, counters, None if first.cost is None else first.cost + (share.cost or 0))
+        found[quarter] = share
+    return list(found.values())

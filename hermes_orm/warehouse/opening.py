@@ -1,0 +1,203 @@
+"""``Warehouse``: a read-only front over a warehouse."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, QueuePool, String, event, exists, literal, select
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.orm import Session
+
+from ..dialect.compiler import HermesCompiler
+from ..engine import probe
+from ..errors import BadInput, ErrReadOnly, HermesError
+from ..facts.functions import functions
+from ..sessions import Sessions
+from ..snapshot.uris import sqlite_uri
+from ..snapshot.verify import error_code
+from ..sqlite_files import connect, real_failure, require_recent_sqlite
+from . import tables
+from .models import WarehouseBase
+from .target import WAIT_SECONDS, Target, connected, explained, new_engine, sqlite_file, url_of
+from .upgrading import REVISIONS, revision_of, upgrade
+
+_POSTGRESQL_READ_ONLY = "25006"
+
+
+class Warehouse:
+    """A warehouse that is open for reading, made by ``warehouse.open`` or ``hermes_orm.open_all``."""
+
+    def __init__(self, engine: Engine, file: Path | None, on_close: Sequence[Callable[[], None]]) -> None:
+        self._engine, self._file, self._on_close = engine, file, list(on_close)
+        self._sessions, self._is_closed = Sessions(engine), False
+        event.listen(engine, "before_execute", self._check)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Warehouse at {self._file or self._engine.url.set(query={})}>"
+
+    @property
+    def engine(self) -> Engine:
+        """The read-only engine."""
+        return self._engine
+
+    def orm(self) -> Session:
+        """Return a new SQLAlchemy session."""
+        self._require_open()
+        return self._sessions.new()
+
+    def close(self) -> None:
+        """Close the sessions and connections. An engine that you gave to ``open`` stays as it was."""
+        self._sessions.close()
+        self._is_closed = True
+        while self._on_close:
+            self._on_close.pop(0)()
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise HermesError("The warehouse is closed. Read what you need before closing it, or open it again.")
+
+    def _check(self, connection: Connection, _statement: object, _many: object, _one: object, options: Any) -> None:
+        self._require_open()
+        if options.get("hermes_needs_content"):
+            require_content(connection)
+
+
+def open(target: Target = None) -> Warehouse:
+    """Open a warehouse for reading: a URL, an engine or, by default, the archive. An old revision is upgraded."""
+    return opened(target)
+
+
+def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Callable[[], None]] = ()) -> Warehouse:
+    """With ``origins``, every table shows only their rows."""
+    url = url_of(target)
+    file, remedy = sqlite_file(url), "Run `hermes-orm sync`" + " with this URL" * (target is not None)
+    if file and not file.is_file():
+        raise FileNotFoundError(f"There is no {'warehouse' if target else 'archive'} at {file}. {remedy} to make it.")
+    if file:
+        _refuse_hermes(file)
+    is_ours = file is not None or not isinstance(target, Engine)
+    engine = _own_engine(url, file) if is_ours else target
+    assert isinstance(engine, Engine)
+    warehouse = Warehouse(_read_only(engine, is_ours), file, [*[engine.dispose] * is_ours, *on_close])
+    try:
+        with explained(url, "The warehouse cannot be read", "read its tables"):
+            with engine.connect() as connection:
+                revision = revision_of(connection)
+            if revision is None:
+                raise HermesError(f"{file or 'That database'} holds no warehouse. {remedy} to make one.")
+            if revision != REVISIONS[-1]:
+                _upgrade(target, revision)
+            if origins:
+                _narrow(engine, origins)
+    except BaseException:
+        warehouse.close()
+        raise
+    return warehouse
+
+
+def _refuse_hermes(file: Path) -> None:
+
+    if probe(file):  # Even to read it, SQLite would take locks and leave files beside it.
+        raise BadInput(f"{file} is a Hermes database, not a warehouse. Use hermes_orm.open(), or --db in the command.")
+
+
+def _upgrade(target: Target, revision: str) -> None:
+    try:
+        with connected(target, doing="The upgrade") as connection:
+            upgrade(connection)
+    except HermesError as error:
+        raise HermesError(
+            f"The warehouse has revision {revision}, and needs an upgrade. Run `hermes-orm sync` on it once, as a "
+            f"user who may change its tables. {error}"
+        ) from None
+
+
+def _own_engine(url: URL, file: Path | None) -> Engine:
+    if file is None:
+        engine = new_engine(url, pool_pre_ping=True)
+    else:
+        require_recent_sqlite()
+
+        def creator() -> Any:
+            # Not mode=ro, with which SQLite could not roll back what a killed sync left.
+            connection = connect(f"{sqlite_uri(file)}?mode=rw", functions())
+            connection.executescript(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}; PRAGMA query_only=ON")
+            return connection
+
+        engine = new_engine(
+            URL.create("sqlite", database=str(file)), creator=creator, poolclass=QueuePool, max_overflow=-1
+        )
+        engine.dialect.statement_compiler = HermesCompiler  # So that times behave as on a snapshot.
+    event.listen(engine, "handle_error", _explain)
+    return engine
+
+
+def _explain(context: ExceptionContext) -> None:
+    error = real_failure(context.original_exception)
+    if error_code(error) == sqlite3.SQLITE_READONLY or getattr(error, "sqlstate", None) == _POSTGRESQL_READ_ONLY:
+        raise ErrReadOnly
+    if error is not context.original_exception:
+        raise error
+
+
+def _read_only(engine: Engine, is_ours: bool) -> Engine:
+    """A view of an engine that shares its pool, and leaves the engine itself as it is."""
+    if engine.dialect.name == "postgresql":
+        return engine.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ")
+    view = engine.execution_options()
+    for name, setting in () if is_ours else (("begin", "ON"), ("commit", "OFF"), ("rollback", "OFF")):
+        event.listen(
+            view, name, lambda c, setting=setting: c.connection.cursor().execute(f"PRAGMA query_only={setting}")
+        )
+    return view
+
+
+def _narrow(engine: Engine, origins: Sequence[str]) -> None:
+    """Put temporary views in front of the tables, so that builders and plain SQL are narrowed alike."""
+    from .revisions.v2 import spend_query
+
+    with engine.connect() as connection:
+        known = connection.scalars(select(tables.origins.c.origin).order_by(tables.origins.c.origin)).all()
+    if unknown := [origin for origin in origins if origin not in known]:
+        raise BadInput(f"The warehouse has no origin {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
+    is_sqlite = engine.dialect.name == "sqlite"
+    spelt = (
+        literal(origin, String).compile(dialect=engine.dialect, compile_kwargs={"literal_binds": True})
+        for origin in origins
+    )
+    among = f"IN ({', '.join(map(str, spelt))})"
+    views = {
+        name: f"SELECT * FROM {'main.' * is_sqlite}{name} WHERE origin {among}"
+        + f" AND counted_origin {among}" * (table is tables.clones)
+        for name, table in WarehouseBase.metadata.tables.items()
+    } | {"hermes_spend": spend_query(engine.dialect.name)}
+
+    @event.listens_for(engine, "connect")
+    def create_views(connection: Any, _entry: object) -> None:
+        script = [f"CREATE TEMP VIEW {name} AS {query}" for name, query in views.items()]
+        for statement in ("PRAGMA query_only=OFF", *script, "PRAGMA query_only=ON") if is_sqlite else script:
+            connection.cursor().execute(statement, ())
+        connection.commit()
+
+    engine.dispose()
+
+
+def require_content(connection: Connection) -> None:
+    origins, messages = tables.origins.c, tables.messages.c
+    if not (
+        connection.scalar(select(exists().where(origins.content)))
+        or connection.scalar(select(exists().where(messages.text.is_not(None))))
+    ):
+        raise HermesError(
+            "The warehouse holds no message text. Sync with --content (content=True in Python), which sends it for "
+            "the sessions that Hermes still has."
+        )

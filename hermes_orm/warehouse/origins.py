@@ -1,0 +1,90 @@
+"""Listing, renaming, merging and forgetting origins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import Connection, Select, and_, func, select
+
+from ..errors import BadInput
+from ..queries._portable import ascending
+from . import tables
+from .clones import mark_clones
+from .lineage import add_up_task_costs
+from .models import WarehouseBase
+from .storing import delete_sessions
+from .syncing import check_origin
+from .target import Target, connected, locked, wait_for
+
+_origins = tables.origins.c
+
+
+def listing() -> Select[*tuple[Any, ...]]:
+    def count(table: Any, label: str) -> Any:
+        return select(func.count()).where(table.c.origin == _origins.origin).scalar_subquery().label(label)
+
+    counts = count(tables.sessions, "sessions"), count(tables.clones, "clones")
+    shown = _origins.origin, _origins.last_sync, _origins.last_active, _origins.version, *counts, _origins.content
+    return select(*shown).order_by(*ascending(_origins.origin))
+
+
+def require_origin(connection: Connection, origin: str) -> None:
+    known = connection.scalars(select(_origins.origin).order_by(_origins.origin)).all()
+    if origin not in known:
+        raise BadInput(f"The warehouse has no origin {origin!r}. It has: {', '.join(known) or 'none'}.")
+
+
+def forget(target: Target, origin: str) -> None:
+    with connected(target, doing="Forgetting") as connection, locked(connection, f"origin {origin}"):
+        require_origin(connection, origin)
+        wait_for(connection, "clones")
+        for table in WarehouseBase.metadata.tables.values():
+            connection.execute(table.delete().where(table.c.origin == origin))
+        mark_clones(connection)
+
+
+def rename(target: Target, old: str, new: str) -> bool:
+    """Return whether ``new`` was there already. Then the two are merged, and of a shared session the fuller stays."""
+    check_origin(new)
+    if old == new:
+        raise BadInput(f"Both names are {old!r}. Give the origin's present name, then its new one.")
+    with connected(target, doing="Renaming") as connection, locked(connection, f"origin {old}", f"origin {new}"):
+        require_origin(connection, old)
+        wait_for(connection, "clones")
+        _drop_lesser_twins(connection, old, new)
+        both = _origins.origin.in_([old, new])
+        rows = connection.execute(select(tables.origins).where(both).order_by(_origins.last_sync.nulls_first())).all()
+        last_active = max((row.last_active for row in rows if row.last_active), default=None)
+        connection.execute(tables.origins.delete().where(both))
+        connection.execute(
+            tables.origins.insert(), rows[-1]._asdict() | {"origin": new, "last_active": last_active, "stamp": None}
+        )
+        connection.execute(tables.clones.delete().where(tables.clones.c.origin == old))
+        for table in (tables.sessions, *tables.DETAILS):
+            connection.execute(table.update().where(table.c.origin == old).values(origin=new))
+        add_up_task_costs(connection, new)
+        mark_clones(connection)
+    return len(rows) > 1
+
+
+def _drop_lesser_twins(connection: Connection, old: str, new: str) -> None:
+    ours, theirs, clones = tables.sessions.alias(), tables.sessions.alias(), tables.clones.c
+    is_twin = and_(ours.c.origin == old, theirs.c.origin == new, ours.c.id == theirs.c.id)
+    is_clone = select(clones.origin).where(clones.origin == old, clones.session_id == ours.c.id).exists()
+    figures = (side.c[name] for name in ("started", "total_tokens", "message_count") for side in (ours, theirs))
+    lesser: dict[str, list[str]] = {old: [], new: []}
+    counts_in_old = set(
+        connection.scalars(select(clones.session_id).where(clones.origin == new, clones.counted_origin == old))
+    )
+    for key, old_is_clone, began, also_began, *sizes in connection.execute(
+        select(ours.c.id, is_clone, *figures).where(is_twin)
+    ):
+        if began and also_began and began != also_began:
+            raise BadInput(
+                f"{old!r} and {new!r} each have a different session {key!r}, so they are not one profile. "
+                "Choose another name."
+            )
+        is_fuller = [size or 0 for size in sizes[::2]] > [size or 0 for size in sizes[1::2]]
+        lesser[new if key in counts_in_old or (is_fuller and not old_is_clone) else old].append(key)
+    for origin, keys in lesser.items():
+        delete_sessions(connection, origin, keys)

@@ -1,0 +1,76 @@
+"""Where the builders find a warehouse's facts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Integer, Select, and_, exists, func, select, tuple_, union_all
+from sqlalchemy.orm import aliased, undefer
+
+from ..interop.values import without_nul
+from ..models.sql import Portable, constant
+from ..queries._period import Period
+from ..queries._portable import Bytewise, StandIn, ascending
+from ..queries._source import Condition, Dated, Source
+from . import tables
+from .models import WarehouseMessage, WarehouseSession, WarehouseToolCall, WarehouseTurn, WarehouseUsage
+
+
+class _Position(Portable):
+    inherit_cache = True
+    type = Integer()
+    sqlite = "instr({0}, {1})"
+    postgresql = "strpos({0}, {1})"
+
+
+class WarehouseSource(Source):
+    session, usage, message, call, turn = (
+        WarehouseSession,
+        WarehouseUsage,
+        WarehouseMessage,
+        WarehouseToolCall,
+        WarehouseTurn,
+    )
+    calls = unjudged_calls = Dated(WarehouseToolCall, WarehouseToolCall.called)
+    turns = unjudged_turns = Dated(WarehouseTurn, WarehouseTurn.started)
+
+    def origin(self, row: Any) -> list[Any]:
+        return [row.origin]
+
+    def counted(self, row: Any, session_id: Any) -> list[Condition]:
+        clone = tables.clones.alias()
+        return [~exists().where(clone.c.origin == row.origin, clone.c.session_id == session_id).correlate_except(clone)]
+
+    def fact(self, session: Any, name: str) -> Any:
+        return getattr(session, "message_count" if name == "messages" else name)
+
+    def shares(self, period: Period) -> FromClause:
+        return tables.shares
+
+    def in_history(self) -> list[Condition]:
+        return []  # No other messages are kept.
+
+    def key_of(self, session_id: ColumnElement[str]) -> Select[*tuple[Any, ...]]:
+        named = aliased(WarehouseSession)
+        return select(named.origin, named.id).where(named.id == session_id)
+
+    def own_history(self, sessions: Any) -> Select[Any]:
+        keys = select(sessions.subquery())
+        both = (
+            select(t).where(tuple_(t.c.origin, t.c.session_id).in_(keys)) for t in (tables.messages, tables.openings)
+        )
+        session = tables.sessions.alias()
+        its_session = and_(session.c.origin == WarehouseMessage.origin, session.c.id == WarehouseMessage.session_id)
+        rows = StandIn(union_all(*both), tables.messages, session, its_session)
+        found = (
+            select(WarehouseMessage).select_from(rows).order_by(*ascending(WarehouseMessage.origin), session.c.depth)
+        )
+        return found.options(undefer("*"))  # An opening could not load the rest later, from the model's own table.
+
+    def holds(self, terms: Sequence[str]) -> list[Condition]:
+        text = func.coalesce(WarehouseMessage.folded, func.lower(Bytewise(WarehouseMessage.text)))
+        return [_Position(text, without_nul(term)) > constant(0) for term in terms]
+
+
+WAREHOUSE = WarehouseSource()

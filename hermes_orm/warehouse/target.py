@@ -1,0 +1,131 @@
+"""The warehouse's database: naming it, connecting to it and locking it."""
+
+from __future__ import annotations
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, func, make_url, select
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+from ..engine import probe
+from ..errors import BadInput, HermesError, MissingExtra
+from ..profiles import absolute, refuse_hermes_file
+from ..snapshot.uris import path_of_uri
+from ..snapshot.verify import error_code, is_full_disk
+from .archive import archive_file
+
+Target = Engine | URL | str | None
+
+WAIT_SECONDS = 600  # For a SQLite file that another sync is writing.
+_EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
+_POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
+
+
+def url_of(target: Target) -> URL:
+    """Parse a target without ever repeating it, since it can hold a password. None is the archive."""
+    if target is None:
+        return URL.create("sqlite", database=str(archive_file()))
+    try:
+        url = target.url if isinstance(target, Engine) else make_url(target)
+    except (ArgumentError, ValueError):
+        raise BadInput(f"The warehouse's address is not a database URL. {_EXAMPLES}") from None
+    if "@" in f"{url.host}{url.database if url.password else ''}":
+        raise BadInput("The warehouse's URL has a second '@'. In a password, write it as %40.")
+    if url.drivername in ("postgres", "postgresql") and not isinstance(target, Engine):
+        url = url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() not in ("postgresql", "sqlite"):
+        raise BadInput(f"A warehouse lives in PostgreSQL or SQLite, not in {url.get_backend_name()}. {_EXAMPLES}")
+    if url.get_backend_name() == "sqlite" and sqlite_file(url) is None and not isinstance(target, Engine):
+        raise BadInput(f"The warehouse's URL names no file, so the result would be lost. {_EXAMPLES}")
+    return url
+
+
+def sqlite_file(url: URL) -> Path | None:
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        return None
+    name = str(url.database)
+    return absolute(path_of_uri(name) if name.startswith("file:") else name)
+
+
+def new_engine(url: URL, **options: Any) -> Engine:
+    if url.get_backend_name() == "postgresql" and "psycopg" in url.drivername:
+        options["connect_args"] = {"client_encoding": "utf8"}  # Otherwise a SQL_ASCII database gives bytes for text.
+    try:
+        return create_engine(url, hide_parameters=True, **options)
+    except ImportError as error:
+        raise MissingExtra("PostgreSQL (as postgresql+psycopg://)", "postgres") from error
+
+
+@contextmanager
+def connected(target: Target, source: Path | None = None, doing: str = "The sync") -> Iterator[Connection]:
+    """A connection that may write. ``source`` is a Hermes database that must not be the target."""
+    url = url_of(target)
+    if file := sqlite_file(url):
+        if source is not None:
+            refuse_hermes_file(file, source)
+        if probe(file):
+            raise BadInput(f"{file} is a Hermes database, which is never written. Sync into another file.")
+        if target is None and not file.exists():
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            file.touch(0o600)
+    with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"):
+        engine = target if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
+        with engine.connect() as connection:
+            yield connection
+
+
+@contextmanager
+def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, UnicodeEncodeError) as error:
+        original = getattr(error, "orig", None) or error
+        state = getattr(original, "sqlstate", None)
+        if is_full_disk(original) or state == _POSTGRESQL_DISK_FULL:
+            place = f"that holds {file}" if (file := sqlite_file(url)) else "of the warehouse's server"
+            raise HermesError(f"{what}: the disk {place} is full. Free some space there, and try again.") from None
+        if isinstance(original, UnicodeEncodeError) or state == _POSTGRESQL_NO_SUCH_CHARACTER:
+            advice = "Use a database that was created with ENCODING 'UTF8'."
+            raise HermesError(f"{what}: the warehouse's encoding lacks some of the characters. {advice}") from None
+        # Further lines, and the statement's parameters, can quote the rows that were being sent.
+        cause = str(original).partition("\n")[0].rstrip(".")
+        cause = cause.replace(url.password, "***") if url.password else cause
+        advice = f"Check the warehouse's address, and that this user may {needed_right}"
+        if error_code(original) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            advice = f"Check that {sqlite_file(url)} is the warehouse, and restore it from a backup if it is"
+        raise HermesError(f"{what}: {cause}. {advice}.") from None
+
+
+@contextmanager
+def locked(connection: Connection, *names: str) -> Iterator[None]:
+    """One transaction, for which others that give one of the same names wait."""
+    is_sqlite, run = connection.dialect.name == "sqlite", connection.exec_driver_sql
+    # What was committed while we waited must be seen, whatever the engine's own setting.
+    connection.execution_options(isolation_level="SERIALIZABLE" if is_sqlite else "READ COMMITTED")
+    patience = None
+    try:
+        with connection.begin():
+            if is_sqlite:
+                patience = run("PRAGMA busy_timeout").scalar()
+                run(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()
+                if not getattr(connection.connection.driver_connection, "in_transaction", False):
+                    run("BEGIN IMMEDIATE")
+            for name in sorted(names):
+                wait_for(connection, name)
+            yield
+    finally:
+        if patience is not None and not connection.invalidated:  # The connection may be from a caller's pool.
+            with suppress(sqlite3.Error):
+                connection.connection.cursor().execute(f"PRAGMA busy_timeout={patience}")
+
+
+def wait_for(connection: Connection, name: str) -> None:
+    """Hold a lock until the transaction ends. In SQLite, the transaction has locked everything already."""
+    if connection.dialect.name != "sqlite":
+        digest = hashlib.sha256(f"hermes_orm {name}".encode()).digest()
+        connection.execute(select(func.pg_advisory_xact_lock(int.from_bytes(digest[:8], signed=True))))
