@@ -37,3 +37,15 @@ def oracle():
     if not os.environ.get("HERMES_ORM_ORACLE"):
         unavailable("HERMES_ORM_ORACLE names no file")
     return SimpleNamespace(**runpy.run_path(os.environ["HERMES_ORM_ORACLE"]))
+
+
+_RUNS_FOLDER = os.environ.get("HERMES_ORM_AGENT_RUNS")
+_RUNS = sorted(file.parent for file in Path(_RUNS_FOLDER).absolute().glob("*/truth.json")) if _RUNS_FOLDER else []
+
+
+@pytest.fixture(params=_RUNS or [None], ids=lambda folder: f"run-{folder.name}" if folder else "none", scope="session")
+def agent_run(request):
+    """A database from a run of the whole agent. ``expected`` is the ledger of the server that played the model."""
+    if request.param is None:
+        unavailable("HERMES_ORM_AGENT_RUNS names no folder of runs")
+    return Case(request.param.name, request.param / "state.db", json.loads((request.param / "truth.json").read_bytes()))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import sys
 import threading
+from functools import partial
 from io import TextIOWrapper
 from typing import Any
 
@@ -56,6 +58,9 @@ def main(context: click.Context) -> None:
     log, handler = logging.getLogger("hermes_orm"), _Warnings(logging.WARNING)
     log.addHandler(handler)
     context.call_on_close(lambda: log.removeHandler(handler))
+    # Each full collection would go through all of SQLAlchemy's objects, and a report would start several.
+    context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(50_000)
     if threading.current_thread() is threading.main_thread():  # Exit in good order, which removes the snapshots.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         context.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))

@@ -17,7 +17,7 @@ def align(family: Sequence[Segment]) -> None:
     """Set ``repeats`` on the rows that line up with an earlier context. Parents must come first."""
     contexts: dict[Key, list[list[Row]]] = {}
     for segment in family:
-        rows = [row for row in segment.rows if row.kind is not Kind.FILLER or row.has_summary]
+        rows = [row for row in segment.rows if row.kind is None or row.kind is not Kind.FILLER or row.has_summary]
         earlier = contexts.get(segment.parent, []) if segment.parent is not None else []
         source = _context_before(earlier, rows[0].rowid) if rows and earlier else []
         contexts[segment.key] = _align_session(rows, source, segment.kind) if rows else earlier

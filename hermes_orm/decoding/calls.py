@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
 from .content import plain_text
@@ -12,7 +13,8 @@ _UNTRUSTED = "<untrusted_tool_result"
 _CRASHED = "Error executing tool"
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """One tool that was run. Those that one wrapper ran share its ``entry`` and its id."""
 
     entry: int
@@ -33,6 +35,8 @@ def entries(cell: object) -> list[JsonObject]:
 
 def call_id(stored: object) -> str | None:
     """Some providers join two ids with ``|``. The first is the call's."""
+    if type(stored) is str and "|" not in stored:
+        return stored or None
     return (as_text(stored) or "").partition("|")[0] or None
 
 
@@ -41,23 +45,18 @@ def calls(cell: object) -> list[Call]:
     found = []
     for number, entry in enumerate(entries(cell)):
         identifier = call_id(entry.get("call_id") or entry.get("id"))
-        for tool in _tools(entry):
-            found.append(Call(number, identifier, _name(tool), tool.get("arguments")))
+        function = nested if type(nested := entry.get("function")) is dict else entry
+        for tool in _wrapped(function) if function.get("name") == WRAPPER else (function,):
+            name = tool.get("name")
+            found.append(Call(number, identifier, name if type(name) is str else None, tool.get("arguments")))
     return found
 
 
-def _name(tool: JsonObject) -> str | None:
-    return name if isinstance(name := tool.get("name"), str) else None
-
-
-def _tools(entry: JsonObject) -> list[JsonObject]:
-    function = nested if isinstance(nested := entry.get("function"), dict) else entry
-    if function.get("name") != WRAPPER:
-        return [function]
-    arguments = function.get("arguments")
+def _wrapped(wrapper: JsonObject) -> list[JsonObject]:
+    arguments = wrapper.get("arguments")
     inner = arguments if isinstance(arguments, dict) else json_object(arguments) or {}
     tools = inner["calls"] if isinstance(inner.get("calls"), list) else [inner]
-    return [tool for tool in tools if isinstance(tool, dict) and tool.get("name")] or [function]
+    return [tool for tool in tools if isinstance(tool, dict) and tool.get("name")] or [wrapper]
 
 
 def failed(content: object) -> bool | None:

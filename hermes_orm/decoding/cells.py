@@ -43,10 +43,12 @@ def without_surrogates(text: str) -> str:
 def parse_json(text: str, *, leading: bool = False) -> Any:
     """Parse JSON, or just a ``leading`` value. Raises ``ValueError`` if it is malformed or nested too deeply."""
     try:
-        value = _JSON.raw_decode(text)[0] if leading else _JSON.decode(text)
+        value, end = _JSON.raw_decode(text if leading else (text := text.strip(" \t\n\r")))
     except RecursionError:
         raise _TooDeep from None
-    if len(text) > MAX_JSON_DEPTH and text.count("[") + text.count("{") > MAX_JSON_DEPTH and _too_deep(value):
+    if end < len(text) and not leading:
+        raise ValueError("There is more after the value.")
+    if end > 2 * MAX_JSON_DEPTH and text.count("[") + text.count("{") > MAX_JSON_DEPTH and _too_deep(value):
         raise _TooDeep
     if "\\u" in text and _SURROGATE_ESCAPE.search(text):
         value = _JSON.decode(without_surrogates(to_json(value)))

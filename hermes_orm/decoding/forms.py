@@ -99,6 +99,8 @@ DISPLAY_KINDS = {
     "personality_switch": Kind.NUDGE,
 }
 
+INTERRUPTED = "Operation interrupted"  # With this, Hermes itself closes a turn that a person cut short.
+
 _MOST_WRAPPERS = 20
 _CHANNEL_END = "\n\n[New message]\n"
 _STEER_END = "[/OUT-OF-BAND USER MESSAGE]"

@@ -25,7 +25,7 @@ def read_family(family: Sequence[Segment], read_result: ReadResult) -> list[list
     find_fused_requests(family)
     align(family)
     for rows in conversations.values():
-        if any(row.is_retired for row in rows):
+        if [row for row in rows if row.is_retired]:
             _mark_undone(rows)
     _choose_counting_rows(list(conversations.values()))
     return list(conversations.values())
@@ -78,7 +78,7 @@ def _turns(messages: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 def _choose_counting_rows(conversations: Sequence[Sequence[Row]]) -> None:
     """A message counts at its first row. If that was undone and a branch has kept it, it counts in the branch."""
-    if not any(row.repeats for rows in conversations for row in rows):
+    if not [row for rows in conversations for row in rows if row.repeats]:
         return
     counting: dict[Row, Row] = {}
     openings: list[Row] = []

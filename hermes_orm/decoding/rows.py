@@ -20,6 +20,7 @@ COLUMNS = (
 )
 _USUAL_MARKS = (1, 0, 0, None, None, None, None)
 _IMAGE = "[screenshot]"  # The ordinary writer puts this where a copy keeps the image.
+_FILLER = Kind.FILLER  # Looking up a member of an enum takes longer than the rest of ``is_message``.
 _REQUEST_KINDS = (Kind.TYPED, Kind.NOTICE, Kind.RESTATED)
 
 
@@ -99,7 +100,7 @@ class Row:
     @property
     def is_message(self) -> bool:
         """Whether it holds a message of the conversation, be it as a copy."""
-        return not (self.is_summary or self.is_hidden or self.is_aside or self.parts or self.kind is Kind.FILLER)
+        return not (self.is_summary or self.is_hidden or self.is_aside or self.parts or self.kind is _FILLER)
 
     def repeat(self, source: Row) -> None:
         if self.repeats is None and source.first is not self:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .calls import call_id
-from .forms import Kind
+from .forms import INTERRUPTED, Kind
 from .rows import SAME_WRITE_SECONDS, Row
+
+_Waiting = dict[str | None, list[tuple[Row, int, int]]]  # By their id: each call's row, position and entry.
 
 
 class Turn(NamedTuple):
@@ -22,7 +23,9 @@ class Turn(NamedTuple):
 
     @property
     def reply(self) -> Row | None:
-        return self.last if self.last.role == "assistant" and self.last.text and not self.last.calls else None
+        last = self.last
+        is_final = last.role == "assistant" and last.text and not last.calls
+        return last if is_final and not last.text.startswith(INTERRUPTED) else None
 
 
 def turns(conversation: Iterable[Row]) -> Iterator[Turn]:
@@ -51,12 +54,20 @@ def _turn(rows: Sequence[Row]) -> Turn:
         row.turn = request
         if row.role == "assistant":
             call_count += len(row.calls)
-            if previous.role != "assistant" and row.seconds_after(previous) < SAME_WRITE_SECONDS:
+            if previous.role != "assistant" and _came_at_once(previous, row):
                 has_true_times = False
                 has_true_start &= previous is not request
         previous = row
     took = seconds_between(request, previous) if has_true_start and len(rows) > 1 else None
     return Turn(request, previous, call_count, took, has_true_times)
+
+
+def _came_at_once(question: Row, answer: Row) -> bool:
+    """Whether two rows show a batch. A nudge is always written with its answer, and an interruption at once."""
+    took = seconds_between(question, answer)
+    if took is None or took >= SAME_WRITE_SECONDS:
+        return False
+    return question.kind is not Kind.NUDGE and not answer.text.startswith(INTERRUPTED)
 
 
 def seconds_between(start: Row, end: Row) -> float | None:
@@ -71,18 +82,16 @@ def pair_results(conversation: Iterable[Row], results: dict[tuple[Row, int], Row
     Ids repeat, so a result answers the nearest earlier call that has its id, with no user row between.
     A call can be answered after compaction has copied it, so copies take part, in the name of the rows that count.
     """
-    waiting: dict[str | None, deque[tuple[Row, list[int]]]] = {}
+    waiting: _Waiting = {}
     for row in conversation:
         if row.calls:
-            by_entry: dict[tuple[int, str | None], list[int]] = {}
+            made: _Waiting = {}
             for position, call in enumerate(row.calls):
-                by_entry.setdefault((call.entry, call.id), []).append(position)
-                waiting[call.id] = deque()
-            for (_, identifier), positions in by_entry.items():
-                waiting[identifier].append((row.counted_as or row, positions))
+                made.setdefault(call.id, []).append((row.counted_as or row, position, call.entry))
+            waiting.update(made)
         elif row.kind is not None:
             waiting = {}
         elif row.role == "tool" and (queue := waiting.get(call_id(row.call_id), waiting.get(None))):
-            caller, positions = queue.popleft()
-            for position in positions:
-                results.setdefault((caller, position), row.counted_as or row)
+            entry = queue[0][2]
+            while queue and queue[0][2] == entry:  # One result answers all the tools that a wrapper ran.
+                results.setdefault(queue.pop(0)[:2], row.counted_as or row)

@@ -30,6 +30,7 @@ _NAMED_BY_MESSAGES = "SELECT CAST(session_id AS BLOB) FROM messages WHERE sessio
 class _Session(NamedTuple):
     owner: bytes | None
     link: Link
+    heartbeat: float | None
 
 
 def _spend_cells(table: Table) -> list[ColumnElement[Any]]:
@@ -69,16 +70,27 @@ def _read_sessions(filling: Filling, usage: defaultdict[Key | None, list[Spend]]
     c = _sessions.c
     keys = blob(c.id), blob(c.user_id), blob(c.parent_session_id)
     markers = case((func.instr(c.model_config, constant("_from")), c.model_config))
-    about = c.source, c.created_source, c.session_key, start_of(c), valid(c.ended_at), c.end_reason, markers
+    about = (
+        c.source,
+        c.created_source,
+        c.session_key,
+        start_of(c),
+        valid(c.ended_at),
+        c.end_reason,
+        markers,
+        valid(c.last_activity_at),
+    )
     found = {}
     for row in filling.read(select(*keys, *about, *_spend_cells(_sessions))):
-        key, owner, parent, source, created_source, session_key, started, ended, reason, config = row[:10]
+        key, owner, parent, source, created_source, session_key, started, ended, reason, config, heartbeat = row[:11]
         split = usage[key] if key is not None else ()
-        if rest := remainder(_spend(row[10:]), split, *row[14:16]):
+        if rest := remainder(_spend(row[11:]), split, *row[15:17]):
             usage[key].append(rest)
         if key is not None:
             source, markers_found = source_of(source, created_source), markers_of(config and json_object(config))
-            found[key] = _Session(owner, Link(parent, source, session_key, started, ended, reason, markers_found))
+            found[key] = _Session(
+                owner, Link(parent, source, session_key, started, ended, reason, markers_found), heartbeat
+            )
     return found
 
 
@@ -114,9 +126,12 @@ def _write_sessions(
     rows = []
     for key, lineage in lineages.items():
         source, started = (links[key].source, links[key].started_at) if key in links else (None, None)
+        heartbeat = sessions[key].heartbeat if key in sessions else None
         tokens = unpriced = 0
         for spend in usage.get(key, ()):
             tokens += sum(spend.tokens)
             unpriced += sum(spend.tokens) if spend.cost is None else 0
-        rows.append((key, source, *lineage, tokens, unpriced, started, costs.get(key), with_subagents.get(key)))
+        rows.append(
+            (key, source, *lineage, tokens, unpriced, started, costs.get(key), with_subagents.get(key), heartbeat)
+        )
     filling.write(fact_tables.sessions, rows)

@@ -46,7 +46,7 @@ sessions = _table(
     Column("id", Text, primary_key=True),
     *_columns(Text, "source", "lineage_kind", "parent_id", "conversation_id", "task_root_id", "owner_id", "cron_job"),
     *_columns(Integer, "depth", "total_tokens", "unpriced_tokens"),
-    *_columns(REAL, "started_at", "cost_usd", "task_cost_usd"),
+    *_columns(REAL, "started_at", "cost_usd", "task_cost_usd", "heartbeat_at"),
     Index("hermes_orm_sessions_by_conversation", "conversation_id"),
     Index("hermes_orm_sessions_by_task", "task_root_id"),
     sqlite_with_rowid=False,

@@ -27,7 +27,7 @@ def title_of(source: Source, first: Any) -> ColumnElement[str | None]:
         source.fact(segment, "conversation_id") == first.id,
         func.length(segment.title) > constant(0),
     )
-    newest = titles.order_by(source.fact(segment, "depth").desc(), segment.started.desc().nulls_last())
+    newest = titles.order_by(source.fact(segment, "depth").desc(), source.fact(segment, "started").desc().nulls_last())
     return newest.limit(1).correlate_except(segment).scalar_subquery()
 
 
@@ -53,8 +53,7 @@ def conversations(source: Source) -> Select[*tuple[Any, ...]]:
         select(
             first.id,
             title_of(source, first).label("title"),
-            *(source.fact(first, name).label(name) for name in ("source", "lineage_kind")),
-            first.started,
+            *(source.fact(first, name).label(name) for name in ("source", "lineage_kind", "started")),
             *(sums.c[name] for name in ("last_active", "messages", "total_tokens", "unpriced_tokens", "cost_usd")),
             source.fact(first, "task_cost_usd").label("task_cost_usd"),
             *source.origin(first),

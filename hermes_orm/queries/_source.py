@@ -50,6 +50,8 @@ class Source:
         """A fact about a session, which is the model or an alias of it."""
         if name == "last_active":
             return from_seconds(Fact(fact_tables.activity.c.last_active_at, session.id))
+        if name == "started":
+            return from_seconds(Fact(fact_tables.sessions.c.started_at, session.id))
         table = fact_tables.activity if name == "messages" else fact_tables.sessions
         return Fact(table.c[name], session.id)
 
