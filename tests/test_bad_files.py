@@ -1,5 +1,6 @@
 """Files that are not Hermes', or are damaged."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -63,7 +64,7 @@ def test_another_database_with_a_wal_is_not_hermes(tmp_path, copies):
 
 @pytest.mark.parametrize("name", ["typo.db", "no/such/folder", ".", "nul\0"])
 def test_a_missing_file_names_the_place_and_creates_nothing(tmp_path, copies, name):
-    with pytest.raises(FileNotFoundError, match=f"tried {tmp_path}"):
+    with pytest.raises(FileNotFoundError, match=re.escape(f"tried {tmp_path}")):
         hermes_orm.open(f"{tmp_path}/{name}")
     assert not hermes_orm.probe(f"{tmp_path}/{name}")
     assert (list(tmp_path.iterdir()), copies()) == ([], [])

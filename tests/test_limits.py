@@ -1,6 +1,5 @@
 """Files at the limits work, and files past them get a clear answer, under a cap on memory."""
 
-import resource
 import subprocess
 import sys
 
@@ -11,6 +10,8 @@ from hermes_orm import HermesSession, Message, queries
 
 from . import extremes
 from .support import ROOT, column, message, rows, session
+
+pytestmark = pytest.mark.slow
 
 EVERYTHING = """
 import sys, hermes_orm
@@ -33,6 +34,8 @@ with hermes_orm.open(path) as db, db.orm() as orm:
 
 def capped(megabytes, *arguments):
     def cap():
+        import resource
+
         resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 10**6,) * 2)
 
     command = [sys.executable, *map(str, arguments)]
@@ -41,6 +44,7 @@ def capped(megabytes, *arguments):
     )
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("name", "megabytes"), [("huge", 1000), ("deep", 300), ("chain", 300)])
 def test_no_query_or_command_crashes_or_hangs(build, tmp_path, name, megabytes):
     done = capped(megabytes, "-c", EVERYTHING, build(extremes.SCRIPTS[name]()), tmp_path)
@@ -60,6 +64,7 @@ def test_json_past_the_limit_is_a_stray(opened, depth, readable):
     assert column(db, select(Message.text)) == ["Still here"]
 
 
+@pytest.mark.posix
 def test_a_cell_past_the_limit_is_refused_without_being_loaded(build):
     path = build(session("a") + message("a", "tool") + "UPDATE messages SET content = zeroblob(256000001)")
     done = capped(200, "-m", "hermes_orm", "query", "--db", path, "SELECT content FROM messages")

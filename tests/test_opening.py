@@ -27,7 +27,7 @@ from hermes_orm import (
     testing,
 )
 
-from .support import JUNE_1, fixture_sql, insert, message, run_python, schema_sql, session, write_database
+from .support import JUNE_1, fixture_sql, insert, message, rows, run_python, schema_sql, session, write_database
 
 NIGHTLY = "cron_digest_20260602_060000"
 
@@ -105,7 +105,10 @@ def test_a_fixture_never_replaces_a_file_or_leaves_half_of_one(small, tmp_path):
     assert not list(tmp_path.glob("new.db*"))
 
 
-@pytest.mark.parametrize("name", ["what?mode=rw", "a#b", "100%41", "two words", "données 数据", "it's"])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param("what?mode=rw", marks=pytest.mark.posix), "a#b", "100%41", "two words", "données 数据", "it's"],
+)
 def test_awkward_paths_open(tmp_path, name):
     path = write_database(tmp_path / name / f"{name}.db", session("a"))
     assert hermes_orm.probe(str(path))
@@ -113,6 +116,7 @@ def test_awkward_paths_open(tmp_path, name):
         assert db.units() == 1
 
 
+@pytest.mark.posix
 def test_the_wal_is_found_beside_a_links_target(tmp_path):
     close = testing.fixture(tmp_path / "real" / "data.db", schema_sql(22) + session("a"))
     (tmp_path / "state.db").symlink_to(tmp_path / "real" / "data.db")
@@ -121,11 +125,17 @@ def test_the_wal_is_found_beside_a_links_target(tmp_path):
     close()
 
 
-def test_closing_removes_the_copy_and_later_use_is_a_clear_error(small, copies):
-    db = hermes_orm.open(small)
+@pytest.mark.posix
+def test_only_the_user_can_read_the_snapshot_and_its_facts(db, copies):
+    assert len(rows(db, queries.tool_stats())) == 2
     (folder,) = copies()
     assert folder.stat().st_mode & 0o777 == 0o700
     assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
+
+
+def test_closing_removes_the_copy_and_later_use_is_a_clear_error(small, copies):
+    db = hermes_orm.open(small)
+    assert len(copies()) == 1
     with db.engine.connect() as connection:
         db.close()
         db.close()
@@ -184,7 +194,7 @@ def test_importing_loads_no_heavy_library():
 def test_a_url_works_without_importing_us(small):
     script = f"""if True:
         import sqlalchemy
-        with sqlalchemy.create_engine("hermes:///{small}").connect() as connection:
+        with sqlalchemy.create_engine({f"hermes:///{small}"!r}).connect() as connection:
             print(connection.exec_driver_sql("SELECT sum(total_tokens) FROM hermes_usage").scalar())
             print(connection.exec_driver_sql("SELECT sum(failed) FROM hermes_tool_calls").scalar())
     """

@@ -15,7 +15,8 @@ from ..decoding.messages import AUTHORS
 from ..decoding.times import to_datetime
 from . import fact_tables
 from .base import Base, about, during, since, stored
-from .loading import DeferredFact, fact_of, kept
+from .deferring import add_fact
+from .loading import fact_of, kept
 from .sql import Fact, Hint, blob, constant
 from .times import Epoch, instant
 
@@ -158,7 +159,7 @@ def _add_facts() -> None:
     by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
     for name, ordinary in (("is_copy", constant(0)), ("is_undone", constant(0)), ("author", by_role)):
         value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)
-        Message.__mapper__.add_property(f"_{name}", DeferredFact(value.label(name)))
+        add_fact(Message, name, value)
 
 
 _add_facts()

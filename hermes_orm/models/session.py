@@ -15,8 +15,9 @@ from ..decoding.cells import JsonObject, json_object
 from . import fact_tables, sql
 from .base import Base
 from .binding import Binding
+from .deferring import add_fact
 from .delegation import AsyncDelegation
-from .loading import DeferredFact, fact_of, fetch, kept
+from .loading import fact_of, fetch, kept
 from .message import Message
 from .model_usage import SessionModelUsage
 from .prompt import SystemPrompt
@@ -248,7 +249,7 @@ def _add_facts() -> None:
     values: dict[str, ColumnElement[Any]] = {name: Fact(fact_tables.sessions.c[name], key) for name in names}
     values["last_active"] = from_seconds(Fact(fact_tables.activity.c.last_active_at, key))
     for name, value in values.items():
-        HermesSession.__mapper__.add_property(f"_{name}", DeferredFact(value.label(name)))
+        add_fact(HermesSession, name, value)
 
 
 _add_facts()

@@ -1,7 +1,6 @@
 """info, query, search, show and backup, and what all commands share."""
 
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -78,7 +77,9 @@ def test_query(small, tmp_path):
     row = {"id": "cron_digest_20260602_060000", "ended_at": None, "raw": "\\xff", "id_2": ":colon"}
     assert cli_json("query", "--db", small, sql) == [row]
     assert cli("query", "--db", small, sql).stdout.splitlines()[-1].split() == [row["id"], "NULL", "\\xff", ":colon"]
-    assert cli("query", "--db", small, sql, "-o", tmp_path / "o.csv").stdout == f"Wrote 1 row to {tmp_path}/o.csv.\n"
+    assert (
+        cli("query", "--db", small, sql, "-o", tmp_path / "o.csv").stdout == f"Wrote 1 row to {tmp_path / 'o.csv'}.\n"
+    )
 
 
 def test_wide_results_become_records_and_long_ones_say_that_they_are_cut(small):
@@ -136,14 +137,14 @@ def test_show_takes_any_segment_and_names_what_it_cannot_find(small):
 
 
 def test_backup(small, tmp_path):
-    assert cli("backup", tmp_path / "b.db", "--db", small).stdout == f"Wrote 0.1 MB to {tmp_path}/b.db.\n"
+    assert cli("backup", tmp_path / "b.db", "--db", small).stdout == f"Wrote 0.1 MB to {tmp_path / 'b.db'}.\n"
     assert cli_json("info", "--db", tmp_path / "b.db")["rows"]["messages"] == 8
     assert "never overwrites" in cli("backup", tmp_path / "b.db", "--db", small, status=2).stderr
 
 
 def on_terminal(*arguments, stream):
     """Run Python with one stream on a real terminal, and return what that shows."""
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, stream: theirs}
     with subprocess.Popen([sys.executable, *map(str, arguments)], **streams, env=os.environ | {"TERM": "xterm"}):
         os.close(theirs)
@@ -157,6 +158,7 @@ def on_terminal(*arguments, stream):
 @pytest.mark.parametrize(
     "command", [["report"], ["search", "red"], ["show", "a"], ["query", "SELECT title FROM sessions"]]
 )
+@pytest.mark.posix
 def test_escapes_and_markup_never_act_on_a_terminal(build, command):
     evil = "[red]:cat:\x1b]0;x\x07\x9b\u202e"
     path = build(
@@ -169,6 +171,7 @@ def test_escapes_and_markup_never_act_on_a_terminal(build, command):
     assert not any(active in shown for active in ("\x1b]", "\x07", "\x9b", "\u202e", "\x1b[31m"))
 
 
+@pytest.mark.posix
 def test_a_slow_copy_shows_progress_on_a_terminal_only(small, monkeypatch):
     slow = "from hermes_orm.cli import main, progress; progress.QUIET_SECONDS = 0; main()"
     assert "Copying" in on_terminal("-c", slow, "info", "--db", small, stream="stderr")
@@ -177,6 +180,7 @@ def test_a_slow_copy_shows_progress_on_a_terminal_only(small, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, number):
     command = [sys.executable, "-m", "hermes_orm", "query", "--db", small, FOREVER]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as running:
@@ -188,6 +192,7 @@ def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, number
     assert (running.returncode != 0, copies()) == (True, [])
 
 
+@pytest.mark.posix
 def test_a_closed_pipe_is_no_error_message():
     pipeline = f"{sys.executable} -m hermes_orm query --demo --json 'SELECT * FROM messages, sessions' | head -n 1"
     done = subprocess.run(pipeline, shell=True, capture_output=True)
@@ -203,7 +208,7 @@ def test_a_loose_file_never_takes_a_profiles_origin(small, tmp_path):
         cli_json("sync", f"sqlite:///{tmp_path}/warehouse.db", "--host", "h", "--db", file)[0]["origin"]
         for file in (small, shutil.copy(small, tmp_path / "backup.db"))
     )
-    assert list(origins) == ["h/default", f"h:{tmp_path}/backup.db"]
+    assert list(origins) == ["h/default", f"h:{tmp_path / 'backup.db'}"]
 
 
 def test_the_other_profiles_are_named(small):

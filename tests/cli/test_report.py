@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ..support import DAY, calls, cli, cli_json, fixture_sql, message, session, usage, write_database
+from ..talk import at, talk
 
 
 def tokens(report, by):
@@ -189,6 +190,7 @@ def test_models_with_long_names_that_begin_alike_stay_apart_in_a_plot(build, tmp
     assert sorted(text[-5:] for text in texts if text.endswith(("large", "small"))) == ["large"] * 2 + ["small"] * 2
 
 
+@pytest.mark.posix
 def test_a_plot_that_cannot_be_drawn_is_refused_first(small, tmp_path, monkeypatch):
     Path(tmp_path, "link.png").symlink_to(small)
     assert "Hermes' own files" in cli("report", "--db", small, "--plot", tmp_path / "link.png", status=2).stderr
@@ -198,3 +200,18 @@ def test_a_plot_that_cannot_be_drawn_is_refused_first(small, tmp_path, monkeypat
         'pip install "hermes-agent-orm[plot]"'
         in cli("report", "--db", small, "--plot", tmp_path / "p.png", status=2).stderr
     )
+
+
+def test_turns_and_the_details_of_tools(build):
+    asked = "".join(talk("a", "u:go call:c result:c a:done", 1000 * n, pace=n) for n in range(1, 21))
+    failing = at(30_000, "assistant", "", tool_calls=calls(("f", "patch")), chat="b") + at(
+        30_002, "tool", '{"error": "no"}', tool_call_id="f", chat="b"
+    )
+    path = build(session("a", input_tokens=1) + session("b") + asked + failing)
+    report = cli_json("report", "--db", path, "--details")
+    assert report["turns"] == {"count": 20, "median_seconds": 31.5, "p95_seconds": 57}
+    assert report["tools"] == [
+        {"name": "ls", "calls": 20, "failures": 0, "median_seconds": 10.5},
+        {"name": "patch", "calls": 1, "failures": 1, "median_seconds": 2},
+    ]
+    assert "20 turns: median 31.5 s, 95th percentile 57.0 s" in cli("report", "--db", path).stdout

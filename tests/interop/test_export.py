@@ -127,6 +127,7 @@ def test_a_failed_export_leaves_the_existing_file(db, tmp_path, monkeypatch, nam
     assert [file.read_text() for file in path.parent.iterdir()] == ["precious"]
 
 
+@pytest.mark.posix
 def test_a_new_file_is_private_and_an_old_one_keeps_its_mode(db, tmp_path):
     export(db, "SELECT 1", path := tmp_path / "OUT.CSV")
     assert path.stat().st_mode & 0o777 == 0o600
@@ -135,6 +136,7 @@ def test_a_new_file_is_private_and_an_old_one_keeps_its_mode(db, tmp_path):
     assert path.stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.posix
 def test_targets_that_cannot_be_written(db, small, tmp_path):
     before = small.read_bytes()
     (tmp_path / "soft.csv").symlink_to(small)

@@ -5,36 +5,8 @@ from sqlalchemy import func, select
 
 from hermes_orm import Message, ToolCall, queries
 
-from ..support import JUNE_1, calls, column, message, rows, session
-
-SUMMARY = "[CONTEXT COMPACTION — REFERENCE ONLY] What came before."
-END = "--- END OF CONTEXT SUMMARY — respond to the message below, not the summary above ---"
-COMPACTED = {"active": 0, "compacted": 1}
-ROLES = {"u": "user", "a": "assistant"}
-
-
-def talk(chat, lines, start, pace=10, **columns):
-    """Rows from words: u:TEXT, a:TEXT, call:ID, result:ID and summary."""
-    script = ""
-    for number, line in enumerate(lines.split()):
-        kind, _, word = line.partition(":")
-        cells = {"timestamp": JUNE_1 + start + number * pace, **columns}
-        if kind == "call":
-            script += message(chat, "assistant", "", tool_calls=calls((word, "ls")), **cells)
-        elif kind == "result":
-            script += message(chat, "tool", f"result at {start}", tool_call_id=word, **cells)
-        else:
-            script += message(chat, ROLES.get(kind, "user"), SUMMARY + word if kind == "summary" else word, **cells)
-    return script
-
-
-def batch(chat, lines, start, **columns):
-    """Rows that Hermes writes at once."""
-    return talk(chat, lines, start, pace=0.001, **columns)
-
-
-def said(db, statement):
-    return " ".join(filter(None, column(db, statement.with_only_columns(Message.text).where(Message.role != "tool"))))
+from ..support import JUNE_1, column, message, rows, session
+from ..talk import COMPACTED, END, SUMMARY, batch, said, talk
 
 
 def test_history_after_a_compaction_has_each_message_once_and_both_yes(opened):
