@@ -34,10 +34,12 @@ def title_of(source: Source, first: Any) -> ColumnElement[str | None]:
 def conversations(source: Source) -> Select[*tuple[Any, ...]]:
     first, segment = source.session, aliased(source.session)
     key = source.fact(segment, "conversation_id")
+    # A fact is always text, and damage can have made the id itself a BLOB.
+    as_stored = func.max(segment.id).filter(source.fact(segment, "lineage_kind") != constant("compression"))
     sums = (
         select(
             *source.origin(segment),
-            key.label("id"),
+            func.coalesce(as_stored, key).label("id"),
             func.max(source.fact(segment, "last_active")).label("last_active"),
             *(
                 total(source.fact(segment, name)).label(name)
@@ -58,9 +60,7 @@ def conversations(source: Source) -> Select[*tuple[Any, ...]]:
             source.fact(first, "task_cost_usd").label("task_cost_usd"),
             *source.origin(first),
         )
-        .join_from(
-            first, sums, and_(*source.same_origin(first, sums.c), sums.c.id == source.fact(first, "conversation_id"))
-        )
+        .join_from(first, sums, and_(*source.same_origin(first, sums.c), first.id == sums.c.id))
         .where(is_first_segment(source))
         .order_by(sums.c.last_active.desc().nulls_last(), *ascending(first.id, *source.origin(first)))
     )
@@ -69,11 +69,15 @@ def conversations(source: Source) -> Select[*tuple[Any, ...]]:
 def segments_of(source: Source, session_id: ColumnElement[str]) -> Any:
     """Select the origin and the id of each session in the same conversation as one with this id."""
     named, segment = aliased(source.session), aliased(source.session)
-    same = source.fact(segment, "conversation_id") == source.fact(named, "conversation_id")
-    segments = select(*source.origin(segment), segment.id).join_from(
-        named, segment, and_(*source.same_origin(named, segment), same)
+    keys = (
+        select(*source.origin(named), source.fact(named, "conversation_id").label("id"))
+        .where(named.id == session_id)
+        .subquery()
     )
-    return union_all(segments.where(named.id == session_id), source.key_of(session_id))
+    is_in_it = and_(*source.same_origin(keys.c, segment), source.fact(segment, "conversation_id") == keys.c.id)
+    return union_all(
+        select(*source.origin(segment), segment.id).join_from(keys, segment, is_in_it), source.key_of(session_id)
+    )
 
 
 def is_active_in(source: Source, period: Period) -> list[Condition]:
