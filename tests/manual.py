@@ -24,7 +24,16 @@ from hermes_orm.cli import main
 from .support import ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODELS = ["HermesSession", "Message", "Usage", "ToolCall", "SessionModelUsage", "SystemPrompt", "AsyncDelegation"]
+MODELS = [
+    "HermesSession",
+    "Message",
+    "Usage",
+    "ToolCall",
+    "Turn",
+    "SessionModelUsage",
+    "SystemPrompt",
+    "AsyncDelegation",
+]
 _PART = re.compile(
     r"```python\n(?P<code>.*?)```(?P<output>\n\n```text\n.*?```)?"
     r"|```console\n(?P<console>.*?)```"
@@ -57,7 +66,7 @@ def refreshed(page):
         return _PART.sub(renew, page.read_text("utf-8"))
     finally:
         for value in names.values():
-            if isinstance(value, hermes_orm.HermesDB):
+            if isinstance(value, hermes_orm.HermesDB | warehouse.Warehouse):
                 value.close()
 
 
@@ -85,7 +94,7 @@ def models():
 
 def _model(model):
     mapper, rows = sqlalchemy.inspect(model), []
-    for attribute in mapper.column_attrs:
+    for attribute in (attribute for attribute in mapper.column_attrs if not attribute.key.startswith("_")):
         added = getattr(attribute.columns[0], "info", {}).get("added")
         origin = f"{'about ' * (added.version > 25)}schema {added.version}" if added else "derived"
         rows.append((attribute.key, _annotation(model, attribute.key), origin, attribute.doc))
@@ -110,8 +119,8 @@ def warehouse_tables():
 
 
 def options(name):
-    """A command's own options. For "all", those that every command has."""
-    shared = set.intersection(*({option.name for option in command.params} for command in main.commands.values()))
+    """A command's own options. For "all", those that every command has which reads Hermes."""
+    shared = {option.name for option in main.commands["info"].params} if name != "origins" else set()
     command = main.commands["info" if name == "all" else name]
     context = main.make_context("hermes-orm", ["info"])
     records = (p.get_help_record(context) for p in command.params if (p.name in shared) == (name == "all"))
@@ -123,7 +132,8 @@ if __name__ == "__main__":
     time.tzset()
     for page in PAGES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            os.environ["HERMES_HOME"] = f"{folder}/home"
+            os.environ.update(HERMES_HOME=f"{folder}/home", HERMES_ORM_ARCHIVE=f"{folder}/archive.db")
+            os.environ["XDG_DATA_HOME"] = folder
             text = refreshed(page)
         if text != page.read_text("utf-8"):
             page.write_text(text, "utf-8")

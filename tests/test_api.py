@@ -1,4 +1,4 @@
-"""What is released stays. public_api.txt lists it: add lines, and never change or remove one."""
+"""What is released stays. public_api.txt lists it: a line may gain options or columns, and never goes."""
 
 import dataclasses
 import inspect

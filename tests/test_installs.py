@@ -50,6 +50,16 @@ def test_it_runs_the_main_job(tmp_path, source):
     report = json.loads(run_python("report", "--demo", "--json", python=command, cwd=tmp_path))
     assert (report["profiles"], len(report["by"]["day"])) == (["demo"], 30)
     assert run_python("-c", SCRIPT, python=python, cwd=tmp_path) == "22 0\n"
+    run_python("backup", "--demo", "demo.db", python=command, cwd=tmp_path)
+    assert json.loads(run_python("sync", "--db", "demo.db", "--json", python=command, cwd=tmp_path))[0]["added"] == 105
+    archived = json.loads(run_python("report", "--archive", "--json", python=command, cwd=tmp_path))
+    assert (archived["total"]["total_tokens"], archived["by"]["day"]) == (28_067_560, report["by"]["day"])
+    completion = os.environ | {
+        "_HERMES_ORM_COMPLETE": "bash_complete",
+        "COMP_WORDS": "hermes-orm or",
+        "COMP_CWORD": "1",
+    }
+    assert run_python(python=command, env=completion) == "plain,origins\n"
     url_alone = "import sqlalchemy; print(sqlalchemy.create_engine('hermes:///state.db').name)"
     assert run_python("-c", url_alone, python=python, cwd=tmp_path) == "sqlite\n"
     refused = subprocess.run([command, "export", "--demo", "usage", "u.parquet"], cwd=tmp_path, capture_output=True)

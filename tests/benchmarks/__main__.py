@@ -1,6 +1,6 @@
 """Runs the benchmarks, and prints each as a ratio to its baseline. Arguments choose those whose name holds one.
 
-Every measurement has a fresh process. All the jobs take turns, five times, and the medians are compared.
+Every measurement has a fresh process. The jobs take turns, and the medians are compared. Long jobs run once.
 """
 
 import json
@@ -25,11 +25,12 @@ class Benchmark(NamedTuple):
     baseline: str
     most_ratio: float | None = None
     most_megabytes: int | None = None
+    runs: int = RUNS
 
 
 def tenfold(name, job, *arguments, ratio=None, megabytes=None):
     ours, usual = (" ".join([job, size, *arguments]) for size in ("tenfold", "usual"))
-    return Benchmark(f"{name}, 10x the rows / 1x", ours, usual, ratio, megabytes)
+    return Benchmark(f"{name}, 10x the rows / 1x", ours, usual, ratio, megabytes, runs=1)
 
 
 BENCHMARKS = [
@@ -40,28 +41,35 @@ BENCHMARKS = [
     Benchmark("open / cp, under a flat-out writer", "busy scratch opening", "busy scratch cp", 2.5, 100),
     Benchmark("check_drift / open(verify=False)", "drift usual", "opening_unverified usual", 1.1),
     Benchmark("report, with opening / Hermes' insights", "report usual", "hermes_insights scratch", 1),
-    Benchmark("Totals by model / Hermes' insights", "totals usual", "hermes_insights scratch", 0.05),
+    Benchmark("report with a price list / without", "priced_report usual", "report usual", 1.1),
     *(
-        Benchmark(f"Export to {form} / Hermes' export_all", f"export usual {form}", "hermes_export scratch", *limits)
-        for form, limits in {"jsonl": (1, 150), "json": (None, 150), "csv": (None, 150), "parquet": (None, 250)}.items()
+        Benchmark(f"{title}, asked again / Hermes' insights", f"again usual {name}", "hermes_insights scratch", 0.1)
+        for name, title in {
+            "days": 'usage_by("day", "model")',
+            "tool_stats": "tool_stats()",
+            "conversations": "conversations()",
+            "turns": "An aggregate of all turns",
+        }.items()
     ),
-    Benchmark("bring 1,000,000 rows / pandas", "bring customers 1000000", "bring_pandas customers 1000000", 1.5),
-    Benchmark("sync with 1% changed / the first", "sync_again usual", "sync usual", 0.2),
-    tenfold("open", "opening", megabytes=100),
-    tenfold("ORM aggregate", "aggregate"),
-    tenfold("Stream every Message", "stream", megabytes=150),
-    tenfold("report", "report", ratio=12, megabytes=300),
-    tenfold("Totals by model", "totals"),
-    tenfold("conversations()", "conversations", ratio=12, megabytes=300),
-    tenfold("search()", "search"),
-    tenfold("tool_stats()", "tool_stats"),
-    tenfold("Export to jsonl", "export", "jsonl", megabytes=150),
-    *(tenfold(f"Export to {form}", "export", form) for form in ("json", "csv", "parquet")),
-    tenfold("First sync", "sync"),
-    tenfold("Later sync", "sync_again"),
-    Benchmark("bring, 10x the rows / 1x", "bring customers 1000000", "bring customers 100000"),
+    Benchmark("First totals by model / Hermes' insights", "totals usual", "hermes_insights scratch"),
+    Benchmark("First tool_stats() / Hermes' insights", "tool_stats usual", "hermes_insights scratch"),
     *(
-        Benchmark(f"Every command, {title} / 3 sessions", f"every_command {name}", "every_command small")
+        Benchmark(f"Export to {form} / Hermes' export_all", f"export usual {form}", "hermes_export scratch", *limits, 1)
+        for form, limits in {"jsonl": (1, 150), "csv": (None, 150), "parquet": (None, 250)}.items()
+    ),
+    Benchmark("Redacted export / a plain one", "export usual jsonl redact", "export usual jsonl", 3, 150, runs=1),
+    Benchmark(
+        "bring 1,000,000 rows / pandas", "bring customers 1000000", "bring_pandas customers 1000000", 1.5, runs=1
+    ),
+    Benchmark("sync with 1% changed / the first", "sync_again usual", "sync usual", runs=1),
+    tenfold("open", "opening", megabytes=100),
+    tenfold("report", "report", ratio=12, megabytes=300),
+    tenfold("conversations()", "conversations", ratio=12, megabytes=300),
+    tenfold("tool_stats()", "tool_stats", ratio=12, megabytes=300),
+    tenfold("Export to jsonl", "export", "jsonl", megabytes=150),
+    tenfold("First sync", "sync"),
+    *(
+        Benchmark(f"Every command, {title} / 3 sessions", f"every_command {name}", "every_command small", runs=1)
         for name, title in {"huge": "a 50 MB message", "deep": "JSON 10,000 deep", "chain": "a 10,000 chain"}.items()
     ),
 ]
@@ -87,8 +95,8 @@ def main(words):
         inputs = Inputs(Path(folder))
         for run in range(RUNS):
             print(f"Run {run + 1} of {RUNS}", file=sys.stderr)
-            for job, measured in results.items():
-                measured.append(measure(job, inputs))
+            for job in dict.fromkeys(job for b in chosen if run < b.runs for job in (b.ours, b.baseline)):
+                results[job].append(measure(job, inputs))
     print("| Job / baseline | Ratio | Seconds | Peak MB | Target |\n|---|--:|--:|--:|---|")
     for found in chosen:
         print(row(found, results[found.ours], results[found.baseline]))

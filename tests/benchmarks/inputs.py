@@ -1,6 +1,7 @@
 """The databases that the benchmarks read. Each is made on first use, in a scratch folder."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -39,7 +40,7 @@ class Inputs:
 
     def scratch(self, file):
         """The usual database again, for Hermes and other writers to open."""
-        hermes_orm.backup(file, self.path("usual"))
+        shutil.copy(self.path("usual"), file)
 
     def small(self, file):
         write_database(file, fixture_sql("small"))

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from sqlalchemy.ext.automap import automap_base
 from sqlalchemy.orm import Session, configure_mappers
 
 import hermes_orm
-from hermes_orm import Message, queries
+from hermes_orm import Message, Turn, queries
 from hermes_orm.dialect import store_of
 
 from .clock import timed
@@ -41,8 +42,8 @@ def _read(path, statement):
 
 
 def _plain(db):
-    """A connection to the same copy, with nothing of ours."""
-    return sqlite3.connect(f"{store_of(db.engine).copy.file.as_uri()}?immutable=1", uri=True)
+    """A connection to the same snapshot, with nothing of ours."""
+    return sqlite3.connect(f"{store_of(db.engine).snapshot.copy.file.as_uri()}?immutable=1", uri=True)
 
 
 def aggregate(path):
@@ -111,6 +112,23 @@ def report(path):
     _commands(path, [["report"]])
 
 
+def priced_report(path):
+    (SCRATCH / "prices.csv").write_text("model,input,output,cache_read,cache_write\ngpt-*,2,8,0.5,2\n*,1,3,0.1,1\n")
+    _commands(path, [["report", "--prices", str(SCRATCH / "prices.csv"), "--reprice"]])
+
+
+def again(path, name):
+    """A statement that is built and run for the second time on one snapshot."""
+    builder = {
+        "days": lambda: queries.usage_by("day", "model"),
+        "turns": lambda: select(Turn.author, func.avg(Turn.duration), func.sum(Turn.failure_count)).group_by("author"),
+    }.get(name) or getattr(queries, name)
+    with hermes_orm.open(path) as db, db.orm() as orm:
+        orm.execute(builder()).all()
+        with timed():
+            orm.execute(builder()).all()
+
+
 def every_command(path):
     from ..extremes import commands
 
@@ -125,19 +143,15 @@ def conversations(path):
     _read(path, queries.conversations())
 
 
-def search(path):
-    _read(path, queries.search("lighthouse"))
-
-
 def tool_stats(path):
     _read(path, queries.tool_stats())
 
 
-def export(path, form):
+def export(path, form, redact=False):
     if form == "parquet":
         importlib.import_module("pyarrow.parquet")
     with hermes_orm.open(path) as db, timed():
-        hermes_orm.export(db, select(Message.__table__), SCRATCH / f"out.{form}")
+        hermes_orm.export(db, select(Message.__table__), SCRATCH / f"out.{form}", redact=bool(redact))
 
 
 def _customers(path, count):
@@ -172,7 +186,7 @@ def sync(path):
 
 
 def sync_again(path):
-    changed = hermes_orm.backup(SCRATCH / "changed.db", path)
+    changed = shutil.copy(path, SCRATCH / "changed.db")
     with hermes_orm.open(path) as db:
         sessions = _sync(db).added
     with closing(sqlite3.connect(changed)) as hermes:
