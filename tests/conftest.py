@@ -28,6 +28,18 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "posix: needs what Windows lacks, such as fork or file modes, and skips there")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out slow tests, and those of the corpus and Hermes.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        outside = {"corpus", "agent_run", "hermes_python"}
+        slow = [item for item in items if item.get_closest_marker("slow") or outside & set(item.fixturenames)]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
 def pytest_runtest_setup(item):
     if os.name != "posix" and item.get_closest_marker("posix"):
         pytest.skip("needs POSIX")

@@ -9,11 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from .support import unavailable
-
-_FOLDER = os.environ.get("HERMES_ORM_CORPUS")
-_CASES = sorted(file.parent for file in Path(_FOLDER).absolute().glob("*/expected.json")) if _FOLDER else []
-
 
 @dataclass(repr=False)
 class Case:
@@ -22,30 +17,34 @@ class Case:
     expected: dict
 
 
-@pytest.fixture(params=_CASES or [None], ids=lambda folder: folder.name if folder else "none", scope="session")
-def corpus(request):
-    if request.param is None:
-        unavailable("HERMES_ORM_CORPUS names no folder of databases")
-    return Case(
-        request.param.name, request.param / "state.db", json.loads((request.param / "expected.json").read_bytes())
+def _named(variable):
+    """These are kept outside the repository. Without the variable their tests skip; with it they must be there."""
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set")
+    return os.environ[variable]
+
+
+def _cases(name, variable, answers, prefix=""):
+    """A fixture that gives each database of the folder that a variable names."""
+    found = sorted(Path(os.environ[variable]).absolute().glob(f"*/{answers}")) if os.environ.get(variable) else []
+
+    @pytest.fixture(
+        name=name, params=found or [None], ids=[prefix + f.parent.name for f in found] or ["none"], scope="session"
     )
+    def case(request):
+        if (file := request.param) is None:
+            pytest.fail(f"{_named(variable)} has no folder with a file {answers}")
+        return Case(file.parent.name, file.with_name("state.db"), json.loads(file.read_bytes()))
+
+    return case
+
+
+corpus = _cases("corpus", "HERMES_ORM_CORPUS", "expected.json")
+# Runs of the whole agent. Their answers are the ledger of the server that played the model.
+agent_run = _cases("agent_run", "HERMES_ORM_AGENT_RUNS", "truth.json", prefix="run-")
 
 
 @pytest.fixture(scope="session")
 def oracle():
     """The corpus' own functions, which turn an expected.json into what a reader must get."""
-    if not os.environ.get("HERMES_ORM_ORACLE"):
-        unavailable("HERMES_ORM_ORACLE names no file")
-    return SimpleNamespace(**runpy.run_path(os.environ["HERMES_ORM_ORACLE"]))
-
-
-_RUNS_FOLDER = os.environ.get("HERMES_ORM_AGENT_RUNS")
-_RUNS = sorted(file.parent for file in Path(_RUNS_FOLDER).absolute().glob("*/truth.json")) if _RUNS_FOLDER else []
-
-
-@pytest.fixture(params=_RUNS or [None], ids=lambda folder: f"run-{folder.name}" if folder else "none", scope="session")
-def agent_run(request):
-    """A database from a run of the whole agent. ``expected`` is the ledger of the server that played the model."""
-    if request.param is None:
-        unavailable("HERMES_ORM_AGENT_RUNS names no folder of runs")
-    return Case(request.param.name, request.param / "state.db", json.loads((request.param / "truth.json").read_bytes()))
+    return SimpleNamespace(**runpy.run_path(_named("HERMES_ORM_ORACLE")))

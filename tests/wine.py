@@ -21,7 +21,7 @@ SELECTED = [
     "tests/snapshot",
     "tests/warehouse",
     "tests/interop/test_export*.py",
-    "tests/interop/test_warehouse*.py",
+    "tests/test_facts.py",
     "tests/test_bad_files.py",
     "tests/test_opening.py",
     "tests/test_profiles.py",
