@@ -34,6 +34,7 @@ from ..dialect import store_of
 from ..errors import BadInput, HermesError
 from ..models.times import Instant, LocalTime, Seconds
 from ..snapshot.verify import is_full_disk
+from ..sqlite_files import real_failure
 from ..store import SCRATCH
 from .decimals import DIGITS, ExactDecimal
 from .rows import distinct_names
@@ -102,6 +103,8 @@ def bring(engine: Engine, source: Any, bind: Any) -> Any:
             with closing(store.connect_scratch()) as scratch:
                 name = _write(scratch, f"brought_{found.name}", reserved, spool, keys)
         except sqlite3.Error as error:
+            if (cause := real_failure(error)) is not error:  # Such as Ctrl-C.
+                raise cause from None
             if not is_full_disk(error):
                 raise
             raise HermesError(f"{folder.parent} has no space for the data. Choose another snapshot_dir.") from error
