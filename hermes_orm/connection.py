@@ -7,15 +7,16 @@ import re
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from . import sqlite_files
 from .facts.groups import groups_named
 from .facts.views import VIEWS
+from .snapshot.forks import Work, lock_for
 
 # The views that work are temporary ones. Those in the schema "main" are only there to be listed.
 _LISTED_VIEW = re.compile(rf"""('[^']*')|(?<![\w.])["`[]?main["`\]]?(?=\.["`[]?(?:{"|".join(VIEWS)})\b)""", re.I)
+_REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
 
 
 class Connection(sqlite_files.Connection):
@@ -26,10 +27,13 @@ class Connection(sqlite_files.Connection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.pid = os.getpid()
         self.is_closed = self.is_lent = False
-        self._lock = threading.RLock()
+        self._lock = lock_for(Work.QUERYING)
         self._calls_under_way = 0
         self._attached: set[str] = set()
+        self._has_handle = False  # SQLite's own connection is open.
+        self._handle_lock = threading.RLock()  # Interrupting a handle while it is being freed would crash too.
         super().__init__(*arguments, **options)
+        self._has_handle = True
 
     def cursor(self, factory: Any = None) -> Any:
         return self.guarded(super().cursor, factory or Cursor)
@@ -48,21 +52,26 @@ class Connection(sqlite_files.Connection):
         self.unless_closed(super().rollback)
 
     def close(self) -> None:
-        if self.is_closed or self.pid != os.getpid():  # After a fork, the lock's holder may not exist.
+        if self.pid != os.getpid():  # It is the parent's, and a thread that does not exist here may hold its lock.
             return
-        self.is_closed = True
-        self.stop()
+        self.abandon()
         with self._lock:
-            if not self._calls_under_way:  # Otherwise a signal's handler called us, and that call will close.
+            if not self._calls_under_way:  # Otherwise a signal's handler called us, and that call will let go.
                 self._let_go()
 
-    def stop(self) -> None:
-        """End the statement that is running, if one is."""
-        with suppress(sqlite3.ProgrammingError):
-            self.interrupt()
+    def abandon(self) -> None:
+        """End the statement that is running and refuse any more, without waiting for it."""
+        self.is_closed = True
+        with self._handle_lock:
+            if self._has_handle:
+                self.interrupt()
 
     def _let_go(self) -> None:
-        super().close()
+        with self._handle_lock:
+            if not self._has_handle:
+                return
+            self._has_handle = False
+            super().close()
         if hasattr(self, "snapshot"):
             self.snapshot.forget(self)
 
@@ -92,10 +101,18 @@ class Connection(sqlite_files.Connection):
                 if self.is_closed and not self._calls_under_way:
                     self._let_go()
 
+    def unattached_groups(self, statement: str) -> frozenset[str]:
+        """The groups of facts that a statement needs, and that this connection cannot see yet."""
+        return self._groups_read(statement) - self._attached
+
+    def _groups_read(self, statement: str) -> frozenset[str]:
+        if not self.snapshot.is_padded or _REFLECTION.match(statement):
+            return frozenset()
+        return groups_named(statement)
+
     def prepare_for(self, statement: str) -> str:
         """Fill and attach the facts that a statement names, and return it as it is to be run."""
-        groups = groups_named(statement)
-        if not groups or not self.snapshot.is_padded or statement.startswith(("PRAGMA main.", "PRAGMA temp.")):
+        if not (groups := self._groups_read(statement)):
             return statement
         for group in sorted(groups - self._attached):
             self.snapshot.fill(group)

@@ -97,8 +97,7 @@ class HermesDB:
 
     def _all(self, statement: Select[T]) -> list[T]:
         self._store.require_open()
-        self._store.keep_fresh()
-        return list(self._sessions.for_readers(self.taken).execute(statement).scalars())
+        return list(self._sessions.for_readers().execute(statement).scalars())
 
     def sessions(self) -> list[HermesSession]:
         """Every session that has an id, oldest first."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sqlite3
-import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
@@ -28,8 +27,10 @@ from .schema.compare import lost
 from .schema.identify import identify, reflect, reflecting_engine
 from .schema.pad import pad
 from .schema.shape import read_shape
-from .snapshot.folder import Folder, no_space
+from .snapshot.folder import Folder
+from .snapshot.forks import Work, lock_for
 from .snapshot.freelist import free_pages_set_aside
+from .snapshot.space import no_space
 from .snapshot.stamp import stamp_of
 from .snapshot.taking import taking
 from .snapshot.verify import checking_pages, error_code, is_damage, is_full_disk
@@ -46,16 +47,17 @@ class Options:
 
 
 class Snapshot:
-    """A private copy of ``source``, with its facts and its connections."""
+    """The private file that holds one instant of ``source``, with its facts and its connections."""
 
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.is_padded = source, options.pad
-        self.stamp = stamp_of(source.resolve())
+        self._confirmed = time.time()  # It holds all that was committed before then. This clock runs during sleep.
+        self.stamp = stamp_of(source)
         self.is_retired = False  # A newer snapshot has taken its place.
-        self.keeps_folder = False  # Something else lives in its folder too.
+        self.keeps_folder = False  # The scratch file lives in its folder too.
         self.pid = os.getpid()
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-        self._lock = threading.RLock()
+        self._lock = lock_for(Work.BOOKKEEPING)
         with taking(source, timeout=options.timeout, place=options.place) as self.copy:
             self.taken = datetime.now(UTC)
             self._prepare(options.verify)
@@ -64,13 +66,6 @@ class Snapshot:
         self.copy.folder.before_removal(partial(_close_all, self._connections))
         # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
         self.lost = lost(self.shape) if options.pad and self.shape.version else []
-        if self.lost:
-            logging.getLogger("hermes_orm").warning(
-                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
-                "Run `hermes-orm drift` on it.",
-                str(source),
-                ", ".join(self.lost),
-            )
 
     def _prepare(self, verify: bool) -> None:
         file = self.copy.file
@@ -85,6 +80,20 @@ class Snapshot:
                     views.list_in_schema(connection)
             if verify:
                 indexes.renew(connection, self.source, self.reflected.tables, has_ours=self.is_padded)
+
+    def is_current_at(self, moment: float) -> bool:
+        """Whether it is sure to hold all that was committed before ``moment``, in Unix seconds."""
+        now = time.time()
+        if moment < self._confirmed <= now:  # A clock that was set back proves nothing.
+            return True
+        if self.stamp is None or self.stamp != stamp_of(self.source):
+            return False
+        self._confirmed = now
+        return True
+
+    def is_gone_with_parent(self) -> bool:
+        """Whether this is a forked child, and the parent has since closed or refreshed."""
+        return self.pid != os.getpid() and not self.copy.file.exists()
 
     def connect(self, scratch: str) -> Connection:
         """Open a connection that can only read. ``scratch`` is the statement that attaches the scratch file."""
@@ -134,39 +143,42 @@ class Snapshot:
             connection.is_lent = not (connection.is_closed or self.is_retired)
             return connection.is_lent
 
-    def take_back(self, connection: Connection) -> None:
+    def take_back(self, connection: Connection) -> bool:
+        """Mark a connection as idle, and return whether it is worth keeping. If not, the caller closes it."""
         with self._lock:
             connection.is_lent = False
-        if self.is_retired:
-            connection.close()
+            return not self.is_retired
 
     def retire(self) -> None:
         """Close the idle connections. The files go with the last of the others."""
-        if self.pid != os.getpid():  # The files are the parent's.
-            self.is_retired = True
-            return
         with self._lock:
             self.is_retired = True
             idle = [connection for connection in self._connections if not connection.is_lent]
         for connection in idle:
             connection.close()
-        self.forget(None)
+        self._remove_if_unused()
 
-    def forget(self, connection: Connection | None) -> None:
+    def forget(self, connection: Connection) -> None:
+        """Each connection calls this once it is closed."""
         with self._lock:
-            if connection is not None:
-                self._connections.discard(connection)
-            if not self.is_retired or self._connections or self.pid != os.getpid():
+            self._connections.discard(connection)
+        self._remove_if_unused()
+
+    def _remove_if_unused(self) -> None:
+        with self._lock:
+            if not self.is_retired or self._connections or self.pid != os.getpid():  # A parent's files are its own.
                 return
         if not self.keeps_folder:
             self.copy.folder.remove()
-        for file in self.copy.folder.path.glob(f"{self.copy.file.stem}.*"):
-            with suppress(OSError):  # Whatever is left goes with the folder.
-                file.unlink()
+            return
+        with suppress(OSError):  # Whatever is left goes with the folder.
+            for file in list(self.copy.folder.path.glob(f"{self.copy.file.stem}.*")):
+                file.unlink(missing_ok=True)
 
     def close(self) -> None:
         self.copy.folder.removed = True  # Stops a filling, whose files must be closed before they can be removed.
         with self.facts.lock:
+            _close_all(self._connections)
             self.copy.folder.remove()
 
 

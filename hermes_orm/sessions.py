@@ -4,51 +4,87 @@ from __future__ import annotations
 
 import threading
 import weakref
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Engine, event
 from sqlalchemy.orm import Session
 
-from .models.loading import ONE_SNAPSHOT
+from .dialect.lending import ours
+from .models.loading import FACTS_READ
+from .snapshot.forks import Work, lock_for
 
 
 class _Brief(Session):
-    """Gives its connection back after each statement. Its objects stay attached, so their relationships load."""
+    """Gives its connection back after each statement. Its objects stay attached, so their relationships load.
 
-    _depth = 0
+    It outlives refreshes. Each snapshot's objects get an identity token of their own, so that an object which is
+    still in use is never handed out for the newer row with the same key.
+    """
 
-    def execute(self, *arguments: Any, **options: Any) -> Any:
-        self._depth += 1  # Loading one object can run another statement.
-        try:
-            return super().execute(*arguments, **options).freeze()()
-        finally:
-            self._depth -= 1
-            if not self._depth:
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine, expire_on_commit=False, info={FACTS_READ: {}})
+        self._turn = threading.RLock()  # Its objects may have been passed to other threads.
+        self._is_executing = False
+        self._taken: datetime | None = None
+        self._token: int | None = None
+
+    def execute(self, statement: Any, params: Any = None, **options: Any) -> Any:
+        with self._turn:
+            if self._is_executing:  # Loading one object can run another statement.
+                return self._all_rows(statement, params, options)
+            self._is_executing = True
+            try:
+                self._notice_refresh()
+                return self._all_rows(statement, params, options)
+            finally:
+                self._is_executing = False
                 self.commit()
+
+    def _all_rows(self, statement: Any, params: Any, options: dict[str, Any]) -> Any:
+        if self._token:
+            options["execution_options"] = {**options.get("execution_options", {}), "identity_token": self._token}
+        return super().execute(statement, params, **options).freeze()()
+
+    def _notice_refresh(self) -> None:
+        connection = ours(self.connection().connection.dbapi_connection)
+        assert connection is not None
+        if self._taken not in (None, connection.snapshot.taken):
+            self._token = (self._token or 0) + 1
+            self.info[FACTS_READ] = {}
+        self._taken = connection.snapshot.taken
+
+    def _identity_lookup(self, *arguments: Any, **options: Any) -> Any:
+        """A relationship to one object looks here before it runs a statement. ``ShardedSession`` does the same."""
+        options["identity_token"] = self._token
+        return super()._identity_lookup(*arguments, **options)
 
 
 class Sessions:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._lock = threading.Lock()
+        self._lock = lock_for(Work.BOOKKEEPING)
         self._users: weakref.WeakKeyDictionary[Session, set[int]] = weakref.WeakKeyDictionary()
-        self._readers: dict[tuple[object, int], Session] = {}
+        self._readers: dict[threading.Thread, Session] = {}
 
-    def new(self, kind: type[Session] = Session, **options: Any) -> Session:
-        session, threads = kind(self._engine, **options), {threading.get_ident()}
+    def new(self) -> Session:
+        return self._tracked(Session(self._engine))
+
+    def _tracked(self, session: Session) -> Session:
+        threads = {threading.get_ident()}
         event.listen(session, "after_begin", lambda *_: threads.add(threading.get_ident()))
         with self._lock:
             self._users[session] = threads
         return session
 
-    def for_readers(self, instant: object) -> Session:
-        """This thread's session for one snapshot. Earlier ones are kept for as long as their objects are in use."""
-        key = instant, threading.get_ident()
-        if (session := self._readers.get(key)) is None:
-            session = self.new(_Brief, expire_on_commit=False, info={ONE_SNAPSHOT: True})
+    def for_readers(self) -> Session:
+        """This thread's session for the plain readers. That of a finished thread stays while its objects are in use."""
+        current = threading.current_thread()
+        if (session := self._readers.get(current)) is None:
+            session = self._tracked(_Brief(self._engine))
             with self._lock:
-                self._readers = {k: s for k, s in self._readers.items() if k[0] == instant or s.identity_map}
-                self._readers[key] = session
+                needed = {t: kept for t, kept in self._readers.items() if t.is_alive() or kept.identity_map}
+                self._readers = needed | {current: session}
         return session
 
     def close(self) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import dis
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from .decoding.cells import decode
@@ -84,7 +87,22 @@ def _remembering_failure(function: Callable[..., Any]) -> Callable[..., Any]:
             _failure.error = error
             raise
 
+    call.__code__ = _deaf_at_entry(call.__code__)
     return call
+
+
+@cache
+def _deaf_at_entry(code: CodeType) -> CodeType:
+    """Make a function handle signals only once it is inside its ``try``.
+
+    Python looks for signals in a function's first instruction, which no ``try`` covers. Most Ctrl-Cs during a
+    statement that calls our functions land just there, and ``sqlite3`` would drop them. That instruction's argument
+    says why the function is entered, and for 2, "after a yield from", Python does not look.
+    """
+    instructions = bytearray(code.co_code)
+    entry = next(found for found in dis.get_instructions(code) if found.opname == "RESUME")
+    instructions[entry.offset + 1] = 2
+    return code.replace(co_code=bytes(instructions))
 
 
 def real_failure(error: BaseException) -> BaseException:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import copy
+import logging
 import os
 import sqlite3
-import threading
 import time
 import weakref
 from contextlib import closing
 
 from .connection import Connection
-from .errors import BadInput
+from .errors import BadInput, HermesError
 from .facts.pricing import Pricing
 from .prepared import Options, Snapshot
 from .prices import Prices, load_prices
 from .profiles import StrPath, absolute, locate
-from .snapshot.stamp import stamp_of
+from .snapshot.forks import Work, lock_for
 from .snapshot.uris import sqlite_uri
 from .snapshot.verify import explained
 from .sqlite_files import closed, connect, require_recent_sqlite
@@ -51,49 +52,58 @@ class Store:
         )
         self._snapshot: Snapshot | None = None
         self._in_use: weakref.WeakSet[Snapshot] = weakref.WeakSet()
-        self._confirmed = 0.0  # When the snapshot was last known to equal the source. This clock runs during sleep.
+        self._failure: Exception | None = None  # Of the latest refresh.
         self._is_closed = False
-        self._pid = 0
-        self._locks_for_this_process()
+        self._refreshing = lock_for(Work.REFRESHING)
+        self._swapping = lock_for(Work.CONNECTING)  # Nobody connects to a snapshot while it is replaced or closed.
 
-    def _locks_for_this_process(self) -> None:
-        """A forked child must not wait for a lock that one of its parent's threads held."""
-        if self._pid != os.getpid():
-            self._refreshing, self._swapping, self._pid = threading.Lock(), threading.RLock(), os.getpid()
+    @property
+    def has_snapshot(self) -> bool:
+        return self._snapshot is not None
 
     @property
     def snapshot(self) -> Snapshot:
         assert self._snapshot is not None
         return self._snapshot
 
-    def refresh(self) -> Snapshot:
+    def refresh(self) -> None:
         """Make sure that the snapshot holds all that the source holds now."""
-        return self._catch_up(time.time())
-
-    def is_too_old(self) -> bool:
-        if self._snapshot is None:
-            return True
-        return self.max_age is not None and not 0 <= time.time() - self._confirmed < self.max_age
+        self._catch_up(time.time())
 
     def keep_fresh(self) -> None:
-        if self.is_too_old():
-            self._catch_up(time.time() - (self.max_age or 0))
+        """Take the first snapshot, or a new one if ``max_age`` calls for it."""
+        self._catch_up(self._oldest_allowed())
 
-    def _catch_up(self, wanted: float) -> Snapshot:
-        self._locks_for_this_process()
+    def is_fresh(self) -> bool:
+        """Whether ``keep_fresh`` has nothing to do. This never waits for another thread."""
+        return self._is_current_at(self._oldest_allowed())
+
+    def _oldest_allowed(self) -> float | None:
+        return None if self.max_age is None else time.time() - self.max_age
+
+    def _is_current_at(self, moment: float | None) -> bool:
+        """Whether there is a snapshot with all that was committed before ``moment``. For None, any will do."""
+        self.require_open()
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.is_gone_with_parent():
+            return False
+        return moment is None or snapshot.is_current_at(moment)
+
+    def _catch_up(self, moment: float | None) -> None:
+        earlier_failure = self._failure
+        if self._is_current_at(moment):
+            return
         with self._refreshing:
-            self.require_open()
-            old, began = self._snapshot, time.time()
-            if old is not None and wanted < self._confirmed <= began:  # Another thread did it while this one waited.
-                return old
-            if old is None or not self._is_unchanged(old):
-                self._swap(old, Snapshot(self.source, self.options))
-            self._confirmed = max(began, self.snapshot.taken.timestamp()) if self.max_age else began
-            return self.snapshot
-
-    def _is_unchanged(self, snapshot: Snapshot) -> bool:
-        same = snapshot.stamp is not None and snapshot.stamp == stamp_of(self.source.resolve())
-        return same and (snapshot.pid == self._pid or snapshot.copy.file.exists())
+            if self._is_current_at(moment):  # Another thread did it while this one waited.
+                return
+            if self._failure is not None and self._failure is not earlier_failure:
+                raise copy.copy(self._failure)  # Otherwise each waiting thread would sit out a timeout in its turn.
+            try:
+                self._swap(self._snapshot, Snapshot(self.source, self.options))
+            except (HermesError, OSError) as error:
+                self._failure = copy.copy(error)  # Without its traceback, and all that it refers to.
+                raise
+            self._failure = None
 
     def _swap(self, old: Snapshot | None, new: Snapshot) -> None:
         try:
@@ -108,9 +118,17 @@ class Store:
             raise
         if old is not None:
             old.retire()
+        if new.lost and (old is None or new.lost != old.lost):
+            logging.getLogger("hermes_orm").warning(
+                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
+                "Run `hermes-orm drift` on it.",
+                str(self.source),
+                ", ".join(new.lost),
+            )
 
     def _create_scratch(self, first: Snapshot) -> None:
         self._folder, first.keeps_folder = first.copy.folder, True
+        self._owner_pid = os.getpid()
         self.scratch = self._folder.path / "scratch.db"
         with explained(self.source, self.scratch):
             self.scratch.touch(0o600)
@@ -123,9 +141,7 @@ class Store:
 
     def connect(self) -> Connection:
         """Open a connection to the current snapshot."""
-        if self._snapshot is None:
-            self.keep_fresh()
-        self._locks_for_this_process()
+        self._catch_up(None)
         with self._swapping:
             self.require_open()
             return self.snapshot.connect(f"ATTACH '{sqlite_uri(self.scratch)}?mode=ro' AS {SCRATCH}")
@@ -138,14 +154,18 @@ class Store:
         return connection
 
     def require_open(self) -> None:
-        if self._is_closed or (self._snapshot is not None and self._folder.removed):
+        if self._is_closed or (self._snapshot is not None and self._is_removed()):
             raise closed(self.source)
 
+    def _is_removed(self) -> bool:
+        """Whether ``remove_copies()`` was called or, in a forked child, whether the parent has closed."""
+        return self._folder.removed or (self._owner_pid != os.getpid() and not self.scratch.exists())
+
     def close(self) -> None:
-        self._locks_for_this_process()
         with self._swapping:
             self._is_closed = True
-        for snapshot in list(self._in_use):
+        # The scratch file goes last, since the connections to every snapshot have it open.
+        for snapshot in sorted(self._in_use, key=lambda snapshot: snapshot.keeps_folder):
             snapshot.close()
         if self._snapshot is not None:
             self._folder.remove()

@@ -54,6 +54,9 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
     def connect(self, *_args: Any, **_options: Any) -> Any:
         return self.store.connect()
 
+    def do_begin(self, dbapi_connection: Any) -> None:
+        lending.begin(dbapi_connection, self)
+
     def do_ping(self, dbapi_connection: object) -> bool:
         return True  # Every checkout already replaces a connection that is closed.
 
@@ -61,11 +64,15 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         """Do something that can take seconds."""
         work()
 
+    def set_going(self, work: Callable[[], None]) -> None:
+        """Do something that can take seconds, and whose end nobody needs to see."""
+        work()
+
     @classmethod
     def engine_created(cls, engine: Engine) -> None:
         assert isinstance(engine.dialect, HermesDialect)
         engine.hide_parameters = engine.dialect.hide_parameters
-        lending.listen(engine, engine.dialect.store, engine.dialect.wait_for)
+        lending.listen(engine, engine.dialect)
 
 
 def store_of(engine: Engine) -> Store:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import URL, AsyncAdaptedQueuePool, Pool
@@ -30,14 +32,52 @@ class AsyncHermesDialect(HermesDialect, SQLiteDialect_aiosqlite):
         return lending.unlimited(AsyncAdaptedQueuePool)
 
     def connect(self, *_args: Any, **_options: Any) -> Any:
-        # aiosqlite calls the factory in the connection's own thread. The first call takes the snapshot.
-        return self.loaded_dbapi.connect("", factory=lambda *_, **__: self.store.connect())
+        if not self.store.has_snapshot:
+            self.wait_for(self.store.keep_fresh)
+        return self.loaded_dbapi.connect(async_creator_fn=lambda: _driver_connection()(self.store.connect))
+
+    def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
+        """Fill facts outside the connection's thread, so that a cancelled task neither waits for that nor wastes it."""
+        if context is not None and (connection := lending.ours(context._dbapi_connection.dbapi_connection)):
+            for group in connection.unattached_groups(statement):
+                self.wait_for(partial(connection.snapshot.fill, group))
+        super().do_execute(cursor, statement, parameters, context)  # type: ignore[no-untyped-call]
 
     def wait_for(self, work: Callable[[], None]) -> None:
-        await_only(asyncio.to_thread(work))
+        await_only(asyncio.wrap_future(_in_a_thread(work)))
 
-    def do_terminate(self, dbapi_connection: Any) -> None:
-        """A cancelled task ends here. Its statement would otherwise run on to its end."""
-        if connection := lending.ours(dbapi_connection):
-            connection.stop()
-        super().do_terminate(dbapi_connection)
+    def set_going(self, work: Callable[[], None]) -> None:
+        _in_a_thread(work)
+
+
+def _in_a_thread(work: Callable[[], None]) -> Future[None]:
+    """The event loop's own threads are few. Tasks that wait for one refresh would take them all from the program."""
+    thread = ThreadPoolExecutor(1, "hermes_orm")
+    try:
+        return thread.submit(work)
+    finally:
+        thread.shutdown(wait=False)
+
+
+@cache
+def _driver_connection() -> Callable[[Callable[[], Any]], Any]:
+    """The class is made at first use, because aiosqlite is an extra."""
+    import aiosqlite
+
+    class Cancellable(aiosqlite.Connection):
+        """Stops its statement when the task that waits for it is cancelled. SQLAlchemy then takes a new connection."""
+
+        def __init__(self, connect: Callable[[], Any]) -> None:
+            super().__init__(connect, iter_chunk_size=64)
+            thread: Any = getattr(self, "_thread", self)  # Before aiosqlite 0.22, the connection is the thread.
+            thread.daemon = True  # Or an engine that was never disposed of would keep the program from ending.
+
+        async def _execute(self, *arguments: Any, **options: Any) -> Any:
+            try:
+                return await super()._execute(*arguments, **options)  # type: ignore[no-untyped-call]
+            except asyncio.CancelledError:
+                if connection := lending.ours(self):
+                    connection.abandon()
+                raise
+
+    return Cancellable

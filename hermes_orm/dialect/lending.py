@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import sqlalchemy
 from sqlalchemy import Engine, QueuePool, event
 from sqlalchemy.dialects.sqlite.base import SQLiteExecutionContext
 from sqlalchemy.engine import ExceptionContext
@@ -17,7 +15,9 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from ..connection import Connection
 from ..errors import HermesError
-from ..store import Store
+
+if TYPE_CHECKING:
+    from . import HermesDialect
 
 _AT_ONCE_SECONDS = 0.1  # A transaction that begins this soon after its checkout needs no second look at the file.
 
@@ -44,46 +44,62 @@ class ExecutionContext(SQLiteExecutionContext):
         """Begin the transaction before the cursor is made, not after, since beginning can replace the connection."""
         if not self.root_connection.in_transaction():
             self.root_connection._autobegin()
-            self._dbapi_connection = self.root_connection.connection
         return super().create_cursor()
 
     def create_server_side_cursor(self) -> Any:
         return self._dbapi_connection.cursor(server_side=True)  # Only an async engine has these.
 
 
-def listen(engine: Engine, store: Store, wait_for: Callable[[Callable[[], None]], None]) -> None:
-    def is_current(dbapi_connection: object) -> bool:
-        if store.is_too_old():
-            wait_for(store.keep_fresh)
-        connection = ours(dbapi_connection)
-        # SQLite connections must not cross a fork, so a child process makes its own.
-        return connection is not None and connection.pid == os.getpid() and connection.snapshot.lend(connection)
+def _keep_fresh(dialect: HermesDialect) -> None:
+    if not dialect.store.is_fresh():
+        dialect.wait_for(dialect.store.keep_fresh)
 
+
+def _claim(dbapi_connection: object, dialect: HermesDialect) -> bool:
+    """Mark a connection as in use, if it is to the current snapshot. Return whether it is."""
+    connection = ours(dbapi_connection)
+    if connection is None or connection.pid != os.getpid():  # SQLite connections must not cross a fork.
+        return False
+    return connection.snapshot is dialect.store.snapshot and bool(connection.snapshot.lend(connection))
+
+
+def begin(lent: Any, dialect: HermesDialect) -> None:
+    """Move a connection that a program holds to the current snapshot. ``lent`` is the pool's proxy for it.
+
+    SQLAlchemy's "begin" event will not do: once a listener has raised, that connection never begins again.
+    """
+    is_just_lent = time.monotonic() - lent.info.pop("lent_at", -1.0) < _AT_ONCE_SECONDS
+    if not is_just_lent:
+        _keep_fresh(dialect)
+    entry = lent._connection_record
+    if entry is not None and not _claim(lent.dbapi_connection, dialect):  # A detached connection has no entry.
+        entry.invalidate()
+        lent.dbapi_connection = entry.get_connection()  # As the pool itself does, when a checkout is turned down.
+
+
+def listen(engine: Engine, dialect: HermesDialect) -> None:
     @event.listens_for(engine, "checkout")
     def lend(dbapi_connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
         notes: Any = entry.record_info
-        if not notes.pop("is_replacement", False) and not is_current(dbapi_connection):
-            notes["is_replacement"] = True  # The pool tries only once more, so that one must not be turned down.
-            raise DisconnectionError("The connection is to an earlier snapshot, or belongs to the parent process.")
+        if not notes.pop("is_replacement", False):  # The pool tries only once more, so that one is never turned down.
+            _keep_fresh(dialect)
+            if not _claim(dbapi_connection, dialect):
+                notes["is_replacement"] = True
+                raise DisconnectionError("The connection is to an earlier snapshot, or belongs to the parent process.")
         entry.info["lent_at"] = time.monotonic()
 
     @event.listens_for(engine, "checkin")
     def take_back(dbapi_connection: object, entry: ConnectionPoolEntry) -> None:
         (entry.record_info or {}).pop("is_replacement", None)
-        if (connection := ours(dbapi_connection)) and connection.pid == os.getpid():
-            connection.snapshot.take_back(connection)
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: sqlalchemy.Connection) -> None:
-        is_just_lent = time.monotonic() - connection.info.pop("lent_at", -1.0) < _AT_ONCE_SECONDS
-        if not is_just_lent and not is_current(connection.connection.dbapi_connection):
-            connection.invalidate()  # SQLAlchemy then takes another.
+        connection = ours(dbapi_connection)
+        if connection and connection.pid == os.getpid() and not connection.snapshot.take_back(connection):
+            dialect.set_going(connection.close)  # If it is the last, this deletes a large file.
 
     @event.listens_for(engine, "handle_error")
     def pass_on(context: ExceptionContext) -> None:
         if isinstance(context.original_exception, KeyboardInterrupt | SystemExit):
             context.is_disconnect = False  # The statement has stopped, and the connection is as good as before.
         elif isinstance(context.original_exception, HermesError | OSError) and context.execution_context is None:
-            store.require_open()
+            dialect.store.require_open()
             if context.connection is None or not context.connection.in_transaction():
                 raise context.original_exception  # A refresh failed. SQLAlchemy would blame the statement.

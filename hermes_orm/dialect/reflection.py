@@ -30,6 +30,9 @@ class Reflection(QuietReflection):
     def get_temp_view_names(self, *args: Any, **options: Any) -> list[str]:
         return []  # Only ours can exist, and those are listed with the others.
 
+    def get_materialized_view_names(self, *args: Any, **options: Any) -> list[str]:
+        return []  # SQLite has none. SQLAlchemy's dialect raises instead, which stops LangChain from listing views.
+
     def get_schema_names(self, *args: Any, **options: Any) -> list[str]:
         names = super().get_schema_names(*args, **options)  # type: ignore[no-untyped-call]
         return ["main"] if self.store.options.pad else list(names)

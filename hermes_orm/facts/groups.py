@@ -9,8 +9,6 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-import threading
-import weakref
 from collections.abc import Callable
 from contextlib import closing
 from functools import lru_cache, partial
@@ -18,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..models import fact_tables
+from ..snapshot.forks import Work, lock_for
 from ..sqlite_files import connect, read_only_uri
 from . import messages, results, sessions, shares
 from .filling import Filling
@@ -49,19 +48,19 @@ def groups_named(statement: str) -> frozenset[str]:
 
 
 class Facts:
-    """The facts of the copy at ``file``. ``require_open`` raises once that copy is closed."""
+    """The facts of the snapshot in ``file``. ``require_open`` raises once that snapshot is closed."""
 
     def __init__(self, file: Path, pricing: Pricing | None, require_open: Callable[[], None]) -> None:
-        self.lock = threading.RLock()
+        self.lock = lock_for(Work.FILLING)
         self._file, self._pricing, self._require_open = file, pricing, require_open
         self._filled: set[str] = set()
-        with _forking:
-            _all.add(self)
 
     def attach(self, connection: sqlite3.Connection, group: str) -> None:
         """Let a connection see a group that ``fill`` has filled."""
-        uri = read_only_uri(self._path(group))
-        sqlite3.Connection.execute(connection, f"ATTACH ? AS hermes_orm_facts_{group}", (uri,))
+        run, schema = sqlite3.Connection.execute, f"hermes_orm_facts_{group}"
+        # Ctrl-C can come just after the statement, and leave the caller unaware that it ran.
+        if schema not in [name for _, name, _ in run(connection, "PRAGMA database_list").fetchall()]:
+            run(connection, f"ATTACH ? AS {schema}", (read_only_uri(self._path(group)),))
 
     def fill(self, group: str) -> None:
         """Fill a group, unless that is done. One thread does the work, while the others wait for it."""
@@ -98,26 +97,3 @@ class Facts:
             draft.replace(self._path(group))
         finally:
             draft.unlink(missing_ok=True)
-
-
-# A fork waits for fillings to end. Otherwise the child would inherit locks, ours and SQLite's, that nobody releases.
-_all: weakref.WeakSet[Facts] = weakref.WeakSet()
-_forking = threading.RLock()
-_held: list[Facts] = []
-
-
-def _before_fork() -> None:
-    _forking.acquire()
-    for facts in list(_all):
-        facts.lock.acquire()
-        _held.append(facts)
-
-
-def _after_fork() -> None:
-    while _held:
-        _held.pop().lock.release()
-    _forking.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -11,8 +11,10 @@ from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.orm.exc import DetachedInstanceError
 
 from ..decoding.cells import as_text
+from ..errors import HermesError
+from . import fact_tables
 
-ONE_SNAPSHOT = "hermes_orm_one_snapshot"  # In the ``info`` of a Session whose facts outlast its transactions.
+FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
 _by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
 
 
@@ -50,17 +52,19 @@ def fact_of(instance: Any, column: Column[Any]) -> Any:
             return getattr(row, column.name)
     if (rows := read[table]) is None:
         rows = read[table] = {as_text(row.id): row for row in fetch(instance, shown).all()}
+    if table is fact_tables.sessions and instance.id is not None and as_text(instance.id) not in rows:
+        raise HermesError(f"Hermes has deleted {instance!r} since it was loaded. Read the sessions again.")
     return getattr(rows.get(as_text(instance.id)), column.name, None)
 
 
 def _read_so_far(instance: object) -> dict[Table, dict[str | None, Any] | None]:
     """What this transaction has read of each fact table: None after one row, and then all of it."""
     session = _session_of(instance)
-    if not session.info.get(ONE_SNAPSHOT):
-        session.connection(bind_arguments={"mapper": type(instance)})  # Begins a transaction, if there is none.
-        return _by_transaction.setdefault(session.get_transaction(), {})
-    found: dict[Table, Any] = session.info.setdefault("hermes_orm_facts", {})
-    return found
+    if FACTS_READ in session.info:
+        found: dict[Table, Any] = session.info[FACTS_READ]
+        return found
+    session.connection(bind_arguments={"mapper": type(instance)})  # Begins a transaction, if there is none.
+    return _by_transaction.setdefault(session.get_transaction(), {})
 
 
 def kept(instance: Any, attribute: str, read: Any) -> Any:

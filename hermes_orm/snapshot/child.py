@@ -6,7 +6,6 @@ a Hermes plugin with the database open, so it must never open the source itself.
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 import subprocess
@@ -16,7 +15,6 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from ..errors import ErrBusy, HermesError
-from .folder import no_space
 from .uris import sqlite_uri
 
 # Set by whoever wants to hear how many bytes are copied, and of how many.
@@ -39,8 +37,6 @@ def copy(source: Path, target: Path, timeout: float) -> None:
         raise ErrBusy(source, timeout)
     if verdict == "error":
         code = int(detail)
-        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise no_space(source, target.parent.parent)
         remedy = "Check that it still exists, and that this user may read it and its -wal and -journal files."
         raise OSError(code, f"Could not copy {source}: {os.strerror(code)}. {remedy}")
 
@@ -50,6 +46,11 @@ def columns(source: Path, tables: list[str]) -> dict[str, list[str]]:
     uri = f"{sqlite_uri(source)}?immutable=1"
     found: dict[str, list[str]] = json.loads(_run(source, "columns", uri, *tables)[1])
     return found
+
+
+def rows(source: Path) -> int:
+    """Count the sessions and messages without a copy, and so without those that are only in the WAL."""
+    return int(_run(source, "rows", f"{sqlite_uri(source)}?immutable=1")[1])
 
 
 def _run(source: Path, *job: str) -> tuple[str, str]:

@@ -15,13 +15,12 @@ from multiprocessing.util import Finalize
 from pathlib import Path
 
 from ..errors import HermesError
+from .space import least_bytes, no_space
 from .uris import sqlite_uri
 
 _PREFIX = "hermes-orm-copy-"
 _OWNER = "owner"
 _UNCLAIMED_SECONDS = 60
-_SPARE_BYTES = 3 << 20
-_ADDED_SHARE = 4  # Padding, our indexes and the tables of facts take up to a quarter of the file again.
 _MOUNTS = Path("/proc/self/mountinfo")
 _folders: weakref.WeakValueDictionary[Path, Folder] = weakref.WeakValueDictionary()
 
@@ -99,7 +98,8 @@ def _delete(folder: Path) -> None:
 
 def remove_copies() -> None:
     """Remove every copy that this process holds. For signal handlers: a normal exit does it anyway."""
-    for reference in _folders.valuerefs():  # A list, so other threads may go on opening.
+    # Newest first, since a later snapshot's connections have a file in the first one's folder open.
+    for reference in reversed(_folders.valuerefs()):  # A list, so other threads may go on opening.
         if (folder := reference()) is not None:
             folder.remove()
 
@@ -110,32 +110,12 @@ def folder_for(source: Path, place: Path | None) -> Folder:
     try:
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
         sweep(place)
-        if shutil.disk_usage(place).free < _bytes_needed(source):
+        if shutil.disk_usage(place).free < least_bytes(source):
             raise no_space(source, place)
         return Folder(place)
     except (OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", error)
         raise HermesError(f"Cannot keep a copy in {place}: {cause}. Choose another snapshot_dir.") from error
-
-
-def no_space(source: Path, place: Path) -> HermesError:
-    return HermesError(
-        f"{place} has too little space for a copy of {source}, which needs {_bytes_needed(source) / 1e6:,.0f} MB. "
-        "Free some, or choose another snapshot_dir (--snapshot-dir in the command)."
-    )
-
-
-def _bytes_needed(source: Path) -> int:
-    database, wal, journal = (_size(f"{source}{suffix}") for suffix in ("", "-wal", "-journal"))
-    copied = database + 2 * wal + journal  # The WAL is copied, then folded in.
-    return copied + (database + wal) // _ADDED_SHARE + _SPARE_BYTES
-
-
-def _size(path: str) -> int:
-    try:
-        return os.stat(path).st_size
-    except (FileNotFoundError, PermissionError):  # Windows refuses access to a file that is being deleted.
-        return 0
 
 
 def default_place() -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections.abc import Callable
 
 from .copier import Copier
 
@@ -13,7 +14,7 @@ _REPORT_EVERY = 0.1
 
 def main(job: str, *arguments: str) -> None:
     try:
-        verdict = copy(*arguments) if job == "copy" else columns(*arguments)
+        verdict = _JOBS[job](*arguments)
     except OSError as error:
         verdict = f"error {error.errno or 0}"
     print(verdict, flush=True)
@@ -58,3 +59,19 @@ def columns(uri: str, *tables: str) -> str:
     except (sqlite3.Error, UnicodeError):
         found = {}
     return f"done {json.dumps(found)}"
+
+
+def rows(uri: str) -> str:
+    """Count the sessions and messages in the main file alone. A file that cannot be read has none."""
+    import sqlite3
+    from contextlib import closing
+
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            (count,) = database.execute("SELECT count(*) + (SELECT count(*) FROM sessions) FROM messages").fetchone()
+    except (sqlite3.Error, UnicodeError):
+        count = 0
+    return f"done {count}"
+
+
+_JOBS: dict[str, Callable[..., str]] = {"copy": copy, "columns": columns, "rows": rows}

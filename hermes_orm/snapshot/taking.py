@@ -32,7 +32,8 @@ def taking(source: Path, *, timeout: float, place: Path | None) -> Iterator[Copy
     folder = folder_for(real, place)
     try:
         file = folder.path / "copy.db"
-        child.copy(real, file, timeout)
+        with explained(source, file):
+            child.copy(real, file, timeout)
         copy = Copy(source, file, folder, settle(source, file))
         with explained(source, copy.file):
             yield copy

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import ErrCorrupt, ErrNotHermes
-from .folder import no_space
+from .space import no_space
 from .uris import sqlite_uri
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -82,6 +82,6 @@ def test_the_space_asked_for_covers_what_is_added_to_the_copy(tmp_path, monkeypa
     for name, size in {"state.db": 40_000_000, "state.db-wal": 4_000_000}.items():
         with (tmp_path / name).open("wb") as file:
             file.truncate(size)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=60_000_000))
-    with pytest.raises(HermesError, match="needs 62 MB"):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=50_000_000))
+    with pytest.raises(HermesError, match="needs up to 74 MB"):
         folder_for(tmp_path / "state.db", tmp_path / "copies")

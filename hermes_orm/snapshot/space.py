@@ -1,0 +1,46 @@
+"""How much disk space a snapshot needs."""
+
+from __future__ import annotations
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import HermesError
+from . import child
+
+_SPARE_BYTES = 3 << 20
+# Our indexes and the tables of facts grow with the rows, not with their text. The row of a tool call takes most.
+_BYTES_FOR_A_ROW = 600
+_WAL_GROWTH = 3  # Rows in the WAL are not counted, so they are taken to be as short as rows can be.
+_LEAST_SHARE = 4  # A quarter of the file is allowed for in any case.
+
+
+def least_bytes(source: Path) -> int:
+    """What it takes to copy a database. Its WAL is copied, and then folded in."""
+    return _size(source) + 2 * _size(source, "-wal") + _size(source, "-journal") + _SPARE_BYTES
+
+
+def _enough_bytes(source: Path) -> int:
+    """What it takes to copy a database, and to fill all the tables of facts."""
+    rows = 0
+    with suppress(HermesError, OSError):
+        rows = child.rows(source)
+    added = max(rows * _BYTES_FOR_A_ROW, _size(source) // _LEAST_SHARE) + _WAL_GROWTH * _size(source, "-wal")
+    return least_bytes(source) + added
+
+
+def no_space(source: Path, place: Path) -> HermesError:
+    megabytes = math.ceil(_enough_bytes(source.resolve()) / 1e6)
+    return HermesError(
+        f"{place} has too little space for a snapshot of {source}, which needs up to {megabytes:,} MB. "
+        "Free some, or choose another snapshot_dir (--snapshot-dir in the command)."
+    )
+
+
+def _size(source: Path, suffix: str = "") -> int:
+    try:
+        return os.stat(f"{source}{suffix}").st_size
+    except (FileNotFoundError, PermissionError):  # Windows refuses access to a file that is being deleted.
+        return 0
