@@ -41,7 +41,7 @@ def mark_clones(connection: Connection, ids: Collection[str] | None = None, newc
 def _shared_sessions(ids: Sequence[str]) -> Any:
     other, segment = tables.sessions.alias(), tables.sessions.alias()
     in_conversation = segment.c.origin == _sessions.origin, segment.c.conversation_id == _sessions.conversation_id
-    names = ("origin", "id", "started", "total_tokens", "last_active", "message_count", "task_cost_usd")
+    names = ("origin", "id", "started", "total_tokens", "last_active", "message_count", "task_cost_usd", "depth")
     latest = select(func.max(segment.c.last_active)).where(*in_conversation).scalar_subquery().label("latest")
     is_shared = exists().where(other.c.id == _sessions.id, other.c.origin != _sessions.origin)
     found = select(*(_sessions[name] for name in names), latest).where(_sessions.id.in_(ids), is_shared)
@@ -49,9 +49,9 @@ def _shared_sessions(ids: Sequence[str]) -> Any:
 
 
 def _fullness(row: Any) -> tuple[float, ...]:
-    """Of equal sessions, that one wins whose conversation or task went on, so that those stay in one piece."""
+    """Of equal sessions, that one wins which has more of its family, so that conversations and tasks stay whole."""
     times = (time.timestamp() if time else 0 for time in (row.last_active, row.latest))
-    return row.total_tokens or 0, *times, round(row.task_cost_usd or 0, 9)
+    return row.total_tokens or 0, *times, row.depth or 0, round(row.task_cost_usd or 0, 9)
 
 
 def _clones_among(connection: Connection, fullest_first: Sequence[Any]) -> Iterator[tuple[str, str, str]]:
@@ -73,6 +73,10 @@ def _continues(connection: Connection, fuller: Any, lesser: Any) -> bool:
         return connection.execute(select(*columns).where(c.origin == row.origin, c.session_id == row.id)).all()
 
     messages, turns = tables.messages.c, tables.turns.c
-    missing = set(read(lesser, messages.sent, messages.role)) - set(read(fuller, messages.sent, messages.role))
+    its_own = set(read(fuller, messages.sent, messages.role))
+    missing = set(read(lesser, messages.sent, messages.role)) - its_own
+    if fuller.depth and not lesser.depth:  # An origin that never knew the parent takes the copies from it for messages.
+        first = min((sent for sent, _ in its_own if sent), default=None)
+        missing = {(sent, role) for sent, role in missing if sent and first and sent >= first}
     undone = [turn for turn in read(fuller, turns.started, turns.ended, turns.is_undone) if all(turn)]
     return all(sent and any(turn.started <= sent <= turn.ended for turn in undone) for sent, _ in missing)

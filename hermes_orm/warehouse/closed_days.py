@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -17,8 +17,8 @@ CostOf = Callable[[Spend], float | None]  # What some usage costs by the price l
 
 
 def settled_at(spending: Spending) -> float | None:
-    """The latest time that the session's usage can have been shared out to."""
-    times = [*spending.replies[-1:], spending.started, *(spend.last_seen for spend in spending.usage)]
+    """The latest time that a sync has seen of the session. Whatever it gains after that sync is put on later ones."""
+    times = [spending.last_active, spending.started, *(spend.last_seen for spend in spending.usage)]
     return max((time for time in times if time is not None), default=None)
 
 
@@ -30,6 +30,23 @@ def share_out(
     ``earlier`` are the rows that it had. If Hermes' counters have grown, what they gained is from after ``since``.
     Otherwise ``since`` is None: only rules or prices can have changed, and the shares keep their proportions.
     """
+    if earlier or since is not None:
+        by_row = _continued(spending, earlier, since, now, listed_cost)
+    else:
+        by_row = (
+            shares(spend.counters, spend.cost, _times(spend, spending, None, now), exact=False)
+            for spend in spending.usage
+        )
+    for ordinal, (spend, parts) in enumerate(zip(spending.usage, by_row, strict=True)):
+        for part, (time, counters, cost) in enumerate(parts):
+            figures = *counters, _tokens(counters), cost, spend.basis, spend.from_counters
+            yield ordinal, (spend.model, spend.provider, spend.task, *figures, time, spend.lacks_rate, part)
+
+
+def _continued(
+    spending: Spending, earlier: Sequence[Any], since: float | None, now: float, listed_cost: CostOf
+) -> Iterator[Iterable[Share]]:
+    """For each row of usage, the shares that it had, and after them those of what it has gained."""
     pools: defaultdict[object, list[Share]] = defaultdict(list)
     for row in earlier:
         share = Share(row.spent_at, [getattr(row, name) for name in COUNTERS], row.cost_usd)
@@ -38,7 +55,7 @@ def share_out(
     # Usage can change its row: an old Hermes renames a session's model, and an upgrade splits its counters.
     unclaimed = [share for pool in pools.values() for share in pool]
     was_listed = {(row.model, row.provider, row.task) for row in earlier if row.cost_basis == "listed"}
-    for ordinal, (spend, old) in enumerate(zip(spending.usage, kept, strict=True)):
+    for spend, old in zip(spending.usage, kept, strict=True):
         old += _take(unclaimed, _gain(spend, old))
         gain = _gain(spend, old)
         if old and (since is None or not any(gain)):
@@ -50,9 +67,7 @@ def share_out(
                 *_costing(old, old_cost),
                 *shares(gain, new_cost, _times(spend, spending, since, now), exact=False),
             ]
-        for part, (time, counters, cost) in enumerate(_merged(parts)):
-            figures = *counters, _tokens(counters), cost, spend.basis, spend.from_counters
-            yield ordinal, (*spend[:3], *figures, time, spend.lacks_rate, part)
+        yield _merged(parts)
 
 
 def _times(spend: Spend, spending: Spending, since: float | None, now: float) -> Sequence[float]:

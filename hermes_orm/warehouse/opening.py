@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import URL, Connection, Engine, QueuePool, String, event, exists, literal, select
+from sqlalchemy import URL, Connection, Engine, QueuePool, event, exists, select
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session
 
@@ -20,7 +21,7 @@ from ..snapshot.uris import sqlite_uri
 from ..snapshot.verify import error_code
 from ..sqlite_files import connect, real_failure, require_recent_sqlite
 from . import tables
-from .models import WarehouseBase
+from .narrowing import narrow
 from .target import WAIT_SECONDS, Target, connected, explained, new_engine, sqlite_file, url_of
 from .upgrading import REVISIONS, revision_of, upgrade
 
@@ -79,15 +80,18 @@ def open(target: Target = None) -> Warehouse:
 def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Callable[[], None]] = ()) -> Warehouse:
     """With ``origins``, every table shows only their rows."""
     url = url_of(target)
-    file, remedy = sqlite_file(url), "Run `hermes-orm sync`" + " with this URL" * (target is not None)
+    file = sqlite_file(url)
+    remedy = "Run `hermes-orm sync`" if target is None else "Run `hermes-orm sync` with this URL"
     if file and not file.is_file():
         raise FileNotFoundError(f"There is no {'warehouse' if target else 'archive'} at {file}. {remedy} to make it.")
     if file:
         _refuse_hermes(file)
-    is_ours = file is not None or not isinstance(target, Engine)
-    engine = _own_engine(url, file) if is_ours else target
-    assert isinstance(engine, Engine)
-    warehouse = Warehouse(_read_only(engine, is_ours), file, [*[engine.dispose] * is_ours, *on_close])
+    if isinstance(target, Engine) and file is None:
+        engine = target
+    else:
+        engine = _own_engine(url, file)
+        on_close = [engine.dispose, *on_close]
+    warehouse = Warehouse(_read_only(engine, is_ours=engine is not target), file, on_close)
     try:
         with explained(url, "The warehouse cannot be read", "read its tables"):
             with engine.connect() as connection:
@@ -97,7 +101,7 @@ def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Calla
             if revision != REVISIONS[-1]:
                 _upgrade(target, revision)
             if origins:
-                _narrow(engine, origins)
+                narrow(engine, origins)
     except BaseException:
         warehouse.close()
         raise
@@ -105,7 +109,6 @@ def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Calla
 
 
 def _refuse_hermes(file: Path) -> None:
-
     if probe(file):  # Even to read it, SQLite would take locks and leave files beside it.
         raise BadInput(f"{file} is a Hermes database, not a warehouse. Use hermes_orm.open(), or --db in the command.")
 
@@ -149,46 +152,19 @@ def _explain(context: ExceptionContext) -> None:
         raise error
 
 
-def _read_only(engine: Engine, is_ours: bool) -> Engine:
+def _read_only(engine: Engine, *, is_ours: bool) -> Engine:
     """A view of an engine that shares its pool, and leaves the engine itself as it is."""
     if engine.dialect.name == "postgresql":
         return engine.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ")
     view = engine.execution_options()
-    for name, setting in () if is_ours else (("begin", "ON"), ("commit", "OFF"), ("rollback", "OFF")):
-        event.listen(
-            view, name, lambda c, setting=setting: c.connection.cursor().execute(f"PRAGMA query_only={setting}")
-        )
+    if not is_ours:  # The caller's connections are read-only just for the length of our transactions.
+        for moment, setting in (("begin", "ON"), ("commit", "OFF"), ("rollback", "OFF")):
+            event.listen(view, moment, partial(_set_query_only, setting))
     return view
 
 
-def _narrow(engine: Engine, origins: Sequence[str]) -> None:
-    """Put temporary views in front of the tables, so that builders and plain SQL are narrowed alike."""
-    from .revisions.v2 import spend_query
-
-    with engine.connect() as connection:
-        known = connection.scalars(select(tables.origins.c.origin).order_by(tables.origins.c.origin)).all()
-    if unknown := [origin for origin in origins if origin not in known]:
-        raise BadInput(f"The warehouse has no origin {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
-    is_sqlite = engine.dialect.name == "sqlite"
-    spelt = (
-        literal(origin, String).compile(dialect=engine.dialect, compile_kwargs={"literal_binds": True})
-        for origin in origins
-    )
-    among = f"IN ({', '.join(map(str, spelt))})"
-    views = {
-        name: f"SELECT * FROM {'main.' * is_sqlite}{name} WHERE origin {among}"
-        + f" AND counted_origin {among}" * (table is tables.clones)
-        for name, table in WarehouseBase.metadata.tables.items()
-    } | {"hermes_spend": spend_query(engine.dialect.name)}
-
-    @event.listens_for(engine, "connect")
-    def create_views(connection: Any, _entry: object) -> None:
-        script = [f"CREATE TEMP VIEW {name} AS {query}" for name, query in views.items()]
-        for statement in ("PRAGMA query_only=OFF", *script, "PRAGMA query_only=ON") if is_sqlite else script:
-            connection.cursor().execute(statement, ())
-        connection.commit()
-
-    engine.dispose()
+def _set_query_only(setting: str, connection: Connection) -> None:
+    connection.connection.cursor().execute(f"PRAGMA query_only={setting}")
 
 
 def require_content(connection: Connection) -> None:

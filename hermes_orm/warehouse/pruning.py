@@ -57,11 +57,12 @@ def without_old_copies(details: Details, before: Record, stored: Callable[[Table
 
 
 def _with_what_was_lost(table: Table, row: Any, earlier: Any, reader: Reader) -> Any:
-    """A call's result, or the rest of a turn, can have stood in the session that is gone."""
+    """A call's result, or the start or the rest of a turn, can have stood in the session that is gone."""
     if table is tables.calls:
         if row.result_message_id is None and earlier.result_message_id is not None:
             return reader.with_content(table, earlier._replace(is_undone=row.is_undone, arguments=row.arguments))
-        return row._replace(turn_id=earlier.turn_id or row.turn_id)
+        duration = row.duration if earlier.duration is None else earlier.duration
+        return row._replace(turn_id=earlier.turn_id or row.turn_id, duration=duration)
     if table is tables.turns and (earlier.ended or "") > (row.ended or ""):
         return earlier._replace(is_undone=row.is_undone)
     return row._replace(author=earlier.author or row.author)

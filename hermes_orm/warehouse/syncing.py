@@ -205,8 +205,7 @@ class _Sender:
         # Shares that an upgrade from revision 1 guessed give way to the file's, unless copies would be among those.
         if before and not is_older and (before["counters"] or is_bereft):
             earlier = stored_rows(tables.shares)
-            if before["counters"] and before["counters"] != record["counters"]:
-                since = before["settled_at"] or 0
+            since = _gained_since(record, before)
         now = self.reader.snapshot.taken.timestamp()
         shares = share_out(spending, earlier, since, now, partial(self._listed_cost, spending))
         self.storage.put(record, details, shares, len(text), replaces=before is not None)
@@ -214,6 +213,16 @@ class _Sender:
 
     def _listed_cost(self, spending: Spending, spend: Spend) -> float | None:
         return self.pricing.listed_cost(spend, spending.started) if self.pricing else None
+
+
+def _gained_since(record: Record, before: Record) -> float | None:
+    """The time after which a session spent what it has gained, or None if Hermes' counters are as they were."""
+    if before["counters"] is not None:
+        return None if before["counters"] == record["counters"] else before["settled_at"] or 0
+    # Revision 1 kept no counters, so only later activity shows that it went on.
+    if before["last_active"] and before["last_active"] < (record["last_active"] or ""):
+        return datetime.fromisoformat(before["last_active"]).replace(tzinfo=UTC).timestamp()
+    return None
 
 
 def _has_fallen(record: Record, before: Record) -> bool:

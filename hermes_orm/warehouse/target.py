@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.util import asbool
 
 from ..engine import probe
 from ..errors import BadInput, HermesError, MissingExtra
@@ -22,6 +23,8 @@ from .archive import archive_file
 Target = Engine | URL | str | None
 
 WAIT_SECONDS = 600  # For a SQLite file that another sync is writing.
+# Text that a sync removes or redacts must not linger in free pages. The cache of 16 MB holds the indexes' ends.
+_SQLITE_SETTINGS = ("secure_delete=ON", "cache_size=-16000")
 _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 
@@ -46,10 +49,13 @@ def url_of(target: Target) -> URL:
 
 
 def sqlite_file(url: URL) -> Path | None:
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+    """The file that SQLite opens for a URL. None stands for a server, or for a database in memory."""
+    if url.get_backend_name() != "sqlite":
         return None
-    name = str(url.database)
-    return absolute(path_of_uri(name) if name.startswith("file:") else name)
+    name = url.database or ""
+    if name.startswith("file:") and asbool(url.query.get("uri", False)):
+        name = "" if url.query.get("mode") == "memory" else str(path_of_uri(name))
+    return None if name in ("", ".", ":memory:") else absolute(name)
 
 
 def new_engine(url: URL, **options: Any) -> Engine:
@@ -76,6 +82,9 @@ def connected(target: Target, source: Path | None = None, doing: str = "The sync
     with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"):
         engine = target if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
         with engine.connect() as connection:
+            for setting in _SQLITE_SETTINGS if file and engine is not target else ():
+                connection.exec_driver_sql(f"PRAGMA {setting}").close()
+                connection.rollback()
             yield connection
 
 
@@ -104,24 +113,37 @@ def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
 @contextmanager
 def locked(connection: Connection, *names: str) -> Iterator[None]:
     """One transaction, for which others that give one of the same names wait."""
-    is_sqlite, run = connection.dialect.name == "sqlite", connection.exec_driver_sql
+    if connection.dialect.name == "sqlite":
+        with _sqlite_transaction(connection):
+            yield
+        return
     # What was committed while we waited must be seen, whatever the engine's own setting.
-    connection.execution_options(isolation_level="SERIALIZABLE" if is_sqlite else "READ COMMITTED")
-    patience = None
+    with connection.execution_options(isolation_level="READ COMMITTED").begin():
+        for name in sorted(names):
+            wait_for(connection, name)
+        yield
+
+
+@contextmanager
+def _sqlite_transaction(connection: Connection) -> Iterator[None]:
+    """Lock the whole file. The connection may be from a caller's pool, in any mode, and keeps its settings."""
+    driver: Any = connection.connection.driver_connection
+    (patience,) = driver.execute("PRAGMA busy_timeout").fetchone()
+    driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()
+    is_ours_to_end = False
     try:
         with connection.begin():
-            if is_sqlite:
-                patience = run("PRAGMA busy_timeout").scalar()
-                run(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()
-                if not getattr(connection.connection.driver_connection, "in_transaction", False):
-                    run("BEGIN IMMEDIATE")
-            for name in sorted(names):
-                wait_for(connection, name)
+            is_ours_to_end = not driver.in_transaction
+            if is_ours_to_end:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield
+            if is_ours_to_end:  # With autocommit=True, the driver would not.
+                connection.exec_driver_sql("COMMIT")
     finally:
-        if patience is not None and not connection.invalidated:  # The connection may be from a caller's pool.
-            with suppress(sqlite3.Error):
-                connection.connection.cursor().execute(f"PRAGMA busy_timeout={patience}")
+        with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has closed it.
+            if driver.in_transaction and is_ours_to_end:
+                driver.execute("ROLLBACK")
+            driver.execute(f"PRAGMA busy_timeout={patience}").close()
 
 
 def wait_for(connection: Connection, name: str) -> None:
