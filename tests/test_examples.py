@@ -1,12 +1,15 @@
 """The scripts in docs/examples, run as users run them. The figures are worked out in fixtures/small.sql."""
 
 import os
+import re
 import shutil
+from datetime import date
 
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from .support import ROOT, run_python
+from .support import ROOT, run_python, session
+from .warehouse.support import noon, query, sync_file, turn
 
 
 def example(name, *arguments):
@@ -23,7 +26,7 @@ def crm(postgres):
 
 @pytest.fixture
 def fleet(small, tmp_path):
-    """Run fleet.py on two hosts, each with two profiles."""
+    """Run fleet.py on two hosts, each with two profiles. All four hold the same sessions."""
     for profile in ("", "profiles/work"):
         os.makedirs(home := os.path.join(os.environ["HERMES_HOME"], profile))
         shutil.copy(small, home)
@@ -66,10 +69,40 @@ def test_two_engines(small, crm):
 
 
 def test_a_fleet_syncs_to_one_server(fleet, postgres):
-    assert fleet(postgres) == [f"{origin} SyncResult(added=3, updated=0, removed=0)" for origin, _ in FLEET]
+    assert fleet(postgres) == [f"{origin} SyncResult(added=3, updated=0, removed=0, kept=0)" for origin, _ in FLEET]
     with create_engine(postgres, poolclass=NullPool).connect() as connection:
         totals = connection.exec_driver_sql("SELECT origin, sum(total_tokens) FROM hermes_usage GROUP BY 1 ORDER BY 1")
         assert totals.all() == FLEET
+
+
+@pytest.fixture
+def three_hosts(small, build, postgres):
+    """The second host is a clone of the first. On the third, a session of user 8 runs from June into July."""
+    chat = session("long", user_id="8", started_at=noon(30))
+    third = build(chat + turn("long", "june", noon(30), 400, 1.0) + turn("long", "july", noon(31), 400, 1.0))
+    for origin, path in (("one", small), ("two", small), ("three", third)):
+        sync_file(path, postgres, origin)
+    return postgres
+
+
+def test_chargeback(three_hosts):
+    query(three_hosts, "CREATE TABLE members (user_id TEXT PRIMARY KEY, team TEXT)")
+    query(three_hosts, "INSERT INTO members VALUES ('7', 'Harbour'), ('8', 'Office'), ('9', 'Idle')")
+    assert example("chargeback", three_hosts, "2026-06", "Europe/Berlin") == [
+        "(no team) 50 tokens $0.00 and 50 tokens without a price",
+        "Harbour 2,200 tokens $0.64",
+        "Office 400 tokens $1.00",
+    ]
+
+
+def test_the_manuals_query_for_a_bi_tool(three_hosts):
+    (sql,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/archive.md").read_text("utf-8"), re.DOTALL)
+    assert [(str(month), owner, float(cost or 0), *rest) for month, owner, cost, *rest in query(three_hosts, sql)] == [
+        ("2026-06-01", "7", 0.64, 2200, 0),
+        ("2026-06-01", "8", 1.0, 400, 0),
+        ("2026-06-01", None, 0, 50, 50),
+        ("2026-07-01", "8", 1.0, 400, 0),
+    ]
 
 
 def test_duckdb_reads_a_fleets_files(fleet, tmp_path):
@@ -78,6 +111,8 @@ def test_duckdb_reads_a_fleets_files(fleet, tmp_path):
     fleet(tmp_path)
     totals = f"SELECT origin, sum(total_tokens) FROM '{tmp_path}/*.parquet' GROUP BY 1 ORDER BY 1"
     assert duckdb.sql(totals).fetchall() == FLEET
+    by_day = f"SELECT day, sum(total_tokens) FROM '{tmp_path}/host-1.work.parquet' GROUP BY 1 ORDER BY 1"
+    assert duckdb.sql(by_day).fetchall() == [(date(2026, 6, 1), 2200), (date(2026, 6, 2), 50)]
 
 
 @pytest.mark.spark
@@ -91,7 +126,7 @@ builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "fa
 spark = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
 usage = spark.read.parquet(sys.argv[1])
 print(sorted(map(tuple, usage.groupBy("origin").sum("total_tokens").collect())))
-print(usage.agg({"started": "min"}).first()[0])
+print(usage.agg({"started": "min"}).first()[0], usage.agg({"day": "max"}).first()[0])
 """
     printed = run_python("-c", script, folder, cwd=tmp_path, env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"})
-    assert printed.splitlines()[-2:] == [str(FLEET), "2026-06-01 10:00:00"]
+    assert printed.splitlines()[-2:] == [str(FLEET), "2026-06-01 10:00:00 2026-06-02"]

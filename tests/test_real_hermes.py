@@ -12,7 +12,7 @@ from hermes_orm import Message, ToolCall, Usage, queries, warehouse
 
 from .hermes import OFFLINE
 from .support import column, rows
-from .warehouse_support import contents
+from .warehouse.support import contents
 
 SERVE = """
 import json, sys

@@ -1,0 +1,28 @@
+"""Places for a warehouse."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    """The URL of a SQLite file that is not there yet."""
+    return f"sqlite:///{tmp_path}/warehouse.db"
+
+
+@pytest.fixture(params=["postgres", "sqlite"])
+def url(request):
+    """An empty database of each kind in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def archive():
+    return Path(os.environ["HERMES_ORM_ARCHIVE"])
+
+
+@pytest.fixture
+def home():
+    return Path(os.environ["HERMES_HOME"])
