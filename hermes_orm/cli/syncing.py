@@ -37,13 +37,13 @@ def sync(
     as_json: bool,
 ) -> None:
     """Bring the archive, or the PostgreSQL or SQLite warehouse at URL, up to date with every profile."""
+    if chosen.demo and url is None:
+        raise Failure("--demo would add made-up use to your archive. Give a URL, such as sqlite:///demo.db.")
     target = None if url is None else url_of(url)
     results: list[dict[str, Any]] = []
 
     def send(file: Path) -> None:
-        is_ours = chosen.demo or file.resolve() in (profile.resolve() for profile in find_profiles().values())
-        is_profile = is_ours or (host and file.name == DATABASE)  # Any other file would pass for "default" too.
-        origin = (host or host_name()) + (f"/{profile_name(file)}" if is_profile else f":{file.resolve()}")
+        origin = _origin_of(file, host, is_demo=chosen.demo)
         if chosen.prices is None and syncing.is_up_to_date(file, target, origin, content, mirror, redact):
             result = SyncResult(0, 0, 0)
         else:
@@ -60,6 +60,13 @@ def sync(
         print_rows(list(results[0]), (list(result.values()) for result in results))
         if target is None and any(result["added"] for result in results):
             note(f"The archive is {one_line(archive_file())}.")
+
+
+def _origin_of(file: Path, host: str | None, *, is_demo: bool) -> str:
+    is_ours = is_demo or file.resolve() in (profile.resolve() for profile in find_profiles().values())
+    if is_ours or (host and file.name == DATABASE):
+        return f"{host or host_name()}/{profile_name(file)}"
+    return f"{host or host_name()}:{file.resolve()}"  # By its profile's name, any other file would pass for "default".
 
 
 @click.command
@@ -80,11 +87,7 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
         case () if as_json:
             print_json([row._asdict() for row in rows])
         case ():
-            shown = (
-                (o, *map(local_time, (synced, active)), v or "", *rest, "yes" if text else "no")
-                for o, synced, active, v, *rest, text in rows
-            )
-            print_rows(["origin", "last sync", "last active", "schema", "sessions", "clones", "text"], shown)
+            print_rows(["origin", "last sync", "last active", "schema", "sessions", "clones", "text"], map(_line, rows))
         case ("rename", old, new):
             done = "merged" if rename(warehouse, old, new) else "renamed"
             _say(
@@ -101,6 +104,11 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
             _say({"forgot": name, "sessions": sessions}, f"Forgot {what}.", as_json)
         case _:
             raise click.UsageError("Give nothing, `rename OLD NEW` or `forget NAME`.")
+
+
+def _line(row: Any) -> list[object]:
+    times = local_time(row.last_sync), local_time(row.last_active)
+    return [row.origin, *times, row.version or "", row.sessions, row.clones, "yes" if row.content else "no"]
 
 
 def _say(document: dict[str, Any], text: str, as_json: bool) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import BigInteger, Double, Index, Text, inspect
-from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, relationship
+from sqlalchemy import BigInteger, Double, Index, Text, and_, exists, inspect
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, foreign, mapped_column, relationship
 
 from ..models.times import Instant, Seconds
 
@@ -21,20 +22,41 @@ def _added(doc: str, *kind: Any) -> MappedColumn[Any]:
     return mapped_column(*kind, doc=doc, deferred=True, deferred_group="added")
 
 
-def _link(ours: str, theirs: str, doc: str, **options: Any) -> Any:
-    """A relationship between two columns, within one origin. ``foreign()`` marks the side that refers to the other."""
-    origins = (f"{side.partition('.')[0]}.origin{')' * side.count('(')}" for side in (ours, theirs))
-    return relationship(
-        primaryjoin="and_({} == {}, {} == {})".format(*origins, ours, theirs), viewonly=True, doc=doc, **options
+def _link(join: str | Callable[[], Any], doc: str, **options: Any) -> Any:
+    return relationship(primaryjoin=join, viewonly=True, doc=doc, **options)
+
+
+def _session_join(model: str) -> str:
+    return (
+        f"and_(WarehouseSession.origin == foreign({model}.origin), WarehouseSession.id == foreign({model}.session_id))"
     )
 
 
 def _rows_of_session(model: str, doc: str) -> Any:
-    return _link("WarehouseSession.id", f"foreign({model}.session_id)", doc, order_by=f"{model}.ordinal")
+    return _link(_session_join(model), doc, order_by=f"{model}.ordinal")
 
 
 def _session_of(model: str) -> Any:
-    return _link(f"foreign({model}.session_id)", "WarehouseSession.id", "The session that it belongs to.")
+    return _link(_session_join(model), "The session that it belongs to.")
+
+
+def _refers(reference: Any, key: Any) -> Any:
+    """The join of two columns that hold a message's id, within one conversation.
+
+    The origin is not enough: Hermes gives the same ids out again in a new file, and in a restored one.
+    """
+    ours, theirs = reference.class_.__table__.c, key.class_.__table__.c
+    one, other = (WarehouseSession.__table__.alias() for _ in range(2))
+    in_one_conversation = exists().where(
+        and_(one.c.origin == ours.origin, one.c.id == ours.session_id),
+        and_(other.c.origin == theirs.origin, other.c.id == theirs.session_id),
+        one.c.conversation_id == other.c.conversation_id,
+    )
+    return and_(
+        foreign(ours.origin) == theirs.origin,
+        foreign(ours[reference.key]) == theirs[key.key],
+        (ours.session_id == theirs.session_id) | in_one_conversation.correlate_except(one, other),
+    )
 
 
 class WarehouseBase(DeclarativeBase):
@@ -156,7 +178,7 @@ class WarehouseToolCall(_OfSession, WarehouseBase):
 
     session: Mapped[WarehouseSession] = _session_of("WarehouseToolCall")
     turn: Mapped[WarehouseTurn | None] = _link(
-        "foreign(WarehouseToolCall.turn_id)", "WarehouseTurn.message_id", "The turn in which it was made."
+        lambda: _refers(WarehouseToolCall.turn_id, WarehouseTurn.message_id), "The turn in which it was made."
     )
 
 
@@ -198,14 +220,14 @@ class WarehouseTurn(_OfSession, WarehouseBase):
 
     session: Mapped[WarehouseSession] = _session_of("WarehouseTurn")
     request: Mapped[WarehouseMessage | None] = _link(
-        "foreign(WarehouseTurn.message_id)", "WarehouseMessage.id", "The message that began it, unless it was undone."
+        lambda: _refers(WarehouseTurn.message_id, WarehouseMessage.id),
+        "The message that began it, unless it was undone.",
     )
     reply: Mapped[WarehouseMessage | None] = _link(
-        "foreign(WarehouseTurn.reply_message_id)", "WarehouseMessage.id", "The model's final reply."
+        lambda: _refers(WarehouseTurn.reply_message_id, WarehouseMessage.id), "The model's final reply."
     )
     tool_calls: Mapped[list[WarehouseToolCall]] = _link(
-        "WarehouseTurn.message_id",
-        "foreign(WarehouseToolCall.turn_id)",
+        lambda: _refers(WarehouseToolCall.turn_id, WarehouseTurn.message_id),
         "The calls made in it.",
         order_by="(WarehouseToolCall.message_id, WarehouseToolCall.position)",
     )

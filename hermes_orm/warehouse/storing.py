@@ -63,7 +63,8 @@ class Storage:
     ) -> None:
         """``shares`` come with the ordinals of their rows of usage. ``size`` is about the bytes of it all."""
         origin, key = self._origin, record["id"]
-        self._replaced += [key] * replaces
+        if replaces:
+            self._replaced.append(key)
         self._waiting[tables.sessions].append((origin, *record.values()))
         self._waiting[tables.shares] += ((origin, key, ordinal, *row) for ordinal, row in shares)
         for table, rows in details.items():

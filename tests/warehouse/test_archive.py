@@ -111,6 +111,11 @@ def test_options_that_do_not_fit_are_named(options, cause):
     assert cause in cli("report", *options, status=2).stderr
 
 
+def test_made_up_use_stays_out_of_it(archive):
+    assert "made-up use" in cli("sync", "--demo", status=2).stderr
+    assert not archive.exists()
+
+
 @linux_only
 def test_it_is_private_and_in_the_data_folder(db, monkeypatch, tmp_path):
     monkeypatch.delenv("HERMES_ORM_ARCHIVE")

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from sqlalchemy import NullPool, create_engine, func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session, joinedload, lazyload, selectinload
 
 from hermes_orm import warehouse
 from hermes_orm.warehouse import (
@@ -16,7 +16,8 @@ from hermes_orm.warehouse import (
     WarehouseUsage,
 )
 
-from .support import query
+from ..support import calls, message, session
+from .support import noon, query, sync_file, turn
 
 
 @pytest.fixture
@@ -30,13 +31,13 @@ def filled(db, url):
 def test_relationships_stay_inside_one_origin(filled):
     with warehouse.open(filled) as opened, opened.orm() as orm:
         chat = orm.get(WarehouseSession, ("b", "chat"))
-        (helper,), (turn,), (call,) = chat.children, chat.turns, chat.tool_calls
+        (helper,), (asked,), (call,) = chat.children, chat.turns, chat.tool_calls
         assert (helper.origin, helper.id, helper.parent, chat.parent) == ("b", "helper", chat, None)
         assert [row.total_tokens for row in chat.usage] == [1500, 400]
         assert [row.author for row in chat.messages] == ["person", "model", "tool", "model"]
-        assert (turn.request.text, turn.reply.text) == ("When is high tide?", "At five past two.")
-        assert (turn.tool_calls, call.turn, turn.duration, call.duration) == ([call], turn, 30, 10)
-        assert {row.session for row in (turn, call, *chat.usage, *chat.messages)} == {chat}
+        assert (asked.request.text, asked.reply.text) == ("When is high tide?", "At five past two.")
+        assert (asked.tool_calls, call.turn, asked.duration, call.duration) == ([call], asked, 30, 10)
+        assert {row.session for row in (asked, call, *chat.usage, *chat.messages)} == {chat}
         origin = chat.synced_from
         assert (origin.version, origin.last_active) == (22, datetime(2026, 6, 2, 6, 0, 5, tzinfo=UTC))
         assert (origin.sessions[:2], origin.last_sync.tzinfo) == ([chat, helper], UTC)
@@ -80,3 +81,24 @@ def test_a_plain_sum_of_the_view_is_right(filled):
         ("2026-06-01", "7", None, "small", 700, pytest.approx(0.14), 0),
         ("2026-06-02", None, "digest", "local", 50, None, 50),
     ]
+
+
+def test_turns_keep_to_their_conversation_when_a_new_file_uses_the_same_message_ids(build, url):
+    unfinished = turn("first", "one", noon(1)) + message("first", "user", "Go on", timestamp=noon(2))
+    rest = message("second", "assistant", "", tool_calls=calls(("two", "ls")), timestamp=noon(2) + 9)
+    rest += message("second", "assistant", "Done", timestamp=noon(2) + 20)
+    first = session("first", end_reason="compression") + session("second", parent_session_id="first")
+    sync_file(build(first + unfinished + rest), url, content=True)
+    sync_file(build(session("new") + turn("new", "three", noon(3)) + turn("new", "four", noon(4))), url, content=True)
+    turns = select(WarehouseTurn).order_by(WarehouseTurn.started)
+    for loading in (lazyload, selectinload, joinedload):
+        links = WarehouseTurn.request, WarehouseTurn.reply, WarehouseTurn.tool_calls
+        with warehouse.open(url) as opened, opened.orm() as orm:
+            found = orm.scalars(turns.options(*map(loading, links))).unique().all()
+            assert [(t.request.text, t.reply.text, [call.call_id for call in t.tool_calls]) for t in found] == [
+                ("Ask one", "Answer one", ["one"]),
+                ("Go on", "Done", ["two"]),
+                ("Ask three", "Answer three", ["three"]),
+                ("Ask four", "Answer four", ["four"]),
+            ]
+            assert [t.tool_calls[0].turn for t in found] == found

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from hermes_orm import warehouse
 from hermes_orm.warehouse import SyncResult, WarehouseMessage, queries
 
 from ..hermes import OFFLINE
-from ..support import column, message, run_python, session
+from ..support import column, message, run_python, session, unavailable
 from .support import by_day, carried_over, contents, continued, edit, noon, pruned, query, sync_file, turn
 
 LINEAGE = "SELECT id, lineage_kind, conversation_id, owner_id FROM hermes_sessions ORDER BY started"
@@ -44,10 +45,11 @@ def assert_pruning_changes_nothing(path, python, url, folder):
 
 
 @pytest.mark.slow
-def test_hermes_own_pruning_changes_no_row(corpus, hermes_python, sqlite, tmp_path):
-    if corpus.name != "schema-22":
-        return
-    assert_pruning_changes_nothing(corpus.path, hermes_python, sqlite, tmp_path)
+def test_hermes_own_pruning_changes_no_row(hermes_python, sqlite, tmp_path):
+    path = Path(os.environ.get("HERMES_ORM_CORPUS", ""), "schema-22", "state.db")  # The installed Hermes' own schema.
+    if not path.is_file():
+        unavailable("HERMES_ORM_CORPUS names no folder with schema-22")
+    assert_pruning_changes_nothing(path, hermes_python, sqlite, tmp_path)
 
 
 @pytest.mark.slow
