@@ -6,7 +6,7 @@ import pytest
 from alembic import op
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import Column, Integer, NullPool, StaticPool, create_engine, event, inspect, text
+from sqlalchemy import URL, Column, Integer, NullPool, StaticPool, create_engine, event, inspect, text
 from sqlalchemy.exc import InternalError
 
 from hermes_orm import ErrReadOnly, HermesError, backup, warehouse
@@ -63,10 +63,11 @@ def test_a_password_is_never_printed(small, postgres):
     assert PASSWORD not in cli("sync", postgres.replace("+psycopg", ""), "--db", small).output
 
 
-@pytest.mark.parametrize("spelling", ["file://{}", "file://localhost{}", "file:{}%2500x"])
+@pytest.mark.parametrize("spelling", ["file://{}", "file://localhost{}", "file:{}%00x"])
 @pytest.mark.posix
 def test_no_spelling_of_a_uri_leads_to_hermes_file(db, small, spelling):
-    target = f"sqlite:///{spelling.format(small).replace('state.db', 'st%2561te.db')}?uri=true"
+    uri = spelling.format(small).replace("state.db", "st%61te.db")
+    target = URL.create("sqlite", database=uri, query={"uri": "true"})
     with pytest.raises(HermesError, match="never written"):
         sync(db, target, origin="o")
     with pytest.raises(HermesError, match="is a Hermes database"):
