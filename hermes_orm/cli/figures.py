@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, func, select
 
 from ..decoding.spend import COUNTERS
+from ..interop.redaction import redact
 from ..queries._calendar import UNITS
 from ..queries._conversations import title_of
 from ..queries._period import Period
@@ -88,6 +89,11 @@ class Figures:
         self.tools = self._tools(details)
         turns = source.unjudged_turns
         self.turns = Timing.of(connection.scalars(within(source, turns, period, turns.rows.duration)).all())
+
+    def redact(self) -> None:
+        self.tables = {names: [(redact(key), spend) for key, spend in rows] for names, rows in self.tables.items()}
+        self.conversations = [top._replace(id=redact(top.id), title=redact(top.title)) for top in self.conversations]
+        self.tools, self.blank_rates = redact(self.tools), redact(self.blank_rates)
 
     def _usage_by(self, *dimensions: Any) -> Select[*tuple[Any, ...]]:
         return usage_by(self._source, dimensions, self.period)

@@ -13,7 +13,6 @@ import click
 from sqlalchemy import Connection, select
 
 from ..dialect import store_of
-from ..interop.redaction import redact as without_secrets
 from ..profiles import absolute, profile_name, refuse_hermes_file
 from ..queries._source import Source
 from ..queries._strays import spend_strays
@@ -70,7 +69,9 @@ def report(
     with _reading(chosen) as found:
         figures = Figures(*found, period, [*by, plot.GROUPING] if picture else by, details=details)
     if redact:
-        figures.conversations = [top._replace(title=without_secrets(top.title)) for top in figures.conversations]
+        figures.redact()
+    if chosen.prices is not None and figures.listed_cost_usd is None:
+        note("No cost comes from the price list: its models and providers match no usage whose cost is unknown.")
     if as_json:
         print_json(_document(figures, by, chosen.failed))
     else:

@@ -39,7 +39,7 @@ _BRACKETED = r"[^\]]*\]\s*"
 _PARAGRAPH = r".*?\]\n+"
 
 FORMS = (
-    Form(_TO_DO, Kind.FILLER, r".*"),
+    Form(_TO_DO + "<end>", Kind.FILLER, r".*"),
     Form("[Planning state preserved", Kind.FILLER, r".*"),
     Form("Continue from the compressed conversation context above. This marker exists because", Kind.FILLER),
     Form(_REVIEW + "consider saving to memory", Kind.REVIEW),
@@ -109,7 +109,10 @@ _BUNDLE_WORDS = "\nUser instruction: "
 _LINES = r"(?:\n[^\n]+)*"
 _TO_DO_LIST = re.compile(rf"(?:^|\n){re.escape(_TO_DO)}\n- \[[^\n]*{_LINES}(?:\n\n\[Skills pruned [^\n]*{_LINES})?")
 _START = re.compile(
-    "|".join(f"({re.escape(form.start)})" for form in FORMS).replace("<number>", r"\d+").replace("<name>", r'[^"\n]*')
+    "|".join(f"({re.escape(form.start)})" for form in FORMS)
+    .replace("<number>", r"\d+")
+    .replace("<name>", r'[^"\n]*')
+    .replace("<end>", r"[ \r]*(?:\n|$)")
 )
 
 

@@ -5,6 +5,7 @@ SQLite would compare their spellings, and calculate with the year that a time be
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,11 +21,16 @@ from sqlalchemy import (
     Extract,
     Float,
     Function,
+    Grouping,
     Integer,
     Interval,
+    Null,
     Numeric,
+    Over,
     Select,
     String,
+    Time,
+    UnaryExpression,
     Uuid,
     case,
     func,
@@ -58,17 +64,30 @@ _KINDS: tuple[tuple[Any, str], ...] = (
     (Interval, "interval"),
     (DateTime, "utc"),
     (Date, "day"),
+    (Time, "clock"),
+    (JSON, "json"),
     (Uuid, "uuid"),
     (String, "text"),
     (Seconds, "length"),
     (Integer | Float | Numeric, "number"),
 )
 _TIMES = ("epoch", "local", "instant", "utc")
+_RANGE_WITH_DISTANCE = re.compile(r"RANGE BETWEEN .*(?<!UNBOUNDED) (PRECEDING|FOLLOWING)")
 _Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
 
 
 def _local_day(operand: ColumnElement[Any]) -> ColumnElement[Any]:
     return func.date(seconds_of(operand).cast(Integer), constant("unixepoch"), constant("localtime"))
+
+
+def _local_clock(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    clock = func.time(seconds_of(operand).cast(Integer), constant("unixepoch"), constant("localtime"), type_=String)
+    return clock + func.substr(instant(operand), constant(20), type_=String)
+
+
+def _plain_value(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    """SQLAlchemy keeps a member of a JSON object as JSON, so that text has its quotes and nothing is ``null``."""
+    return func.json_extract(operand, constant("$")) if isinstance(operand, BinaryExpression | Grouping) else operand
 
 
 def _parsed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -88,6 +107,7 @@ _CONVERSIONS: dict[tuple[str, str], _Conversion] = {
     **{("utc", other): instant for other in ("instant", "epoch", "local")},
     **{(time, "day"): _local_day for time in ("instant", "epoch", "local")},
     **{(time, other): _TO_SECONDS[time] for time in ("instant", "local", "interval") for other in ("number", "length")},
+    **{("json", other): _plain_value for other in ("text", "number", "null")},
     ("text", "instant"): _parsed,
     ("text", "epoch"): lambda operand: seconds_of(_parsed(operand)),
     ("text", "uuid"): lambda operand: func.hermes_uuid(blob(operand)),
@@ -97,6 +117,8 @@ _CONVERSIONS: dict[tuple[str, str], _Conversion] = {
 def _kind(operand: ColumnElement[Any]) -> str:
     if isinstance(operand, Function) and operand.name.lower() in ("datetime", "date"):
         return "utc" if operand.name.lower() == "datetime" else "day text"
+    if isinstance(operand, Null):
+        return "null"
     kind = true_type(operand)
     return next((name for types, name in _KINDS if isinstance(kind, types)), "other")
 
@@ -119,9 +141,9 @@ class HermesCompiler(SQLiteCompiler):
                     for o, b in ((operators.ge, low), (operators.le, high))
                 ]
                 return f"{'' if op is operators.between_op else 'NOT '}({' AND '.join(both)})"
-        elif op in (*COMPARISONS, operators.in_op, operators.not_in_op):
+        elif op in (*COMPARISONS, operators.in_op, operators.not_in_op, operators.is_, operators.is_not):
             for_left, for_right = _conversion(left, right), _conversion(right, left)
-            if op not in COMPARISONS and for_right:
+            if op in (operators.in_op, operators.not_in_op) and for_right:
                 right, for_right = _members(binary.right, for_right), None
                 binary = _compared(left, op, right)
             if for_left or for_right:
@@ -131,10 +153,13 @@ class HermesCompiler(SQLiteCompiler):
 
     def visit_cast(self, cast: Cast[Any], **options: Any) -> str:
         value, wanted = _typed(cast.clause), _kind(cast)
+        options |= {"add_to_result_map": None}  # What is inside is not the column that was selected.
         if isinstance(cast.type, JSON):  # SQLite has no such type, and would make a number of the text.
             return self.process(case((func.json_valid(value), value)), **options)
-        if wanted in ("day", "utc") and _kind(value) in _TIMES:
-            return self.process(_local_day(value) if wanted == "day" else instant(value), **options)
+        if (convert := {"day": _local_day, "clock": _local_clock, "utc": instant}.get(wanted)) and _kind(
+            value
+        ) in _TIMES:
+            return self.process(convert(value), **options)
         if wanted == "number" and _kind(value) in ("instant", "local"):
             cast = seconds_of(value).cast(cast.type)
         text: str = super().visit_cast(cast, **options)  # type: ignore[no-untyped-call]
@@ -155,11 +180,31 @@ class HermesCompiler(SQLiteCompiler):
         name, kinds = function.name.lower(), {_kind(argument) for argument in function.clauses}
         if name in ("sum", "avg", "total") and kinds & {"instant", "local"}:
             raise CompileError(f"Times have no {name}. Take it of a difference, or of a raw column such as started_at.")
+        if name in ("sum", "avg") and kinds == {"interval"}:
+            return self.process(from_seconds(Function(name, *map(ToSeconds, function.clauses))), **options)
         if name in CHOOSING and {"instant", "epoch"} <= kinds:
             raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
         if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
             function = Function(name, *(instant(argument) for argument in function.clauses))
         return super().visit_function(function, *args, **options)
+
+    def visit_case(self, clause: Any, **options: Any) -> str:
+        values = [value for _, value in clause.whens] + [clause.else_] * (clause.else_ is not None)
+        if {"instant", "utc"} <= set(map(_kind, values)):
+            whens = ((condition, instant(value)) for condition, value in clause.whens)
+            clause = case(*whens, value=clause.value, else_=None if clause.else_ is None else instant(clause.else_))
+        text: str = super().visit_case(clause, **options)  # type: ignore[no-untyped-call]
+        return text
+
+    def visit_over(self, over: Over[Any], **options: Any) -> str:
+        text: str = super().visit_over(over, **options)  # type: ignore[no-untyped-call]
+        order = [
+            term.element if isinstance(term, UnaryExpression) else term
+            for term in (() if over.order_by is None else over.order_by)
+        ]
+        if _RANGE_WITH_DISTANCE.search(text) and {"instant", "local"} & set(map(_kind, order)):
+            raise CompileError("A range of seconds needs a window that is ordered by a raw column, such as started_at.")
+        return text
 
     def visit_select_statement_grouping(self, grouping: Any, **options: Any) -> str:
         """SQLite takes no parentheses around a part of a UNION, and a part that has an ORDER BY needs them."""
@@ -168,7 +213,7 @@ class HermesCompiler(SQLiteCompiler):
 
     def _add_to_result_map(self, keyname: str, name: str, objects: tuple[Any, ...], type_: Any) -> None:
         selected = next((item for item in objects if isinstance(item, ColumnElement)), None)
-        if selected is not None and isinstance(type_, NullType | Boolean | Interval):
+        if selected is not None and isinstance(type_, NullType | Boolean | Interval | DateTime):
             type_ = true_type(selected)
         super()._add_to_result_map(keyname, name, objects, type_)
 
@@ -181,10 +226,17 @@ def _calculated(
     kinds = [_kind(left), _kind(right)]
     if operator is operators.sub and set(kinds) <= set(_TIMES) and isinstance(true_type(binary), Seconds):
         return seconds_between(right, left)
+    if kinds == ["day", "interval"] and operator in (operators.add, operators.sub):
+        return from_seconds(
+            operator(ToSeconds(left), ToSeconds(right))
+        )  # On the clock, so a change of it shifts no day.
     sides = [_TO_SECONDS[kind](side) for side, kind in zip((left, right), kinds, strict=True) if kind in _TO_SECONDS]
     moves = "interval" in (*kinds, _kind(binary)) or "length" in kinds
     if len(sides) < 2 or not moves or operator not in (operators.add, operators.sub):
-        raise CompileError("A date or time can only be moved by a timedelta, or have a derived time taken from it.")
+        raise CompileError(
+            "A date or time can only be moved by a timedelta, or have a derived time taken from it. "
+            "For the seconds of an interval, use extract('epoch', ...)."
+        )
     return from_seconds(operator(*sides))
 
 

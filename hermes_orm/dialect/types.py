@@ -10,6 +10,7 @@ from sqlalchemy import (
     BinaryExpression,
     Boolean,
     Case,
+    Date,
     DateTime,
     Dialect,
     Function,
@@ -25,7 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.sql import operators
 from sqlalchemy.types import NullType, TypeEngine
 
-from ..models.times import ARITHMETIC, Epoch, Instant, Seconds
+from ..models.times import ARITHMETIC, Epoch, Instant, LocalTime, Seconds
 
 # These functions return one of their arguments, and these the value of their first argument in some other row.
 CHOOSING = ("coalesce", "ifnull", "nullif", "min", "max")
@@ -44,19 +45,26 @@ def true_type(expression: Any) -> TypeEngine[Any]:
     declared: TypeEngine[Any] = getattr(expression, "type", NullType())  # A list of values has none.
     if isinstance(declared, Boolean):
         return Integer() if _is_count(expression) else declared
-    if not isinstance(declared, NullType | Interval):
+    if not isinstance(declared, NullType | Interval | DateTime):
         return declared
     if isinstance(expression, BinaryExpression) and expression.operator in (operators.add, operators.sub):
-        left, right = true_type(expression.left), true_type(expression.right)
-        if (
-            isinstance(declared, NullType)
-            and isinstance(left, Instant | Epoch)
-            and isinstance(right, Instant | Epoch | DateTime)
-        ):
-            return Seconds()
-        return Instant() if isinstance(left, Instant) and isinstance(right, Interval | Seconds) else declared
-    found = map(true_type, _sources(expression))
-    return next((kind for kind in found if isinstance(kind, Instant | Epoch | Seconds)), declared)
+        return _type_of_sum(declared, true_type(expression.left), true_type(expression.right))
+    if isinstance(expression, Function) and expression.name.lower() == "avg":
+        return next((kind for kind in map(true_type, expression.clauses) if isinstance(kind, Interval)), declared)
+    wanted = Instant if isinstance(declared, DateTime) else Instant | Epoch | Seconds | Interval | Date
+    return next((kind for kind in map(true_type, _sources(expression)) if isinstance(kind, wanted)), declared)
+
+
+def _type_of_sum(declared: TypeEngine[Any], left: TypeEngine[Any], right: TypeEngine[Any]) -> TypeEngine[Any]:
+    if (
+        isinstance(declared, NullType)
+        and isinstance(left, Instant | Epoch)
+        and isinstance(right, Instant | Epoch | DateTime)
+    ):
+        return Seconds()
+    if isinstance(left, Date) and isinstance(right, Interval):
+        return LocalTime()  # A day begins at midnight on the local clock.
+    return Instant() if isinstance(left, Instant) and isinstance(right, Interval | Seconds) else declared
 
 
 def _is_count(expression: Any) -> bool:

@@ -48,6 +48,7 @@ def column_names(given: Iterable[object], where: str) -> list[str]:
 
 
 def price_row(cells: Mapping[str, object], where: str) -> PriceRow:
+    cells = {name: cell for name, cell in cells.items() if not _is_blank_in_pandas(cell)}
     model = _pattern(cells.get("model"), f"{where}: model")
     if not model:
         raise BadInput(f"{where}: model is blank. Name a model, or write * for every model.")
@@ -57,6 +58,10 @@ def price_row(cells: Mapping[str, object], where: str) -> PriceRow:
         _since(cells.get("since"), f"{where}: since"),
         Rates(*(_rate(cells.get(name), f"{where}: {name}") for name in RATE_COLUMNS)),
     )
+
+
+def _is_blank_in_pandas(cell: object) -> bool:
+    return not isinstance(cell, str) and str(cell) in ("nan", "NaT", "<NA>")
 
 
 def _text(cell: object) -> str:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Date, Dialect, Integer, Text, TypeDecorator, literal_column, type_coerce
+from sqlalchemy import ColumnElement, Date, Dialect, Integer, Text, literal_column, type_coerce
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -71,10 +71,9 @@ def _spell_offset(element: _Offset, compiler: SQLCompiler, **options: Any) -> st
     return str(lookup.name).replace("?", compiler.process(seconds, **options))
 
 
-class _Hour(TypeDecorator[datetime]):
+class _Hour(Instant):
     """Has a fixed offset. In a zone's own ``tzinfo``, Python takes the two hours of a clock change for equal."""
 
-    impl = Instant
     cache_ok = True
 
     def __init__(self, offsets: Offsets) -> None:
@@ -82,7 +81,7 @@ class _Hour(TypeDecorator[datetime]):
         self.offsets = offsets
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        if value is None:
+        if (value := super().process_result_value(value, dialect)) is None:
             return None
         place = max(bisect_right(self.offsets, value.timestamp(), key=lambda change: change[0]) - 1, 0)
         return value.astimezone(timezone(timedelta(seconds=self.offsets[place][1])))

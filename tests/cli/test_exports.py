@@ -92,7 +92,7 @@ def planted(build):
         [{"id": "c", "function": {"name": "terminal", "arguments": json.dumps({"command": f"login {KEY}"})}}]
     )
     return build(
-        session("a", title=f"Rotate {KEY}", system_prompt=f"Use {KEY}", input_tokens=1)
+        session("a", title=f"Rotate {KEY}", system_prompt=f"Use {KEY}", model=KEY, input_tokens=1)
         + at(0, "user", f"find {KEY} at {COMMIT}")
         + at(5, "assistant", "", tool_calls=made, reasoning=f"I have {KEY}")
         + at(9, "tool", json.dumps({"output": f"KEY={KEY}\n"}), tool_call_id="c")

@@ -72,7 +72,7 @@ def test_a_fused_row_counts_only_if_it_holds_words_that_no_other_row_has(opened,
 def test_a_to_do_list_is_no_message_and_no_part_of_one(opened):
     old = talk("a", "u:one a:1 u:two", 0, **COMPACTED)
     new = at(100, "assistant", SUMMARY) + at(100.001, "user", f"two\n\n{TO_DO}") + at(110, "assistant", "2")
-    quoted = f"What is {TO_DO.splitlines()[0]}?"
+    quoted = f"{TO_DO.splitlines()[0]} What is that?"
     db = opened(session("a") + old + new + at(200, "user", TO_DO) + at(300, "user", quoted))
     assert said(db, queries.history("a")) == f"one 1 two 2 {quoted}"
     assert [row.text for row in db.messages("a")][4] == "two"

@@ -78,7 +78,7 @@ def test_a_rate_can_be_any_kind_of_number(rate):
         ([("m", 1)], "row 1: it is of type tuple"),
         ([{"model": "m", "input": 1}, {"model": "m", "ouput": 1}], "row 2: 'ouput' .* Rename it to output"),
         ([{"model": "m", "input": True}], "not a number"),
-        ([{"model": "m", "input": float("nan")}], "not a number"),
+        ([{"model": "m", "input": float("inf")}], "not a number"),
         ([{"model": "m", "input": -1}], "negative"),
         ([{"model": ["m"], "input": 1}], "no name"),
         ([{"model": "m", "input": 1, "since": MARCH}], "YYYY-MM-DD"),

@@ -3,6 +3,7 @@
 import json
 import socket
 
+import pandas
 import pytest
 from sqlalchemy import create_engine, select, text
 
@@ -57,6 +58,19 @@ def test_every_figure_agrees(build, csv_list, tmp_path):
     cli("sync", "--db", path, *options)
     archived = cli_json("report", "--archive")
     assert (archived["total"], archived["notes"]) == (report["total"], report["notes"])
+
+
+def test_the_rows_of_a_data_frame_with_blanks(opened):
+    frame = pandas.DataFrame(
+        [{"model": "*", "input": 1}, {"model": "m", "provider": "x", "since": pandas.Timestamp("2026-01-01")}]
+    )
+    assert column(opened(session("a", **MILLION), prices=frame.to_dict("records")), select(Usage.cost_usd)) == [1.0]
+
+
+def test_a_list_that_prices_nothing_is_pointed_out(build, csv_list):
+    assert (
+        "No cost comes" in cli("report", "--db", build(session("a", actual_cost_usd=1.0)), "--prices", csv_list).stderr
+    )
 
 
 def test_a_row_takes_the_rate_of_the_day_on_which_it_began(opened):

@@ -1,10 +1,10 @@
 """What a user writes in plain SQLAlchemy is right, or raises and names the form that works."""
 
 import csv
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 
 import pytest
-from sqlalchemy import JSON, Float, case, cast, event, extract, func, select, union_all
+from sqlalchemy import JSON, Date, Float, Time, case, cast, event, extract, func, select, union_all
 from sqlalchemy.exc import CompileError
 from sqlalchemy.orm import aliased, undefer
 
@@ -58,6 +58,42 @@ def test_a_choice_between_times_is_a_time(db, choose):
     assert column(db, select(choose(S.ended, noon) - S.started).where(S.id == "b")) == [36_000]
 
 
+def test_a_day_or_an_hour_can_be_moved(db, local_zone):
+    local_zone("America/New_York")
+    today, before = (usage_by("day", "hour", tz="UTC").subquery() for _ in range(2))
+    for unit in ("day", "hour"):
+        is_next = before.c[unit] + timedelta(days=1) == today.c[unit]
+        assert rows(db, select(today.c.total_tokens, before.c.total_tokens).where(is_next)) == [(1, 110)]
+    assert column(db, select(S.id).where(cast(S.started, Date) + timedelta(days=1) == date(2026, 6, 2))) == ["b"]
+    assert rows(db, select(S.id, cast(S.ended, Date), cast(S.ended, Time)).where(cast(S.ended, Time) > time(12))) == [
+        ("a", date(2026, 5, 31), time(20, 1, 30, 500000))
+    ]
+
+
+def test_a_time_beside_its_own_cast(db):
+    assert rows(db, select(S.started, cast(S.started, Date)).where(S.id == "a")) == [
+        (datetime(2026, 6, 1, tzinfo=UTC), date(2026, 6, 1))
+    ]
+
+
+def test_ages_can_be_averaged(db):
+    age = func.now() - S.started
+    ((mean, oldest),) = rows(db, select(func.avg(age), func.max(age)))
+    assert oldest - mean == timedelta(hours=12)
+
+
+def test_a_datetime_among_times_keeps_its_zone(db):
+    ten = datetime(2026, 6, 1, 10, tzinfo=timezone(timedelta(hours=2)))
+    chosen = select(case((S.id == "a", ten), else_=S.started), func.max(ten, S.started)).where(S.id == "a")
+    assert rows(db, chosen) == [(ten, ten)]
+
+
+def test_a_member_of_json_compares_as_its_value(db):
+    count = select(func.count()).select_from(ToolCall)
+    conditions = ToolCall.args["n"] == 7, ToolCall.args["m"].is_not(None), ToolCall.args.is_not(None)
+    assert [column(db, count.where(condition))[0] for condition in conditions] == [3, 0, 3]
+
+
 def test_extract_and_cast(db):
     first = select().where(S.id == "a")
     assert rows(db, first.add_columns(extract("epoch", S.ended - S.started), cast(S.ended, Float))) == [
@@ -74,6 +110,7 @@ def test_extract_and_cast(db):
         (func.avg(S.started), "difference"),
         (func.ifnull(S.ended, S.started_at), "not started_at"),
         (NEXT * 2, "timedelta"),
+        (func.count().over(order_by=S.started, range_=(-60, 0)), "started_at"),
     ],
 )
 def test_what_has_no_meaning_names_the_form_that_works(db, expression, form):
