@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from hermes_orm import Usage, queries
 
-SECONDS_FOR_A_QUERY = 12
+SECONDS_FOR_A_QUERY = 8
 QUERIES = {
     '`usage_by("day", "model")`': queries.usage_by("day", "model", tz="UTC"),
     "`tool_stats()`": queries.tool_stats(),

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import sys
 import threading
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import delete, event, inspect, select, text
@@ -14,7 +15,7 @@ import hermes_orm
 from hermes_orm import ErrNotHermes, ErrReadOnly, HermesError, HermesSession, Message, queries
 from hermes_orm.snapshot import folder
 
-from .support import COMMITS, ENDLESS, PATIENCE, TOKENS, gate_on_copying, gate_on_filling, run_script, snapshots
+from .support import COMMITS, ENDLESS, PATIENCE, TOKENS, change, gate_on_copying, gate_on_filling, run_script, snapshots
 
 
 def in_a_loop(test):
@@ -83,6 +84,22 @@ async def test_derived_attributes_load_with_undefer_or_run_sync(small):
         chat = await orm.scalar(first.options(*options))
         assert await orm.run_sync(lambda _: (chat.prompt, chat.owner_id)) == ("Be brief.", "7")
     assert (chat.cost_usd, [row.author for row in chat.messages]) == (0.54, ["person", "model", "tool", "model"])
+
+
+@in_a_loop
+async def test_every_attribute_that_the_manual_lists_loads_with_undefer(small):
+    change(small, "UPDATE messages SET active = 0 WHERE id = 8")  # Such a row asks for its facts while it loads.
+    of_a_session = {"total_tokens": 50, "cost_usd": None, "lineage_kind": "root", "owner_id": None}
+    of_a_session |= {"cron_job": "digest", "last_active": datetime(2026, 6, 2, 6, 0, 5, tzinfo=UTC)}
+    of_a_session |= dict.fromkeys(["conversation_id", "task_root_id"], "cron_digest_20260602_060000")
+    of_a_message = {"author": "model", "is_copy": False, "api_content": None, "reasoning": None}
+    async with AsyncSession(engine_for(small)) as orm:
+        for model, key, expected in [
+            (HermesSession, of_a_session["task_root_id"], of_a_session),
+            (Message, 8, of_a_message),
+        ]:
+            found = await orm.get(model, key, options=[undefer(getattr(model, name)) for name in expected])
+            assert {name: getattr(found, name) for name in expected} == expected
 
 
 @in_a_loop
