@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, select
@@ -76,20 +77,25 @@ class Storage:
 
     def flush(self) -> None:
         delete_sessions(self._connection, self._origin, self._replaced)
+        insert = _insert_as_they_are if self._connection.dialect.name == "sqlite" else _insert_typed
         for table, rows in self._waiting.items():
             if rows:
-                self._insert(table, rows)
+                insert(self._connection, table, rows)
         self._waiting.clear()
         self._replaced, self._bytes = [], 0
 
-    def _insert(self, table: Table, rows: list[Row]) -> None:
-        names = table.c.keys()
-        if self._connection.dialect.name == "sqlite":  # The rows are as SQLite stores them, so no time goes to types.
-            slots = ", ".join("?" * len(names))
-            self._connection.exec_driver_sql(f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({slots})", rows)
-            return
-        records = [dict(zip(names, row, strict=True)) for row in rows]
-        for name in (column.name for column in table.c if isinstance(column.type, Instant)):
-            for record in records:
-                record[name] = record[name] and datetime.fromisoformat(record[name]).replace(tzinfo=UTC)
-        self._connection.execute(table.insert(), records)
+
+def _insert_as_they_are(connection: Connection, table: Table, rows: list[Row]) -> None:
+    """The rows are as SQLite stores them. Columns that are None throughout are left out, as None is slow to bind."""
+    used = {name: place for place, name in enumerate(table.c.keys()) if any(row[place] is not None for row in rows)}
+    statement = f"INSERT INTO {table.name} ({', '.join(used)}) VALUES ({', '.join('?' * len(used))})"
+    connection.exec_driver_sql(statement, list(map(itemgetter(*used.values()), rows)))
+
+
+def _insert_typed(connection: Connection, table: Table, rows: list[Row]) -> None:
+    names = table.c.keys()
+    records = [dict(zip(names, row, strict=True)) for row in rows]
+    for name in (column.name for column in table.c if isinstance(column.type, Instant)):
+        for record in records:
+            record[name] = record[name] and datetime.fromisoformat(record[name]).replace(tzinfo=UTC)
+    connection.execute(table.insert(), records)
