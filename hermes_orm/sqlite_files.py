@@ -100,8 +100,8 @@ def _deaf_at_entry(code: CodeType) -> CodeType:
     says why the function is entered, and for 2, "after a yield from", Python does not look.
     """
     instructions = bytearray(code.co_code)
-    entry = next(found for found in dis.get_instructions(code) if found.opname == "RESUME")
-    instructions[entry.offset + 1] = 2
+    if entry := next((found for found in dis.get_instructions(code) if found.opname == "RESUME"), None):
+        instructions[entry.offset + 1] = 2
     return code.replace(co_code=bytes(instructions))
 
 
