@@ -29,13 +29,14 @@ def pytest_configure(config):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="Leave out slow tests, and those of the corpus and Hermes.")
+    parser.addoption("--quick", action="store_true", help="Leave out slow, property, corpus and Hermes tests.")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         outside = {"corpus", "agent_run", "hermes_python"}
-        slow = [item for item in items if item.get_closest_marker("slow") or outside & set(item.fixturenames)]
+        marks = {item: {mark.name for mark in item.iter_markers()} for item in items}
+        slow = [item for item in items if marks[item] & {"slow", "hypothesis"} or outside & set(item.fixturenames)]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if item not in slow]
 
