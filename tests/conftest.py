@@ -8,7 +8,7 @@ import tempfile
 import time
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 import hermes_orm
 
@@ -35,8 +35,11 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         outside = {"corpus", "agent_run", "hermes_python"}
-        marks = {item: {mark.name for mark in item.iter_markers()} for item in items}
-        slow = [item for item in items if marks[item] & {"slow", "hypothesis"} or outside & set(item.fixturenames)]
+        slow = [
+            item
+            for item in items
+            if item.get_closest_marker("slow") or is_hypothesis_test(item.obj) or outside & set(item.fixturenames)
+        ]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if item not in slow]
 

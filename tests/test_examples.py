@@ -12,6 +12,9 @@ from .support import ROOT, run_python, session
 from .warehouse.support import noon, query, sync_file, turn
 
 
+pytestmark = pytest.mark.slow
+
+
 def example(name, *arguments):
     """The words of each line that it prints."""
     return [" ".join(line.split()) for line in run_python(ROOT / f"docs/examples/{name}.py", *arguments).splitlines()]

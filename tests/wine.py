@@ -19,7 +19,9 @@ TOOLS = ["colorama", "duckdb", "hypothesis", "openpyxl", "pandas", "pytest", "py
 SELECTED = [
     "tests/cli",
     "tests/snapshot",
-    "tests/warehouse",
+    "tests/warehouse/test_archive.py",
+    "tests/warehouse/test_profiles.py",
+    "tests/warehouse/test_targets.py",
     "tests/interop/test_export*.py",
     "tests/test_facts.py",
     "tests/test_bad_files.py",

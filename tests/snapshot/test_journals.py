@@ -15,7 +15,7 @@ from ..support import linux_only
 from .test_copier import copy_while
 from .writer import commits_in
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.slow]
 
 FOLLOW = JournalTail._follow
 DISTURB = ["commit"]  # The journals are followed only once a pass was spoilt.
