@@ -54,8 +54,8 @@ class ErrReadOnly(HermesError):
 
     def __str__(self) -> str:
         return (
-            "Hermes' data is read-only here, so nothing was written. "
-            "Write to a database of your own, or join your data with HermesDB.bring()."
+            "Hermes' history is read-only here, so nothing was written. "
+            "Write to a database of your own, or join your data to a snapshot with HermesDB.bring()."
         )
 
 

@@ -163,6 +163,7 @@ class Snapshot:
         with self._lock:
             self._connections.discard(connection)
         self._remove_if_unused()
+        self.copy.folder.finish_removal()
 
     def _remove_if_unused(self) -> None:
         with self._lock:

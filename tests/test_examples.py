@@ -11,7 +11,6 @@ from sqlalchemy import NullPool, create_engine
 from .support import ROOT, run_python, session
 from .warehouse.support import noon, query, sync_file, turn
 
-
 pytestmark = pytest.mark.slow
 
 

@@ -46,7 +46,11 @@ def check_content(db: HermesDB | Warehouse, *, is_required: bool = True) -> None
             if without := connection.scalars(
                 select(origins.origin).where(~origins.content).order_by(origins.origin)
             ).all():
-                note(one_line(f"No text was synced for {', '.join(without)}. `hermes-orm sync --content` sends it."))
+                note(
+                    one_line(
+                        f"The last sync sent no text for {', '.join(without)}. `hermes-orm sync --content` sends it."
+                    )
+                )
 
 
 @command

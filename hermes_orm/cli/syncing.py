@@ -11,7 +11,7 @@ import click
 from ..profiles import DATABASE, find_profiles, profile_name
 from ..warehouse import SyncResult, opening, syncing
 from ..warehouse.archive import archive_file, host_name
-from ..warehouse.origins import forget, listing, rename, require_origin
+from ..warehouse.origins import diverged, forget, listing, rename, require_origin
 from ..warehouse.target import url_of
 from .failures import Failure
 from .options import Chosen, command, price_options
@@ -73,7 +73,7 @@ def _origin_of(file: Path, host: str | None, *, is_demo: bool) -> str:
 @click.argument("words", nargs=-1, metavar="[rename OLD NEW | forget NAME]")
 @click.option("--archive", is_flag=True, help="Use the archive, which is the default.")
 @click.option("--warehouse", metavar="URL", help="Use that warehouse.")
-@click.option("--yes", "-y", is_flag=True, help="Forget without asking.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before anything is deleted.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: bool, as_json: bool) -> None:
     """List a warehouse's origins with their last sync, rename or merge one, or delete one's history."""
@@ -83,6 +83,10 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
         rows = connection.execute(listing()).all()
         if words[:1] == ("forget",) and len(words) == 2:
             require_origin(connection, words[1])
+        if words[:1] == ("rename",) and len(words) == 3 and words[1] != words[2] and not yes:
+            if count := diverged(connection, *words[1:]):
+                question = f"{counted(count, 'session')} went on differently in each. Keep only the fuller side?"
+                click.confirm(question, abort=True, err=True)
     match words:
         case () if as_json:
             print_json([row._asdict() for row in rows])
@@ -92,7 +96,7 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
             done = "merged" if rename(warehouse, old, new) else "renamed"
             _say(
                 {done: old, "origin": new},
-                f"{done.capitalize()} {old} to {new}. Give later syncs a --host to match.",
+                f"{done.capitalize()} {old} to {new}. A later sync under the old name brings it back.",
                 as_json,
             )
         case ("forget", name):

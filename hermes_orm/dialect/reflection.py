@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import UTC
 from typing import Any
 
-from sqlalchemy import Connection, TypeDecorator
+from sqlalchemy import Connection, Dialect, TypeDecorator
+from sqlalchemy.dialects.sqlite import DATETIME
+from sqlalchemy.types import TypeEngine
 
 from ..facts.views import VIEWS
+from ..models.times import Instant
 from ..schema.identify import QuietReflection
 from ..schema.shape import search_internals
 from ..store import Store
@@ -42,5 +46,21 @@ class Reflection(QuietReflection):
         if not self.store.options.pad or table_name not in VIEWS:
             return columns
         types = (column.type for column in VIEWS[table_name].selected_columns)
-        plain = (kind.impl_instance if isinstance(kind, TypeDecorator) else kind for kind in types)
-        return [column | {"type": kind} for column, kind in zip(columns, plain, strict=True)]
+        return [column | {"type": _plain(kind)} for column, kind in zip(columns, types, strict=True)]
+
+
+class _UtcDateTime(DATETIME):
+    """SQLAlchemy's own type would drop the offset of an aware value that it is compared with."""
+
+    __visit_name__ = "DATETIME"
+
+    def bind_processor(self, dialect: Dialect) -> Any:
+        spell = super().bind_processor(dialect)
+        return lambda value: spell(value.astimezone(UTC) if getattr(value, "tzinfo", None) else value)  # type: ignore[misc]
+
+
+def _plain(kind: TypeEngine[Any]) -> TypeEngine[Any]:
+    """Tools know only SQLAlchemy's own types, and those derived from them."""
+    if isinstance(kind, Instant):
+        return _UtcDateTime(timezone=True)  # type: ignore[no-untyped-call]
+    return kind.impl_instance if isinstance(kind, TypeDecorator) else kind

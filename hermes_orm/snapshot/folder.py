@@ -37,7 +37,7 @@ class Folder:
         self._before_removal: dict[object, Callable[[], object]] = {}
         # Unlike weakref.finalize, this also runs when a multiprocessing worker exits, and never in a forked child.
         self._finalize = Finalize(self, _remove, (self.path, self._before_removal), exitpriority=-1)
-        self.removed = False
+        self.removed, self._pid = False, os.getpid()
         _folders[self.path] = self
         try:
             self._claim()
@@ -68,6 +68,11 @@ class Folder:
     def remove(self) -> None:
         self.removed = True
         self._finalize()
+
+    def finish_removal(self) -> None:
+        """Call this after closing a file. The collector removes a folder before it closes what is open in it."""
+        if self._pid == os.getpid() and not self._finalize.still_active():
+            _delete(self.path)
 
 
 def _withdraw(before: dict[object, Callable[[], object]], key: object) -> None:

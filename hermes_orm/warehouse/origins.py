@@ -34,6 +34,14 @@ def require_origin(connection: Connection, origin: str) -> None:
         raise BadInput(f"The warehouse has no origin {origin!r}. It has: {', '.join(known) or 'none'}.")
 
 
+def diverged(connection: Connection, old: str, new: str) -> int:
+    """Count the sessions that both origins have, and of which a merge would lose one side's own continuation."""
+    ours, theirs, clones = tables.sessions.alias(), tables.sessions.alias(), tables.clones.c
+    is_clone = select(clones.origin).where(clones.origin.in_([old, new]), clones.session_id == ours.c.id).exists()
+    twins = ours.c.origin == old, theirs.c.origin == new, ours.c.id == theirs.c.id, ours.c.started == theirs.c.started
+    return connection.scalar(select(func.count()).where(*twins, ~is_clone)) or 0
+
+
 def forget(target: Target, origin: str) -> None:
     with connected(target, doing="Forgetting") as connection, locked(connection, f"origin {origin}"):
         require_origin(connection, origin)

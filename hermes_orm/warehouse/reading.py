@@ -83,6 +83,15 @@ class Reader:
         self.snapshot.fill("results")  # Better now than while the warehouse is locked.
         return {record["id"]: record for record in found.values()}
 
+    def highest_id(self) -> int | None:
+        """The highest id that the file has ever given to a message, if it keeps count."""
+        if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'messages' AND sql LIKE '%AUTOINCREMENT%'"):
+            return None
+        counted = (
+            "SELECT seq AS id FROM main.sqlite_sequence WHERE name = 'messages' UNION ALL SELECT max(id) FROM messages"
+        )
+        return int(self._rows(f"SELECT max(CAST(id AS INTEGER)) FROM ({counted})")[0][0] or 0)
+
     def details(self, record: Record) -> tuple[Details, Spending]:
         key = self._keys[record["id"]]
         found: Details = {}

@@ -118,7 +118,8 @@ def send(
     with locked(warehouse, f"origin {origin}"):
         storage = Storage(warehouse, origin)
         stored = storage.sessions()
-        had_text = warehouse.scalar(select(_origins.content).where(_origins.origin == origin))
+        earlier = select(_origins.content, _origins.redact).where(_origins.origin == origin)
+        had_text, was_redacted = warehouse.execute(earlier).first() or (False, False)
         removed = sorted(stored.keys() - records.keys()) if mirror else []
         delete_sessions(warehouse, origin, removed)
         sent, kept = _Sender(reader, storage, stored, pricing, mirror).send(records)
@@ -139,6 +140,15 @@ def send(
     if had_text and records and not reader.content:
         advice = "A sync with content (--content) brings it back for the sessions that Hermes still has."
         _log.warning("Origin %r has lost its text, since this sync was without content. %s", origin, advice)
+    is_stricter = had_text and (not reader.content or (reader.redacted and not was_redacted))
+    if is_stricter and not mirror and (untouched := kept + len(stored.keys() - records.keys())):
+        advice = "A mirror (--mirror) removes those sessions, with their figures."
+        _log.warning(
+            "Origin %r: %d sessions that Hermes cannot send again keep their text as it was. %s",
+            origin,
+            untouched,
+            advice,
+        )
     updated = len(stored.keys() & sent)
     return SyncResult(len(sent) - updated, updated, len(removed), kept)
 
@@ -175,10 +185,10 @@ class _Sender:
             records = {key: record for key, record in records.items() if record["lineage_kind"] or key not in whole}
             keep_lineage(records, self.stored)
             bereft = with_lost_relatives(self.stored, records, copies_only=True)
-        sent, kept = [], 0
+        sent, kept, highest_id = [], 0, self.reader.highest_id()
         for key, record in records.items():
             before = self.stored.get(key)
-            is_older = before is not None and _has_fallen(record, before)
+            is_older = before is not None and (_has_fallen(record, before) or _lacks_rows(record, before, highest_id))
             if is_older and not self.mirror:
                 kept += 1
             elif self._send_one(record, before, is_older=is_older, is_bereft=key in bereft):
@@ -223,6 +233,12 @@ def _gained_since(record: Record, before: Record) -> float | None:
     if before["last_active"] and before["last_active"] < (record["last_active"] or ""):
         return datetime.fromisoformat(before["last_active"]).replace(tzinfo=UTC).timestamp()
     return None
+
+
+def _lacks_rows(record: Record, before: Record, highest_id: int | None) -> bool:
+    """Whether the file has not yet given out an id that the session had. Deleting a row never takes its id back."""
+    has_stood_still = before["counters"] == json.dumps(record["counters"] or [])
+    return has_stood_still and highest_id is not None and highest_id < (before["last_message_id"] or 0)
 
 
 def _has_fallen(record: Record, before: Record) -> bool:

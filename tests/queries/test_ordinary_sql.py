@@ -4,7 +4,7 @@ import csv
 from datetime import UTC, date, datetime, time, timedelta, timezone
 
 import pytest
-from sqlalchemy import JSON, Date, Float, Time, case, cast, event, extract, func, select, union_all
+from sqlalchemy import JSON, Date, Float, MetaData, Table, Time, case, cast, event, extract, func, select, union_all
 from sqlalchemy.exc import CompileError
 from sqlalchemy.orm import aliased, undefer
 
@@ -176,3 +176,9 @@ def test_an_undeferred_fact_outlives_its_session(db, model):
     with db.orm() as orm:
         chats = orm.scalars(select(model).options(*wanted).order_by(model.id)).all()
     assert [(chat.cost_usd, chat.last_active.second) for chat in chats] == [(2.0, 10), (None, 30)]
+
+
+def test_a_reflected_view_compares_with_an_aware_time(db):
+    turns = Table("hermes_turns", MetaData(), autoload_with=db.engine)
+    one_in_paris = datetime(2026, 6, 2, 1, tzinfo=timezone(timedelta(hours=2)))
+    assert column(db, select(turns.c.session_id).where(turns.c.started < one_in_paris)) == ["a"]

@@ -13,7 +13,7 @@ from hermes_orm.snapshot.copier import Copier
 from .test_copier import MOVES, copy_while
 from .writer import commits_in
 
-pytestmark = [pytest.mark.posix  # Windows has no os.preadv, and so no second thread., pytest.mark.slow]
+pytestmark = [pytest.mark.posix, pytest.mark.slow]  # Windows has no os.preadv, and so no second thread.
 
 PIECE = 1 << 18
 

@@ -15,7 +15,10 @@ from ..support import rows, run_python, session
 from .writer import BUMPS, STATE
 
 
-@pytest.mark.parametrize(("journal", "pause"), [("WAL", 0), ("WAL", 0.005), ("DELETE", 0.2)])
+# Only Linux can follow a journal. Elsewhere a whole copy must fit between two commits.
+@pytest.mark.parametrize(
+    ("journal", "pause"), [("WAL", 0), ("WAL", 0.005), ("DELETE", 0.2 if sys.platform == "linux" else 3)]
+)
 def test_snapshots_under_a_busy_writer_are_sound_and_fresh(start_writer, journal, pause):
     writer = start_writer(journal=journal, megabytes=20)
     for _ in range(5):

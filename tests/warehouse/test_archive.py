@@ -191,3 +191,30 @@ def test_the_command_takes_every_profile_and_names_a_bad_one(hermes, home, small
     result = cli("sync", sqlite, status=2)
     assert result.stderr.startswith("Error: Profile default: ")
     assert result.stdout.splitlines()[-1].split() == [f"{host}/work", "0", "0", "0"]
+
+
+def test_a_restored_file_takes_away_no_message_even_if_no_counter_fell(hermes, tmp_path):
+    older = shutil.copy(hermes, tmp_path / "older.db")
+    edit(hermes, message("chat", "user", "zebra", timestamp=noon(9)))
+    cli("sync", "--content")
+    shutil.copy(older, hermes)
+    assert cli_json("sync")[0]["kept"] == 1
+    assert [hit["text"] for hit in cli_json("search", "zebra", "--archive")] == ["zebra"]
+
+
+@pytest.mark.parametrize("flag", ["--redact", "--no-content"])
+def test_it_says_that_pruned_sessions_keep_their_text(hermes, flag):
+    cli("sync", "--content")
+    edit(hermes, pruned("helper"))
+    assert "1 sessions that Hermes cannot send again keep their text" in cli("sync", flag).stderr
+
+
+def test_a_merge_that_would_lose_messages_asks_first(hermes, tmp_path):
+    older = shutil.copy(hermes, tmp_path / "older.db")
+    for host, day in (("a", 8), ("b", 9)):
+        shutil.copy(older, hermes)
+        edit(hermes, turn("chat", host, noon(day), day))
+        cli("sync", "--host", host)
+    assert "1 session went on differently" in cli("origins", "rename", "a/default", "b/default", status=1).stderr
+    cli("origins", "rename", "a/default", "b/default", "--yes")
+    assert [row["origin"] for row in cli_json("origins")] == ["b/default"]
