@@ -83,10 +83,10 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
         rows = connection.execute(listing()).all()
         if words[:1] == ("forget",) and len(words) == 2:
             require_origin(connection, words[1])
-        if words[:1] == ("rename",) and len(words) == 3 and words[1] != words[2] and not yes:
-            if count := diverged(connection, *words[1:]):
-                question = f"{counted(count, 'session')} went on differently in each. Keep only the fuller side?"
-                click.confirm(question, abort=True, err=True)
+        is_rename = words[:1] == ("rename",) and len(words) == 3 and words[1] != words[2]
+        if is_rename and not yes and (count := diverged(connection, *words[1:])):
+            question = f"{counted(count, 'session')} went on differently in each. Keep only the fuller side?"
+            click.confirm(question, abort=True, err=True)
     match words:
         case () if as_json:
             print_json([row._asdict() for row in rows])
