@@ -17,7 +17,7 @@ from .sqlite_files import connect, require_recent_sqlite
 def backup(
     destination: StrPath, path: StrPath | None = None, *, profile: str | None = None, timeout: float = 30
 ) -> Path:
-    """Write a verified copy as one file that Hermes can be restored from, and return its path.
+    """Write a verified snapshot as one file that Hermes can be restored from, and return its path.
 
     The file appears whole or not at all, with mode 0600. An existing one is never overwritten. Damage to the five
     tables is ``ErrCorrupt``. Damage elsewhere is repaired where that loses nothing, and logged as a warning.
@@ -32,11 +32,11 @@ def backup(
         raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
     snapshot = Snapshot(source, Options(timeout, target.parent, verify=False, pad=False))
     try:
-        with explained(source, snapshot.copy.file):
+        with explained(source, snapshot.file):
             warning = _examine(snapshot)
-        with snapshot.copy.file.open("rb+") as file:
+        with snapshot.file.open("rb+") as file:
             os.fsync(file.fileno())
-        _publish(snapshot.copy.file, target)
+        _publish(snapshot.file, target)
     finally:
         snapshot.close()
     if warning:
@@ -46,7 +46,7 @@ def backup(
 
 def _examine(snapshot: Snapshot) -> str | None:
     """Check the whole file, repair its indexes if they need it, and say what was wrong."""
-    file = snapshot.copy.file
+    file = snapshot.file
     with closing(connect(file)) as database:
         if found := damage_in(database):
             with checking_pages(snapshot.source, file, snapshot.reflected.tables):
@@ -60,7 +60,7 @@ def _examine(snapshot: Snapshot) -> str | None:
                     f"{found}. The backup has all its sessions and messages, and is not sound: it has the damage too."
                 )
             return f"{found}. The backup's indexes were built again, and it is sound."
-    if snapshot.copy.had_search_twice:
+    if snapshot.had_search_twice:
         return "its search index is listed twice. The backup lists it once."
     return None
 

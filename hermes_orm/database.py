@@ -138,7 +138,7 @@ class HermesDB:
     def match(self, query: str) -> Select[Message]:
         """Select the history messages that match an FTS5 query in Hermes' own index, best first."""
         with self._engine.connect() as connection:
-            return match(connection, self.path, query, self._store.snapshot.copy.had_search_twice)
+            return match(connection, self.path, query, self._store.snapshot.had_search_twice)
 
     def missing(self, statement: Executable | str) -> list[str]:
         """List, as ``table.column``, what a statement reads and this file never recorded."""

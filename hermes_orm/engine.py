@@ -35,7 +35,7 @@ def create_readonly_engine(
     max_age: float | None = None,
     **engine_options: Any,
 ) -> Engine:
-    """Return an engine on a verified private copy of a Hermes database.
+    """Return an engine on a verified snapshot of a Hermes database.
 
     ``path`` is a ``state.db`` or a Hermes home; by default, the one that the ``hermes`` command would use.
     The engine sees one instant for life, unless ``max_age`` gives the seconds after which a new transaction looks

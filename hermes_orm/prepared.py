@@ -58,17 +58,18 @@ class Snapshot:
         self.pid = os.getpid()
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._lock = lock_for(Work.BOOKKEEPING)
-        with taking(source, timeout=options.timeout, place=options.place) as self.copy:
+        with taking(source, timeout=options.timeout, place=options.place) as taken:
+            self.file, self.folder, self.had_search_twice = taken
             self.taken = datetime.now(UTC)
             self._prepare(options.verify)
-        self.require_open = partial(_require_open, source, self.copy.folder)
-        self.facts = Facts(self.copy.file, options.pricing, self.require_open)
-        self.copy.folder.before_removal(partial(_close_all, self._connections))
+        self.require_open = partial(_require_open, source, self.folder)
+        self.facts = Facts(self.file, options.pricing, self.require_open)
+        self.folder.before_removal(partial(_close_all, self._connections))
         # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
         self.lost = lost(self.shape) if options.pad and self.shape.version else []
 
     def _prepare(self, verify: bool) -> None:
-        file = self.copy.file
+        file = self.file
         with free_pages_set_aside(file), _writing(file) as connection:
             self.reflected = reflect(connection)
             identify(self.reflected, self.source)
@@ -93,13 +94,13 @@ class Snapshot:
 
     def is_gone_with_parent(self) -> bool:
         """Whether this is a forked child, and the parent has since closed or refreshed."""
-        return self.pid != os.getpid() and not self.copy.file.exists()
+        return self.pid != os.getpid() and not self.file.exists()
 
     def connect(self, scratch: str) -> Connection:
         """Open a connection that can only read. ``scratch`` is the statement that attaches the scratch file."""
         self.require_open()
         with self._explaining():
-            connection: Connection = connect(read_only_uri(self.copy.file), functions(), self.require_open, Connection)
+            connection: Connection = connect(read_only_uri(self.file), functions(), self.require_open, Connection)
         connection.snapshot, connection.is_lent = self, True
         with self._lock:
             self._connections.add(connection)
@@ -132,8 +133,8 @@ class Snapshot:
                 "Leave that column or that row out of the query."
             )
         if is_full_disk(error):
-            return no_space(self.source, self.copy.folder.path.parent)
-        if isinstance(error, sqlite3.Error | OSError) and not self.copy.file.exists():
+            return no_space(self.source, self.folder.path.parent)
+        if isinstance(error, sqlite3.Error | OSError) and not self.file.exists():
             return closed(self.source)  # A forked child learns only in this way that its parent has closed.
         return error
 
@@ -163,24 +164,24 @@ class Snapshot:
         with self._lock:
             self._connections.discard(connection)
         self._remove_if_unused()
-        self.copy.folder.finish_removal()
+        self.folder.finish_removal()
 
     def _remove_if_unused(self) -> None:
         with self._lock:
             if not self.is_retired or self._connections or self.pid != os.getpid():  # A parent's files are its own.
                 return
         if not self.keeps_folder:
-            self.copy.folder.remove()
+            self.folder.remove()
             return
         with suppress(OSError):  # Whatever is left goes with the folder.
-            for file in list(self.copy.folder.path.glob(f"{self.copy.file.stem}.*")):
+            for file in list(self.folder.path.glob(f"{self.file.stem}.*")):
                 file.unlink(missing_ok=True)
 
     def close(self) -> None:
-        self.copy.folder.removed = True  # Stops a filling, whose files must be closed before they can be removed.
+        self.folder.removed = True  # Stops a filling, whose files must be closed before they can be removed.
         with self.facts.lock:
             _close_all(self._connections)
-            self.copy.folder.remove()
+            self.folder.remove()
 
 
 def _require_open(source: Path, folder: Folder) -> None:

@@ -127,7 +127,7 @@ class Store:
             )
 
     def _create_scratch(self, first: Snapshot) -> None:
-        self._folder, first.keeps_folder = first.copy.folder, True
+        self._folder, first.keeps_folder = first.folder, True
         self._owner_pid = os.getpid()
         self.scratch = self._folder.path / "scratch.db"
         with explained(self.source, self.scratch):

@@ -52,7 +52,7 @@ class _Group(click.Group):
 @click.version_option(package_name="hermes-agent-orm")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Query Hermes Agent's history on a private copy of its state.db. Start with: hermes-orm report --demo"""
+    """Query Hermes Agent's history on a snapshot of its state.db. Start with: hermes-orm report --demo"""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("hermes_orm"), _Warnings(logging.WARNING)

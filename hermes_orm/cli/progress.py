@@ -1,4 +1,4 @@
-"""A progress bar for a copy that takes over a second, on terminals only."""
+"""A progress bar for a snapshot that takes over a second, on terminals only."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ def export(
 @command
 @click.argument("file", type=Path)
 def backup(chosen: Chosen, file: Path, as_json: bool) -> None:
-    """Write a verified copy to a new FILE, from which Hermes can be restored."""
+    """Write a verified snapshot to a new FILE, from which Hermes can be restored."""
     with showing_progress():
         written = backups.backup(file, chosen.path, profile=chosen.profile, timeout=chosen.timeout)
     size = written.stat().st_size

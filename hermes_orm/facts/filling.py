@@ -1,4 +1,4 @@
-"""What the code that fills a group of fact tables works with: one connection that reads the copy and writes them."""
+"""The connection through which a group of fact tables is filled. It reads the snapshot, and writes the tables."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Gives a private copy the tables and columns that the models have and the file lacks, as Hermes' upgrade would."""
+"""Gives a snapshot the tables and columns that the models have and the file lacks, as Hermes' upgrade would."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def _read(path, statement):
 
 def _plain(db):
     """A connection to the same snapshot, with nothing of ours."""
-    return sqlite3.connect(f"{store_of(db.engine).snapshot.copy.file.as_uri()}?immutable=1", uri=True)
+    return sqlite3.connect(f"{store_of(db.engine).snapshot.file.as_uri()}?immutable=1", uri=True)
 
 
 def aggregate(path):
