@@ -23,8 +23,10 @@ from ..sqlite_files import connect
 
 # The text of results is most of the file, and is hardly ever compared, so it is fetched only on demand.
 _CELLS = ", ".join("CASE WHEN role IS NOT 'tool' THEN content END" if name == "content" else name for name in COLUMNS)
-_ROWS = f"SELECT rowid, {_CELLS} FROM messages WHERE session_id IS CAST(? AS TEXT) ORDER BY rowid"
-_ROWS_WITH_BLOB_IDS = f"SELECT rowid, {_CELLS} FROM messages WHERE session_id IN (CAST(?1 AS TEXT), ?1) ORDER BY +rowid"
+_ROWS = f"SELECT rowid, {_CELLS} FROM messages WHERE session_id IS CAST(:key AS TEXT) ORDER BY rowid"
+_ROWS_WITH_BLOB_IDS = (
+    f"SELECT rowid, {_CELLS} FROM messages WHERE session_id IN (CAST(:key AS TEXT), :key) ORDER BY +rowid"
+)
 _BLOB_IDS = "SELECT DISTINCT session_id FROM messages WHERE session_id >= x''"
 _SESSIONS = """
     SELECT CAST(id AS BLOB), lineage_kind, CAST(parent_id AS BLOB), CAST(conversation_id AS BLOB), source,
@@ -84,13 +86,13 @@ def _cells(connection: sqlite3.Connection, query: str, key: Key | None) -> list[
     """``sqlite3`` decodes text much faster by itself, but then refuses what is not UTF-8."""
     try:
         connection.text_factory = str
-        return connection.execute(query, (key,)).fetchall()
+        return connection.execute(query, {"key": key}).fetchall()
     except sqlite3.OperationalError as error:
         if hasattr(error, "sqlite_errorcode"):
             raise
     finally:
         connection.text_factory = decode
-    return connection.execute(query, (key,)).fetchall()
+    return connection.execute(query, {"key": key}).fetchall()
 
 
 def _write(connection: sqlite3.Connection, records: Records) -> None:

@@ -60,7 +60,7 @@ class Reader:
                 "wrong ones. Run `hermes-orm drift` on it."
             )
 
-    def _rows(self, sql: str, *parameters: object) -> list[Row]:
+    def _rows(self, sql: str, **parameters: object) -> list[Row]:
         rows: list[Row] = self._driver.execute(sql, parameters).fetchall()
         return rows
 
@@ -99,13 +99,13 @@ class Reader:
             if table is tables.openings and not record["depth"]:  # Only a child can have an opening.
                 found[table] = []
             else:
-                found[table] = self._rows(statement.sql_for_none if key is None else statement.sql, key)
+                found[table] = self._rows(statement.sql_for_none if key is None else statement.sql, key=key)
         usage = list(map(_spend, found[tables.usage]))
         found[tables.usage] = [row[:-2] for row in found[tables.usage]]
         if self.content:
             for table in (tables.calls, tables.messages, tables.openings):
                 found[table] = [self.with_content(table, row) for row in found[table]]
-        replies, started, last_active = next(iter(self._rows(statements.TIMES, key)), (b"", None, None))
+        replies, started, last_active = next(iter(self._rows(statements.TIMES, key=key)), (b"", None, None))
         return found, Spending(usage, array("d", replies), started, last_active)
 
     def fit(self, row: Row, names: Any) -> Row:

@@ -102,7 +102,7 @@ def details(*, content: bool) -> dict[Table, BySession]:
 
 
 def _by_session(rows: Rows, session_id: Any) -> BySession:
-    key: Any = literal_column("?1")
+    key: Any = literal_column(":key")
     as_text_or_blob = session_id.in_([cast(key, Text), key])
     return BySession(rows, as_sql(rows.where(as_text_or_blob)), as_sql(rows.where(session_id.is_(key))))
 
@@ -126,5 +126,5 @@ def counters() -> str:
 # What it takes to share out one session's usage.
 TIMES = """
     SELECT reply_times, started_at, last_active_at FROM hermes_orm_activity JOIN hermes_orm_sessions USING (id)
-    WHERE id = CAST(? AS TEXT)
+    WHERE id = CAST(:key AS TEXT)
 """
