@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
+import weakref
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Engine, QueuePool, event
+from sqlalchemy import Engine, Pool, QueuePool, event
 from sqlalchemy.dialects.sqlite.base import SQLiteExecutionContext
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DisconnectionError
@@ -19,6 +20,8 @@ from ..errors import HermesError
 if TYPE_CHECKING:
     from . import HermesDialect
 
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+_parents_pools: list[Pool] = []  # Kept, so that a child never closes its parent's connections.
 _AT_ONCE_SECONDS = 0.1  # A transaction that begins this soon after its checkout needs no second look at the file.
 
 
@@ -78,6 +81,9 @@ def begin(lent: Any, dialect: HermesDialect) -> None:
 
 
 def listen(engine: Engine, dialect: HermesDialect) -> None:
+    if not engine.dialect.is_async:
+        _engines.add(engine)
+
     @event.listens_for(engine, "checkout")
     def lend(dbapi_connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
         notes: Any = entry.record_info
@@ -103,3 +109,14 @@ def listen(engine: Engine, dialect: HermesDialect) -> None:
             dialect.store.require_open()
             if context.connection is None or not context.connection.in_transaction():
                 raise context.original_exception  # A refresh failed. SQLAlchemy would blame the statement.
+
+
+def _give_child_new_pools() -> None:
+    """A pool has locks of its own, which another thread of the parent may have held at the fork."""
+    for engine in list(_engines):
+        _parents_pools.append(engine.pool)
+        engine.pool = engine.pool.recreate()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_give_child_new_pools)

@@ -130,3 +130,23 @@ def test_a_child_and_its_parent_refresh_apart(small, copies):
         print(tokens())
     """
     assert (run(code, small), copies()) == (["(2350, 7)", "2250", "2350", "2350"], [])
+
+
+def test_a_child_forked_during_the_first_connection_works(small):
+    code = """
+        db, has_begun, is_forked = hermes_orm.open(path), threading.Event(), threading.Event()
+        parent = os.getpid()
+
+        def hold_up(*_):
+            if os.getpid() == parent:
+                has_begun.set()
+                is_forked.wait()
+
+        from sqlalchemy import event
+        event.listen(db.engine, "connect", hold_up)
+        threading.Thread(target=tokens).start()
+        has_begun.wait()
+        with afterwards_in_a_child():
+            is_forked.set()
+    """
+    assert run(code, small) == ["2250"]
