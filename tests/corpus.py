@@ -17,7 +17,7 @@ class Case:
     expected: dict
 
 
-def _named(variable):
+def named(variable):
     """These are kept outside the repository. Without the variable their tests skip; with it they must be there."""
     if not os.environ.get(variable):
         pytest.skip(f"{variable} is not set")
@@ -33,7 +33,7 @@ def _cases(name, variable, answers, prefix=""):
     )
     def case(request):
         if (file := request.param) is None:
-            pytest.fail(f"{_named(variable)} has no folder with a file {answers}")
+            pytest.fail(f"{named(variable)} has no folder with a file {answers}")
         return Case(file.parent.name, file.with_name("state.db"), json.loads(file.read_bytes()))
 
     return case
@@ -47,4 +47,4 @@ agent_run = _cases("agent_run", "HERMES_ORM_AGENT_RUNS", "truth.json", prefix="r
 @pytest.fixture(scope="session")
 def oracle():
     """The corpus' own functions, which turn an expected.json into what a reader must get."""
-    return SimpleNamespace(**runpy.run_path(_named("HERMES_ORM_ORACLE")))
+    return SimpleNamespace(**runpy.run_path(named("HERMES_ORM_ORACLE")))

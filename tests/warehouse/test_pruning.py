@@ -9,8 +9,9 @@ import pytest
 from hermes_orm import warehouse
 from hermes_orm.warehouse import SyncResult, WarehouseMessage, queries
 
+from ..corpus import named
 from ..hermes import OFFLINE
-from ..support import column, message, run_python, session, unavailable
+from ..support import column, message, run_python, session
 from .support import by_day, carried_over, contents, continued, edit, noon, pruned, query, sync_file, turn
 
 LINEAGE = "SELECT id, lineage_kind, conversation_id, owner_id FROM hermes_sessions ORDER BY started"
@@ -46,9 +47,7 @@ def assert_pruning_changes_nothing(path, python, url, folder):
 
 @pytest.mark.slow
 def test_hermes_own_pruning_changes_no_row(hermes_python, sqlite, tmp_path):
-    path = Path(os.environ.get("HERMES_ORM_CORPUS", ""), "schema-22", "state.db")  # The installed Hermes' own schema.
-    if not path.is_file():
-        unavailable("HERMES_ORM_CORPUS names no folder with schema-22")
+    path = Path(named("HERMES_ORM_CORPUS"), "schema-22", "state.db")  # The installed Hermes' own schema.
     assert_pruning_changes_nothing(path, hermes_python, sqlite, tmp_path)
 
 
