@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from ..decoding.spend import COUNTERS
 from ..interop.redaction import redact
@@ -122,12 +122,12 @@ class Figures:
         key = func.coalesce(source.fact(session, "conversation_id"), source.usage.session_id).label("conversation")
         spent = self._usage_by(key, *self._origin)
         rank = func.coalesce(spent.selected_columns.cost_usd, 0).desc(), spent.selected_columns.total_tokens.desc()
+        dearest = spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
+        first = session.id == bindparam("id"), *(origin == bindparam("origin") for origin in source.origin(session))
+        titled = select(title_of(source, session)).select_from(session).where(*first)
         found = []
-        for row in self._connection.execute(
-            spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
-        ).all():
-            first = session.id == row.conversation, *(origin == row.origin for origin in source.origin(session))
-            title = self._connection.scalar(select(title_of(source, session)).select_from(session).where(*first))
+        for row in self._connection.execute(dearest).all():
+            title = self._connection.scalar(titled, {"id": row.conversation, "origin": self._origin_of(row)})
             found.append(Conversation(self._by_origin[self._origin_of(row)].name, row.conversation, title, row))
         return found
 

@@ -87,6 +87,8 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, Source, dict[str, Pro
     if chosen.is_warehouse or len(files := chosen.profiles()) == 1:
         with chosen.read() as (db, source), db.engine.connect() as connection:
             if isinstance(db, Warehouse):
+                if connection.dialect.name == "sqlite":  # Otherwise a sync could come between two of the figures.
+                    connection.exec_driver_sql("BEGIN")
                 yield connection, source, _origins(connection)
             else:
                 is_drifted = bool(store_of(db.engine).snapshot.lost)

@@ -6,7 +6,7 @@ import os
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 
@@ -116,11 +116,12 @@ def _offsets_of(zone: tzinfo | None) -> Offsets:
 @lru_cache(maxsize=32)
 def _find_offsets(zone: tzinfo | None, _local_settings: object) -> Offsets:
     def offset(seconds: int) -> int:
-        moment = datetime.fromtimestamp(max(seconds, _STEP), UTC).astimezone(zone)  # Windows knows no time before 1970.
-        return int((moment.utcoffset() or timedelta()).total_seconds())
+        if zone is None:
+            return time.localtime(seconds).tm_gmtoff
+        return int((datetime.fromtimestamp(seconds, zone).utcoffset() or timedelta()).total_seconds())
 
-    found = [(0, offset(0))]
-    for end in () if isinstance(zone, timezone) else range(_STEP, LATEST + _STEP, _STEP):
+    found = [(0, offset(_STEP))]  # Windows knows no time before 1970, which is what second 0 is in the west.
+    for end in () if isinstance(zone, timezone) else range(2 * _STEP, LATEST + _STEP, _STEP):
         if offset(end) != found[-1][1]:
             span = range(end - _STEP, end + 1)
             change = span[bisect_right(span, False, key=lambda second: offset(second) != found[-1][1])]

@@ -1,13 +1,13 @@
-"""What the child process does. It answers on standard output, one line at a time, and ends with a verdict."""
+"""What the child process does. It answers on standard output, one line at a time, and ends with a verdict.
+
+Each job imports what only it needs, since imports are most of a short job's time.
+"""
 
 from __future__ import annotations
 
 import os
-import threading
 import time
 from collections.abc import Callable
-
-from .copier import Copier
 
 _REPORT_EVERY = 0.1
 
@@ -22,6 +22,10 @@ def main(job: str, *arguments: str) -> None:
 
 def copy(source: str, target: str, timeout: str, parent: str) -> str:
     """Copy ``source``. If the parent dies meanwhile, stop and remove the folder of ``target``."""
+    import threading
+
+    from .copier import Copier
+
     next_report = 0.0
 
     def report(done: int, due: int) -> None:

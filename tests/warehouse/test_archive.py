@@ -3,8 +3,11 @@
 import json
 import shutil
 import socket
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
+from sqlalchemy import Engine, event
 
 import hermes_orm
 from hermes_orm import warehouse
@@ -45,6 +48,19 @@ def test_without_content_the_report_lacks_only_titles(home):
     assert cli_json("report", "--archive") == before | {
         "conversations": [row | {"title": None} for row in before["conversations"]]
     }
+
+
+def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archive, request):
+    def write_after_the_total(_connection, _cursor, statement, *_):
+        if "GROUP BY" in statement:
+            with suppress(sqlite3.OperationalError), closing(sqlite3.connect(archive, timeout=0)) as other:
+                other.executescript("DELETE FROM hermes_usage")
+
+    cli("sync")
+    event.listen(Engine, "before_cursor_execute", write_after_the_total)
+    request.addfinalizer(lambda: event.remove(Engine, "before_cursor_execute", write_after_the_total))
+    report = cli_json("report", "--archive", "--by", "model")
+    assert report["total"]["total_tokens"] == sum(row["total_tokens"] for row in report["by"]["model"]) == 2250
 
 
 def test_query_export_search_and_show_outlive_it_too(home, tmp_path):
