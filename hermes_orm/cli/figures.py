@@ -81,7 +81,7 @@ class Figures:
     ) -> None:
         self.period, self.profiles = period, list(profiles.values())
         self._connection, self._source, self._by_origin = connection, source, profiles
-        self._origin = source.origin(source.usage)
+        self._origin = source.origin(source.usage) if len(profiles) > 1 else []  # Grouping by it takes a sort.
         self.total: Spend = connection.execute(self._usage_by()).one()
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
         self.conversations = self._top_conversations()

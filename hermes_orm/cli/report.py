@@ -19,7 +19,7 @@ from ..queries._strays import spend_strays
 from ..queries._usage import DIMENSIONS
 from ..warehouse import Warehouse, tables
 from ..warehouse.profiles import Gathering
-from ..warehouse.source import WAREHOUSE
+from ..warehouse.source import hold_still
 from . import plot
 from .figures import Figures, Grouping, Profile, as_dict
 from .moments import period_of
@@ -87,9 +87,7 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, Source, dict[str, Pro
     if chosen.is_warehouse or len(files := chosen.profiles()) == 1:
         with chosen.read() as (db, source), db.engine.connect() as connection:
             if isinstance(db, Warehouse):
-                if connection.dialect.name == "sqlite":  # Otherwise a sync could come between two of the figures.
-                    connection.exec_driver_sql("BEGIN")
-                yield connection, source, _origins(connection)
+                yield connection, hold_still(connection), _origins(connection)
             else:
                 is_drifted = bool(store_of(db.engine).snapshot.lost)
                 yield connection, source, {db.name: Profile(db.name, *spend_strays(connection), is_drifted)}
@@ -102,8 +100,8 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, Source, dict[str, Pro
 
         chosen.each(add)
         with gathering.open() as warehouse, warehouse.engine.connect() as connection:
-            found = _origins(connection)
-            yield connection, WAREHOUSE, {name: found[name] for name in files if name in found}
+            source, found = hold_still(connection), _origins(connection)
+            yield connection, source, {name: found[name] for name in files if name in found}
 
 
 def _origins(connection: Connection) -> dict[str, Profile]:

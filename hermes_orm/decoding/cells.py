@@ -50,7 +50,7 @@ def parse_json(text: str, *, leading: bool = False) -> Any:
         raise ValueError("There is more after the value.")
     if end > 2 * MAX_JSON_DEPTH and text.count("[") + text.count("{") > MAX_JSON_DEPTH and _too_deep(value):
         raise _TooDeep
-    if "\\u" in text and _SURROGATE_ESCAPE.search(text):
+    if _SURROGATE_ESCAPE.search(text):
         value = _JSON.decode(without_surrogates(to_json(value)))
     return value
 

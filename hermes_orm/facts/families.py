@@ -5,11 +5,9 @@ It can run in a process of its own, so it imports nothing but the standard libra
 
 from __future__ import annotations
 
-import gc
 import sqlite3
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 from ..decoding.cells import decode
@@ -19,7 +17,6 @@ from ..decoding.lineage import Key
 from ..decoding.messages import AUTHORS, author, read_family
 from ..decoding.rows import COLUMNS, Row, Segment
 from ..decoding.turns import Turn, pair_results, seconds_between, turns
-from ..sqlite_files import connect
 
 # The text of results is most of the file, and is hardly ever compared, so it is fetched only on demand.
 _CELLS = ", ".join("CASE WHEN role IS NOT 'tool' THEN content END" if name == "content" else name for name in COLUMNS)
@@ -45,18 +42,6 @@ _CALLS_AT_ONCE = 2000
 _ORDINARY_KINDS = (None, Kind.TYPED)
 
 Records = dict[str, list[Sequence[Any]]]
-
-
-def main(part_file: str, hermes_uri: str, sessions_uri: str, part: str, parts: str) -> None:
-    """What a process of its own does. It may change settings that belong to the whole process."""
-    gc.set_threshold(100_000)
-    with closing(connect(part_file)) as connection:
-        connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
-        connection.execute("ATTACH ? AS hermes", (hermes_uri,))
-        connection.execute("ATTACH ? AS facts", (sessions_uri,))
-        connection.execute("BEGIN")
-        fill_part(connection, int(part), int(parts), lambda: None)
-        connection.commit()
 
 
 def fill_part(connection: sqlite3.Connection, part: int, parts: int, require_open: Callable[[], None]) -> None:

@@ -14,7 +14,6 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from .pricing import Pricing
 
 _DIALECT = sqlite.dialect()
-_DIALECT.has_hermes_functions = True  # type: ignore[attr-defined]
 
 
 def as_sql(statement: ClauseElement) -> str:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from ..models import fact_tables
 from ..snapshot.forks import Work, lock_for
 from ..sqlite_files import connect, read_only_uri
-from . import messages, results, sessions, shares
+from . import families, parts, results, sessions, shares
 from .filling import Filling
 from .functions import functions
 from .pricing import Pricing
@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
 GROUPS = {
     "sessions": Group(sessions.fill),
-    "messages": Group(messages.fill, ("sessions",)),
+    "messages": Group(partial(parts.fill, module=families, table="messages"), ("sessions",)),
     "results": Group(results.fill, ("messages",)),
     "shares": Group(shares.fill, ("sessions", "messages")),
     "exact_shares": Group(partial(shares.fill, exact=True), ("sessions", "messages")),
@@ -71,6 +71,10 @@ class Facts:
                         self.fill(needed)
                     self._write(group)
                     self._filled.add(group)
+
+    def files(self) -> list[Path]:
+        """The snapshot, and the groups that are filled."""
+        return [self._file, *map(self._path, sorted(self._filled))]
 
     def _path(self, group: str) -> Path:
         return self._file.with_name(f"{self._file.stem}.{group}.db")

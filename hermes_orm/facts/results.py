@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
+from . import failures, parts
 from .filling import Filling
 
-_CALLS = """
-    INSERT INTO hermes_orm_calls
-    SELECT *, (SELECT hermes_failed(CAST(content AS BLOB)) FROM messages WHERE rowid = result_row)
-    FROM hermes_orm_unjudged_calls ORDER BY message_row, position
-"""
 _TURNS = """
     INSERT INTO hermes_orm_turns
     SELECT turn.*, coalesce(failed.count, 0) FROM hermes_orm_unjudged_turns AS turn
@@ -19,5 +15,5 @@ _TURNS = """
 
 
 def fill(filling: Filling) -> None:
-    filling.read(_CALLS)
+    parts.fill(filling, module=failures, table="hermes_orm_unjudged_calls")
     filling.read(_TURNS)

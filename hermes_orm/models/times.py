@@ -137,16 +137,20 @@ class LocalTime(Instant):
         return value
 
 
+# A million, and the microseconds of {0}. Adding a number so large rounds them as Python does: a half to the even one.
+_MICROSECONDS = "CAST((({0} - CAST({0} AS INTEGER)) * 1e6 + 6755399441055744) - 6755399440055744 AS INTEGER)"
+
+
 class _FromSeconds(Portable):
     inherit_cache = True
     type = Instant()
     name = "instant"
     sqlite = (
-        "(strftime('%Y-%m-%d %H:%M:%S', CAST(round({0} * 1e6) AS INTEGER) / 1000000, 'unixepoch')"
-        " || printf('.%06d', CAST(round({0} * 1e6) AS INTEGER) % 1000000))"
+        f"(datetime(CAST({{0}} AS INTEGER) - 1 + {_MICROSECONDS} / 1000000, 'unixepoch')"
+        f" || printf('.%06d', {_MICROSECONDS} % 1000000))"
     )
     postgresql = "to_timestamp({0})"
-    with_our_functions = "hermes_time({0})"  # This rounds exactly as Python does.
+    with_our_functions = "hermes_time({0})"  # Slower on a column, but it runs a subquery once and not five times.
 
 
 class ToSeconds(Portable):

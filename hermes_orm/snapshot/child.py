@@ -6,7 +6,7 @@ a Hermes plugin with the database open, so it must never open the source itself.
 
 from __future__ import annotations
 
-import json
+import ast
 import os
 import subprocess
 import sys
@@ -14,20 +14,12 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 
+from ..children import python_command
 from ..errors import ErrBusy, HermesError
 from .uris import sqlite_uri
 
 # Set by whoever wants to hear how many bytes are copied, and of how many.
 progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress", default=None)
-
-# Loads this folder as a package by itself: importing hermes_orm would take longer than most copies.
-_BOOTSTRAP = """
-import sys
-package = sys.modules["snapshot"] = type(sys)("snapshot")
-package.__path__ = [sys.argv[1]]
-from snapshot.jobs import main
-main(*sys.argv[2:])
-"""
 
 
 def copy(source: Path, target: Path, timeout: float) -> None:
@@ -44,7 +36,7 @@ def copy(source: Path, target: Path, timeout: float) -> None:
 def columns(source: Path, tables: list[str]) -> dict[str, list[str]]:
     """Read the column names of some tables without a copy, and so without what is only in the WAL."""
     uri = f"{sqlite_uri(source)}?immutable=1"
-    found: dict[str, list[str]] = json.loads(_run(source, "columns", uri, *tables)[1])
+    found: dict[str, list[str]] = ast.literal_eval(_run(source, "columns", uri, *tables)[1])
     return found
 
 
@@ -54,7 +46,7 @@ def rows(source: Path) -> int:
 
 
 def _run(source: Path, *job: str) -> tuple[str, str]:
-    command = [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, str(Path(__file__).parent), *job]
+    command = python_command(f"{__package__}.jobs", *job)
     listener = progress.get()
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="ascii"

@@ -52,7 +52,6 @@ def copy(source: str, target: str, timeout: str, parent: str) -> str:
 
 def columns(uri: str, *tables: str) -> str:
     """List the columns of some tables, as far as they can be read from the main file alone."""
-    import json
     import sqlite3
     from contextlib import closing
 
@@ -62,7 +61,7 @@ def columns(uri: str, *tables: str) -> str:
             found = {table: [name for (name,) in database.execute(query, (table,))] for table in tables}
     except (sqlite3.Error, UnicodeError):
         found = {}
-    return f"done {json.dumps(found)}"
+    return f"done {found!a}"
 
 
 def rows(uri: str) -> str:

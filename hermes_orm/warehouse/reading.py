@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
@@ -12,6 +13,8 @@ from sqlalchemy import Connection, Table
 from ..decoding.content import folded
 from ..decoding.spend import COUNTERS, Spend
 from ..errors import HermesError
+from ..facts.parts import processes_for
+from ..facts.reading_ahead import Request, rows_of
 from ..interop.redaction import redact
 from ..interop.values import without_nul
 from ..prepared import Snapshot
@@ -46,6 +49,7 @@ class Reader:
         self._driver = driver
         self.snapshot: Snapshot = driver.snapshot
         self._keys: dict[str, bytes | None] = {}  # Each session's id as Hermes stored it.
+        self._blob_ids = {key for (key,) in self._rows(statements.BLOB_IDS)}
         self._sessions = statements.sessions(titles=titles or content)
         self._details = statements.details(content=content)
 
@@ -92,21 +96,37 @@ class Reader:
         )
         return int(self._rows(f"SELECT max(CAST(id AS INTEGER)) FROM ({counted})")[0][0] or 0)
 
-    def details(self, record: Record) -> tuple[Details, Spending]:
+    def details(self, records: Sequence[Record]) -> Generator[tuple[Details, Spending], None, None]:
+        """Give the rows of each session in turn. Close the generator if you leave it early."""
+        requests = [self._requests(record) for record in records]
+        with closing(self._answers([request for own in requests for request in own.values()])) as answers:
+            for own in requests:
+                self.snapshot.require_open()
+                rows = {table: next(answers) for table in own}
+                found = {table: rows.get(table, []) for table in self._details}
+                usage = list(map(_spend, found[tables.usage]))
+                found[tables.usage] = [row[:-2] for row in found[tables.usage]]
+                if self.content:
+                    for table in (tables.calls, tables.messages, tables.openings):
+                        found[table] = [self.with_content(table, row) for row in found[table]]
+                replies, started, last_active = next(iter(rows[tables.shares]), (b"", None, None))
+                yield found, Spending(usage, array("d", replies), started, last_active)
+
+    def _requests(self, record: Record) -> dict[Table, Request]:
         key = self._keys[record["id"]]
-        found: Details = {}
-        for table, statement in self._details.items():
-            if table is tables.openings and not record["depth"]:  # Only a child can have an opening.
-                found[table] = []
-            else:
-                found[table] = self._rows(statement.sql_for_none if key is None else statement.sql, key=key)
-        usage = list(map(_spend, found[tables.usage]))
-        found[tables.usage] = [row[:-2] for row in found[tables.usage]]
-        if self.content:
-            for table in (tables.calls, tables.messages, tables.openings):
-                found[table] = [self.with_content(table, row) for row in found[table]]
-        replies, started, last_active = next(iter(self._rows(statements.TIMES, key=key)), (b"", None, None))
-        return found, Spending(usage, array("d", replies), started, last_active)
+        parameters: dict[str, object] = {"key": key}
+        return {tables.shares: (statements.TIMES, parameters)} | {
+            table: (statement.sql_for_blobs if key in self._blob_ids else statement.sql, parameters)
+            for table, statement in self._details.items()
+            if table is not tables.openings or record["depth"]  # Only a child can have an opening.
+        }
+
+    def _answers(self, requests: Sequence[Request]) -> Generator[list[Row], None, None]:
+        done = 0
+        if processes_for(self._rows("SELECT count(*) FROM messages")[0][0]) > 1:
+            done = yield from rows_of(self.snapshot.facts.files(), requests)
+        for sql, parameters in requests[done:]:
+            yield self._rows(sql, **parameters)
 
     def fit(self, row: Row, names: Any) -> Row:
         """Replace secrets if that is wanted, and the NULs that PostgreSQL refuses."""

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Integer, Select, and_, exists, func, select, tuple_, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Integer,
+    Select,
+    and_,
+    exists,
+    func,
+    select,
+    tuple_,
+    union_all,
+)
 from sqlalchemy.orm import aliased, undefer
 
 from ..interop.values import without_nul
@@ -73,4 +85,19 @@ class WarehouseSource(Source):
         return [_Position(text, without_nul(term)) > constant(0) for term in terms]
 
 
+class _WithoutClones(WarehouseSource):
+    def counted(self, row: Any, session_id: Any) -> list[Condition]:
+        return []
+
+
 WAREHOUSE = WarehouseSource()
+
+
+def hold_still(connection: Connection) -> Source:
+    """Keep a new connection of a ``Warehouse`` on one instant, so that no sync comes between two of its statements.
+
+    Return the source for that instant. Most warehouses hold no clone, and then no row need be looked up among them.
+    """
+    if connection.dialect.name == "sqlite":  # Otherwise each statement is a transaction, which lets a sync in.
+        connection.exec_driver_sql("BEGIN")
+    return WAREHOUSE if connection.scalar(select(exists(tables.clones.select()))) else _WithoutClones()

@@ -47,7 +47,7 @@ class BySession(NamedTuple):
 
     select: Rows
     sql: str
-    sql_for_none: str
+    sql_for_blobs: str  # For a session whose id damage has made a BLOB in some rows. It has to sort.
 
 
 def _fitting(table: Table, name: str, value: Any) -> Any:
@@ -104,7 +104,7 @@ def details(*, content: bool) -> dict[Table, BySession]:
 def _by_session(rows: Rows, session_id: Any) -> BySession:
     key: Any = literal_column(":key")
     as_text_or_blob = session_id.in_([cast(key, Text), key])
-    return BySession(rows, as_sql(rows.where(as_text_or_blob)), as_sql(rows.where(session_id.is_(key))))
+    return BySession(rows, as_sql(rows.where(session_id.is_(cast(key, Text)))), as_sql(rows.where(as_text_or_blob)))
 
 
 @cache
@@ -123,6 +123,7 @@ def counters() -> str:
     return as_sql(of_sessions.union_all(select(blob(split.session_id), group, *(number(split[n]) for n in names))))
 
 
+BLOB_IDS = "SELECT id FROM sessions WHERE id >= x'' UNION SELECT session_id FROM messages WHERE session_id >= x''"
 # What it takes to share out one session's usage.
 TIMES = """
     SELECT reply_times, started_at, last_active_at FROM hermes_orm_activity JOIN hermes_orm_sessions USING (id)

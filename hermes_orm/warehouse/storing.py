@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, select
@@ -19,10 +18,11 @@ T = TypeVar("T")
 
 _IDS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2_000_000
+_ROWS_IN_A_STATEMENT = 50  # SQLite takes rows twice as fast as when each has a statement.
 
 
-def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _IDS_AT_ONCE] for start in range(0, len(items), _IDS_AT_ONCE))
+def chunks(items: Sequence[T], size: int = _IDS_AT_ONCE) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def delete_sessions(connection: Connection, origin: str, ids: Sequence[str]) -> None:
@@ -44,7 +44,8 @@ class Storage:
 
     def __init__(self, connection: Connection, origin: str) -> None:
         self._connection, self._origin = connection, origin
-        self._waiting: defaultdict[Table, list[Row]] = defaultdict(list)
+        # The cells of all rows, in one list for each table. Many small tuples would keep the garbage collector busy.
+        self._waiting: defaultdict[Table, list[Any]] = defaultdict(list)
         self._replaced: list[str] = []
         self._bytes = 0
 
@@ -66,11 +67,13 @@ class Storage:
         origin, key = self._origin, record["id"]
         if replaces:
             self._replaced.append(key)
-        self._waiting[tables.sessions].append((origin, *record.values()))
-        self._waiting[tables.shares] += ((origin, key, ordinal, *row) for ordinal, row in shares)
-        for table, rows in details.items():
-            first = -len(rows) if table is tables.openings else 0
-            self._waiting[table] += [(origin, key, ordinal, *row) for ordinal, row in enumerate(rows, first)]
+        self._waiting[tables.sessions] += (origin, *record.values())
+        numbered = {t: enumerate(rows, -len(rows) if t is tables.openings else 0) for t, rows in details.items()}
+        for table, rows in {**numbered, tables.shares: shares}.items():
+            cells = self._waiting[table]
+            for ordinal, row in rows:
+                cells += (origin, key, ordinal)
+                cells += row
         self._bytes += size
         if self._bytes > _BYTES_AT_ONCE:
             self.flush()
@@ -78,23 +81,33 @@ class Storage:
     def flush(self) -> None:
         delete_sessions(self._connection, self._origin, self._replaced)
         insert = _insert_as_they_are if self._connection.dialect.name == "sqlite" else _insert_typed
-        for table, rows in self._waiting.items():
-            if rows:
-                insert(self._connection, table, rows)
+        for table, cells in self._waiting.items():
+            if cells:
+                insert(self._connection, table, cells)
         self._waiting.clear()
         self._replaced, self._bytes = [], 0
 
 
-def _insert_as_they_are(connection: Connection, table: Table, rows: list[Row]) -> None:
-    """The rows are as SQLite stores them. Columns that are None throughout are left out, as None is slow to bind."""
-    used = {name: place for place, name in enumerate(table.c.keys()) if any(row[place] is not None for row in rows)}
-    statement = f"INSERT INTO {table.name} ({', '.join(used)}) VALUES ({', '.join('?' * len(used))})"
-    connection.exec_driver_sql(statement, list(map(itemgetter(*used.values()), rows)))
-
-
-def _insert_typed(connection: Connection, table: Table, rows: list[Row]) -> None:
+def _insert_as_they_are(connection: Connection, table: Table, cells: list[Any]) -> None:
+    """The cells are as SQLite stores them. Columns that are None throughout are left out, as None is slow to bind."""
     names = table.c.keys()
-    records = [dict(zip(names, row, strict=True)) for row in rows]
+    rows = len(cells) // len(names)
+    for place in reversed(range(len(names))):
+        if cells[place] is None and cells[place :: len(names)].count(None) == rows:
+            del cells[place :: len(names)]
+            del names[place]
+    insert, slots = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ", f"({', '.join('?' * len(names))})"
+    # The rest go one by one, since a statement for each number of rows would have to be compiled, and kept.
+    end = (rows - rows % _ROWS_IN_A_STATEMENT) * len(names)
+    for some, count in ((cells[:end], _ROWS_IN_A_STATEMENT), (cells[end:], 1)):
+        if some:
+            statement = insert + ", ".join([slots] * count)
+            connection.exec_driver_sql(statement, list(map(tuple, chunks(some, count * len(names)))))
+
+
+def _insert_typed(connection: Connection, table: Table, cells: list[Any]) -> None:
+    names = table.c.keys()
+    records = [dict(zip(names, row, strict=True)) for row in chunks(cells, len(names))]
     for name in (column.name for column in table.c if isinstance(column.type, Instant)):
         for record in records:
             record[name] = record[name] and datetime.fromisoformat(record[name]).replace(tzinfo=UTC)

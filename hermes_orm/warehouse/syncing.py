@@ -6,6 +6,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -28,7 +29,7 @@ from .lineage import add_up_task_costs, keep_lineage, with_lost_relatives
 from .pruning import without_old_copies
 from .reading import Reader, Record, Spending
 from .storing import Storage, delete_sessions
-from .tables import NAMED
+from .tables import NAMED, Details
 from .target import Target, connected, locked
 from .upgrading import upgrade
 
@@ -185,26 +186,33 @@ class _Sender:
             records = {key: record for key, record in records.items() if record["lineage_kind"] or key not in whole}
             keep_lineage(records, self.stored)
             bereft = with_lost_relatives(self.stored, records, copies_only=True)
-        sent, kept, highest_id = [], 0, self.reader.highest_id()
-        for key, record in records.items():
-            before = self.stored.get(key)
-            is_older = before is not None and (_has_fallen(record, before) or _lacks_rows(record, before, highest_id))
-            if is_older and not self.mirror:
-                kept += 1
-            elif self._send_one(record, before, is_older=is_older, is_bereft=key in bereft):
-                sent.append(key)
+        highest_id = self.reader.highest_id()
+        older = {
+            key for key, before in self.stored.items() if key in records and _is_older(records[key], before, highest_id)
+        }
+        wanted = [record for key, record in records.items() if self.mirror or key not in older]
+        sent = []
+        with closing(self.reader.details(wanted)) as details:
+            for record, found in zip(wanted, details, strict=True):
+                key = record["id"]
+                if self._send_one(record, *found, is_older=key in older, is_bereft=key in bereft):
+                    sent.append(key)
         self.storage.flush()
-        return sent, kept
+        return sent, len(records) - len(wanted)
 
-    def _send_one(self, record: Record, before: Record | None, *, is_older: bool, is_bereft: bool) -> bool:
-        details, spending = self.reader.details(record)
+    def _send_one(
+        self, record: Record, details: Details, spending: Spending, *, is_older: bool, is_bereft: bool
+    ) -> bool:
+        before = self.stored.get(record["id"])
         stored_rows = partial(self.storage.rows, session_id=record["id"])
         if before and is_bereft:
             without_old_copies(details, before, stored_rows, self.reader)
         record |= {"counters": json.dumps(record["counters"] or []), "settled_at": settled_at(spending)}
         record["message_count"] = len(details[tables.messages])
         # The cost of its task is left out, as that changes with other sessions and is brought up to date by itself.
-        text = json.dumps([list((record | {"task_cost_usd": None}).values()), list(details.values())])
+        text = json.dumps(
+            [list((record | {"task_cost_usd": None}).values()), list(details.values())], check_circular=False
+        )
         record["fingerprint"] = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
         if before and before["fingerprint"] == record["fingerprint"]:
             return False
@@ -233,6 +241,10 @@ def _gained_since(record: Record, before: Record) -> float | None:
     if before["last_active"] and before["last_active"] < (record["last_active"] or ""):
         return datetime.fromisoformat(before["last_active"]).replace(tzinfo=UTC).timestamp()
     return None
+
+
+def _is_older(record: Record, before: Record, highest_id: int | None) -> bool:
+    return _has_fallen(record, before) or _lacks_rows(record, before, highest_id)
 
 
 def _lacks_rows(record: Record, before: Record, highest_id: int | None) -> bool:

@@ -23,8 +23,8 @@ from .archive import archive_file
 Target = Engine | URL | str | None
 
 WAIT_SECONDS = 600  # For a SQLite file that another sync is writing.
-CACHE = "PRAGMA cache_size=-16000"  # 16 MB hold the indexes' ends for a sync, and a year's usage for a report.
-_SQLITE_SETTINGS = ("PRAGMA secure_delete=ON", CACHE)  # Text that a sync removes must not linger in free pages.
+# Text that a sync removes or redacts must not linger in free pages. The cache of 16 MB holds the indexes' ends.
+_SQLITE_SETTINGS = ("secure_delete=ON", "cache_size=-16000")
 _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 
@@ -83,7 +83,7 @@ def connected(target: Target, source: Path | None = None, doing: str = "The sync
         engine = target if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
         with engine.connect() as connection:
             for setting in _SQLITE_SETTINGS if file and engine is not target else ():
-                connection.exec_driver_sql(setting).close()
+                connection.exec_driver_sql(f"PRAGMA {setting}").close()
                 connection.rollback()
             yield connection
 

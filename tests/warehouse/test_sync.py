@@ -2,11 +2,15 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, select
 from sqlalchemy.orm import Session
 
@@ -28,6 +32,16 @@ def test_the_rows_hold_derived_values_and_a_second_sync_does_nothing(db, url):
             "<WarehouseSession ('o', 'helper')>",
         )
         assert orm.scalar(select(WarehouseToolCall.name).where(WarehouseToolCall.failed)) == "terminal"
+
+
+@given(st.lists(st.floats(0, 4.2e9), max_size=20))
+@example([1780272000.9999996, 1780272000.0078125, 1780272000.0234375, 1780272000.1234564, 0.0])  # Two are halves.
+def test_stored_times_are_rounded_as_python_rounds_them(build, tmp_path, times):
+    path = build(session("a") + "".join(message("a", "user", f"Text {n}", timestamp=t) for n, t in enumerate(times)))
+    sync_file(path, url := f"sqlite:///{tmp_path}/warehouse.db", mirror=True)
+    with closing(sqlite3.connect(path)) as file:  # SQLite can read the last digit of a literal otherwise than Python.
+        expected = [(datetime.fromtimestamp(t, UTC),) for (t,) in file.execute("SELECT timestamp FROM messages")]
+    assert query(url, select(WarehouseMessage.sent).order_by(WarehouseMessage.id)) == expected
 
 
 def test_content_goes_only_when_asked_for_and_can_be_taken_back(small, url):

@@ -1,44 +1,41 @@
-"""Fills the facts about messages, calls and turns. The pass is Python, so a large file's is shared among processes."""
+"""Shares the filling of a group among processes where the file is large, since the rules are Python."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import ModuleType
 
+from ..children import python_command
 from ..snapshot.uris import sqlite_uri
 from ..sqlite_files import read_only_uri
-from . import families
+from . import worker
 from .filling import Filling
 
 ROWS_FOR_A_PROCESS = 20_000  # Starting one takes about as long as a tenth of these.
 _MOST_PROCESSES = 6
 _SECONDS_BETWEEN_CHECKS = 0.01
 
-# Loads our package without its __init__: importing SQLAlchemy would take a good part of the time that is saved.
-_BOOTSTRAP = """
-import sys
-package = sys.modules["hermes_orm"] = type(sys)("hermes_orm")
-package.__path__ = [sys.argv[1]]
-from hermes_orm.facts.families import main
-main(*sys.argv[2:])
-"""
 
-
-def fill(filling: Filling) -> None:
-    (rows,) = filling.read("SELECT count(*) FROM messages").fetchone()
+def processes_for(rows: int) -> int:
+    """How many processes are worth starting for the work on so many rows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    parts = min(cores, _MOST_PROCESSES, rows // ROWS_FOR_A_PROCESS)
-    if parts < 2:
-        families.fill_part(filling.connection, 0, 1, filling.require_open)
+    return min(cores, _MOST_PROCESSES, rows // ROWS_FOR_A_PROCESS)
+
+
+def fill(filling: Filling, *, module: ModuleType, table: str) -> None:
+    """Have a module's ``fill_part`` do every part. The work grows with the rows of ``table``."""
+    (rows,) = filling.read(f"SELECT count(*) FROM {table}").fetchone()
+    if (parts := processes_for(rows)) < 2:
+        module.fill_part(filling.connection, 0, 1, filling.require_open)
         return
     filling.connection.commit()  # Each process gets the empty tables as a file of its own.
-    files = {name: Path(file) for _, name, file in filling.read("PRAGMA database_list")}
+    files = {name: Path(file) for _, name, file in filling.read("PRAGMA database_list") if file}
     with ExitStack() as cleanup:
-        workers = [_start(files, part, parts, cleanup) for part in range(parts)]
+        workers = [_start(module, files, part, parts, cleanup) for part in range(parts)]
         for part, (process, file) in enumerate(workers):
             while process.poll() is None:
                 filling.require_open()
@@ -48,17 +45,18 @@ def fill(filling: Filling) -> None:
                 _merge(filling, file)
             else:  # Done here, the part either succeeds or fails with its real cause.
                 filling.read("BEGIN")
-                families.fill_part(filling.connection, part, parts, filling.require_open)
+                module.fill_part(filling.connection, part, parts, filling.require_open)
                 filling.connection.commit()
 
 
-def _start(files: dict[str, Path], part: int, parts: int, cleanup: ExitStack) -> tuple[subprocess.Popen[bytes], Path]:
+def _start(
+    module: ModuleType, files: dict[str, Path], part: int, parts: int, cleanup: ExitStack
+) -> tuple[subprocess.Popen[bytes], Path]:
     file = Path(f"{files['main']}.{part}")
     cleanup.callback(file.unlink, missing_ok=True)
     shutil.copy(files["main"], file)
-    sources = read_only_uri(files["hermes"]), read_only_uri(files["hermes_orm_facts_sessions"])
-    arguments = Path(__file__).parent.parent, sqlite_uri(file), *sources, part, parts
-    command = [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, *map(str, arguments)]
+    sources = (read_only_uri(source) for name, source in files.items() if name != "main")
+    command = python_command(worker.__name__, module.__name__, part, parts, sqlite_uri(file), *sources)
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     cleanup.callback(process.wait)
     cleanup.callback(process.kill)
