@@ -27,7 +27,7 @@ def rows_of(files: Sequence[Path], requests: Sequence[Request]) -> Generator[lis
     done, command = 0, python_command(__name__, *map(read_only_uri, files))
     with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError), ExitStack() as cleanup:
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        child = cleanup.enter_context(subprocess.Popen(command, **pipes))
+        child: Any = cleanup.enter_context(subprocess.Popen(command, **pipes))
         cleanup.callback(child.kill)
         pickle.dump(requests, child.stdin)
         child.stdin.flush()

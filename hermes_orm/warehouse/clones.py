@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, exists, func, select
 
 from . import tables
-from .storing import chunks
+from .batches import chunks
 from .target import wait_for
 
 _sessions, _clones = tables.sessions.c, tables.clones.c

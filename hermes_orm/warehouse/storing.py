@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from ..models.times import Instant
 from . import tables
+from .batches import chunks, insert
 from .reading import Record
 from .tables import DETAILS, NAMED, Details, Row, session_key
 
-T = TypeVar("T")
-
-_IDS_AT_ONCE = 500
 _BYTES_AT_ONCE = 2_000_000
-_ROWS_IN_A_STATEMENT = 50  # SQLite takes rows twice as fast as when each has a statement.
-
-
-def chunks(items: Sequence[T], size: int = _IDS_AT_ONCE) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def delete_sessions(connection: Connection, origin: str, ids: Sequence[str]) -> None:
@@ -80,35 +72,8 @@ class Storage:
 
     def flush(self) -> None:
         delete_sessions(self._connection, self._origin, self._replaced)
-        insert = _insert_as_they_are if self._connection.dialect.name == "sqlite" else _insert_typed
         for table, cells in self._waiting.items():
             if cells:
                 insert(self._connection, table, cells)
         self._waiting.clear()
         self._replaced, self._bytes = [], 0
-
-
-def _insert_as_they_are(connection: Connection, table: Table, cells: list[Any]) -> None:
-    """The cells are as SQLite stores them. Columns that are None throughout are left out, as None is slow to bind."""
-    names = table.c.keys()
-    rows = len(cells) // len(names)
-    for place in reversed(range(len(names))):
-        if cells[place] is None and cells[place :: len(names)].count(None) == rows:
-            del cells[place :: len(names)]
-            del names[place]
-    insert, slots = f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ", f"({', '.join('?' * len(names))})"
-    # The rest go one by one, since a statement for each number of rows would have to be compiled, and kept.
-    end = (rows - rows % _ROWS_IN_A_STATEMENT) * len(names)
-    for some, count in ((cells[:end], _ROWS_IN_A_STATEMENT), (cells[end:], 1)):
-        if some:
-            statement = insert + ", ".join([slots] * count)
-            connection.exec_driver_sql(statement, list(map(tuple, chunks(some, count * len(names)))))
-
-
-def _insert_typed(connection: Connection, table: Table, cells: list[Any]) -> None:
-    names = table.c.keys()
-    records = [dict(zip(names, row, strict=True)) for row in chunks(cells, len(names))]
-    for name in (column.name for column in table.c if isinstance(column.type, Instant)):
-        for record in records:
-            record[name] = record[name] and datetime.fromisoformat(record[name]).replace(tzinfo=UTC)
-    connection.execute(table.insert(), records)
