@@ -14,7 +14,7 @@ from .batches import chunks, insert
 from .reading import Record
 from .tables import DETAILS, NAMED, Details, Row, session_key
 
-_BYTES_AT_ONCE = 2_000_000
+_BYTES_AT_ONCE = 1_000_000
 
 
 def delete_sessions(connection: Connection, origin: str, ids: Sequence[str]) -> None:

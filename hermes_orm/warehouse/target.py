@@ -23,8 +23,6 @@ from .archive import archive_file
 Target = Engine | URL | str | None
 
 WAIT_SECONDS = 600  # For a SQLite file that another sync is writing.
-# Text that a sync removes or redacts must not linger in free pages. The cache of 16 MB holds the indexes' ends.
-_SQLITE_SETTINGS = ("secure_delete=ON", "cache_size=-16000")
 _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 
@@ -82,8 +80,8 @@ def connected(target: Target, source: Path | None = None, doing: str = "The sync
     with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"):
         engine = target if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
         with engine.connect() as connection:
-            for setting in _SQLITE_SETTINGS if file and engine is not target else ():
-                connection.exec_driver_sql(f"PRAGMA {setting}").close()
+            if file and engine is not target:  # Text that a sync removes or redacts must not linger in free pages.
+                connection.exec_driver_sql("PRAGMA secure_delete=ON").close()
                 connection.rollback()
             yield connection
 
