@@ -82,7 +82,7 @@ class Figures:
         self.period, self.profiles = period, list(profiles.values())
         self._connection, self._source, self._by_origin = connection, source, profiles
         self._origin = source.origin(source.usage) if len(profiles) > 1 else []  # Grouping by it takes a sort.
-        self.total: Spend = connection.execute(self._usage_by()).one()
+        self.total: Spend = connection.execute(self._usage_by().add_columns(func.count().label("rows"))).one()
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
         self.conversations = self._top_conversations()
         self.listed_cost_usd, self.blank_rates = self._prices()
@@ -104,14 +104,16 @@ class Figures:
     def _table(self, grouping: Grouping) -> list[tuple[Key, Spend]]:
         """The rows of one grouping: in order of time if it has one, and otherwise the dearest first."""
         own = [name for name in grouping if name not in _OF_PROFILE]
-        statement = self._usage_by(*own, *(self._origin if len(own) < len(grouping) else ()))
+        if dimensions := [*own, *(self._origin if len(own) < len(grouping) else ())]:
+            rows = self._connection.execute(self._usage_by(*dimensions)).all()
+        else:  # The table by profile, where there is only one.
+            rows = [self.total] if self.total.rows else []
 
         def label(row: Any, name: str) -> Any:
             if name not in _OF_PROFILE:
                 return getattr(row, name)
             return self._origin_of(row) if name == "origin" else self._by_origin[self._origin_of(row)].name
 
-        rows = self._connection.execute(statement.having(func.count() > 0)).all()
         rows = sorted(rows, key=lambda row: (round(row.cost_usd or 0, 9), row.total_tokens), reverse=True)
         times = [name for name in grouping if name in UNITS]
         rows.sort(key=lambda row: [(getattr(row, name) is None, getattr(row, name)) for name in times])

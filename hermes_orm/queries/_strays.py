@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -18,10 +19,12 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    union_all,
 )
 
 from ..decoding.content import STRUCTURED
 from ..decoding.spend import DEAREST_TOKEN_USD, MAX_COST, MAX_COUNTER, TOKENS
+from ..facts.filling import as_sql
 from ..models import Base
 from ..models.sql import blob, number
 from ..models.times import Epoch, valid
@@ -46,14 +49,22 @@ def strays(connection: Connection) -> list[Stray]:
 def spend_strays(connection: Connection) -> tuple[int, int]:
     """Count the rows whose spend, or the time that it falls on, cannot be read; and the sessions that cost too much."""
     unreadable, too_dear = 0, set()
+    for session, has_problem, is_dear in connection.exec_driver_sql(_spend_strays()):
+        unreadable += has_problem
+        too_dear |= {session} if is_dear else set()
+    return unreadable, len(too_dear)
+
+
+@cache
+def _spend_strays() -> str:
+    """As text, since each snapshot has an engine of its own, which would compile this long statement again."""
+    selects = []
     for table, key in (("sessions", "id"), ("session_model_usage", "session_id")):
         c = Base.metadata.tables[table].c
         problem = func.coalesce(*(_problem(column) for column in c if column.name in _SPEND)).is_not(None)
         is_dear = or_(*(_is_too_dear(c[name]) for name in _COSTS))
-        for session, has_problem, dear in connection.execute(select(c[key], problem, is_dear).where(problem | is_dear)):
-            unreadable += has_problem
-            too_dear |= {session} if dear else set()
-    return unreadable, len(too_dear)
+        selects.append(select(c[key], problem, is_dear).where(problem | is_dear))
+    return as_sql(union_all(*selects))
 
 
 def _is_too_dear(cost: Column[Any]) -> ColumnElement[bool]:

@@ -113,6 +113,7 @@ class Reader:
                 yield found, Spending(usage, array("d", replies), started, last_active)
 
     def _requests(self, record: Record) -> dict[Table, Request]:
+        """The statements for one session. That for the shares gives only the times from which they are worked out."""
         key = self._keys[record["id"]]
         parameters: dict[str, object] = {"key": key}
         return {tables.shares: (statements.TIMES, parameters)} | {

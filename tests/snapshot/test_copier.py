@@ -172,7 +172,7 @@ def test_the_jobs_answer_in_lines(small, tmp_path, capsys):
         f"progress {size} {size}",
         "done",
         f"error {errno.ENOENT}",
-        'done {"schema_version": ["version"]}',
+        "done {'schema_version': ['version']}",
         "done {}",
     ]
 

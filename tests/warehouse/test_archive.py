@@ -169,7 +169,7 @@ def test_another_warehouse_remembers_nothing_and_warns_of_each_loss(hermes, sqli
     assert "has lost all its 3 sessions" in cli("sync", sqlite, "--mirror").stderr
 
 
-def test_prices_go_into_the_archive(tmp_path):
+def test_prices_go_into_the_archive_and_leave_it_with_a_warning(tmp_path):
     (rates := tmp_path / "rates.csv").write_text("model,input,output,cache_read,cache_write\nlocal,1000,2000,0,0\n")
     cli("sync")
     cli("sync", "--prices", rates)
@@ -179,6 +179,8 @@ def test_prices_go_into_the_archive(tmp_path):
         0.06,
         0,
     )
+    assert ["has lost the costs from a price list" in cli("sync").stderr for _ in range(2)] == [True, False]
+    assert cli_json("report", "--archive")["total"]["cost_usd"] == 0.64
 
 
 def test_an_unchanged_file_is_not_copied_unless_the_options_changed(hermes, monkeypatch):
