@@ -20,6 +20,7 @@ SELECTED = [
     "tests/cli",
     "tests/snapshot",
     "tests/warehouse/test_archive.py",
+    "tests/warehouse/test_large_syncs.py",
     "tests/warehouse/test_profiles.py",
     "tests/warehouse/test_targets.py",
     "tests/interop/test_export*.py",

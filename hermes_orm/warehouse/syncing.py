@@ -132,23 +132,24 @@ def send(
         _log.warning(
             "Origin %r has lost all its %d sessions: it mirrors a profile that is empty.", origin, len(removed)
         )
-    if had_text and records and not reader.content:
-        advice = "A sync with content (--content) brings it back for the sessions that Hermes still has."
-        _log.warning("Origin %r has lost its text, since this sync was without content. %s", origin, advice)
     if loses_listed_costs:
         advice = "A sync with the list (--prices) brings them back for the sessions that Hermes still has."
         _log.warning("Origin %r has lost the costs from a price list, since this sync had none. %s", origin, advice)
-    is_stricter = had_text and (not reader.content or (reader.redacted and not was_redacted))
-    if is_stricter and not mirror and (untouched := kept + len(stored.keys() - records.keys())):
-        advice = "A mirror (--mirror) removes those sessions, with their figures."
-        _log.warning(
-            "Origin %r: %d sessions that Hermes cannot send again keep their text as it was. %s",
-            origin,
-            untouched,
-            advice,
-        )
+    if had_text:
+        untouched = 0 if mirror else kept + len(stored.keys() - records.keys())
+        _warn_about_text(origin, reader, len(records), untouched, was_redacted=was_redacted)
     updated = len(stored.keys() & sent)
     return SyncResult(len(sent) - updated, updated, len(removed), kept)
+
+
+def _warn_about_text(origin: str, reader: Reader, sessions: int, untouched: int, *, was_redacted: bool) -> None:
+    """For an origin that had text. Its file has ``sessions``, and the warehouse ``untouched`` that it did not send."""
+    if sessions and not reader.content:
+        advice = "A sync with content (--content) brings it back for the sessions that Hermes still has."
+        _log.warning("Origin %r has lost its text, since this sync was without content. %s", origin, advice)
+    if untouched and (not reader.content or (reader.redacted and not was_redacted)):
+        warning = "Origin %r: %d sessions that Hermes cannot send again keep their text as it was. %s"
+        _log.warning(warning, origin, untouched, "A mirror (--mirror) removes those sessions, with their figures.")
 
 
 def _count_listed_costs(warehouse: Connection, origin: str) -> int:

@@ -102,6 +102,13 @@ def measure(folder, source, release, fleet):
         (folder / "made.db").unlink(missing_ok=True)
         return run([sys.executable, "-c", PRELUDE + script, *arguments], folder, tree)
 
+    def to_postgresql(tree):
+        with create_engine(fleet, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+            connection.execute(text("CREATE DATABASE made"))
+            result = ours(SYNC, state, fleet.removesuffix("postgres") + "made", tree=tree)
+            connection.execute(text("DROP DATABASE made"))  # Or the server would tidy it during later jobs.
+        return result
+
     ours(COMMAND, "sync", "--db", state, "--host", "host-1")
     month = fill_fleet(fleet, f"sqlite:///{folder}/archive.db")
     insights = os.environ["HERMES_ORM_HERMES_PYTHON"], "-m", f"{__package__}.hermes_jobs", "hermes_insights", for_hermes
@@ -111,6 +118,8 @@ def measure(folder, source, release, fleet):
         "insights": lambda: run(insights, folder),
         "sync": lambda: ours(SYNC, state, f"sqlite:///{folder}/made.db"),
         "earlier sync": lambda: ours(SYNC, state, f"sqlite:///{folder}/made.db", tree=release),
+        "postgresql": lambda: to_postgresql(ROOT),
+        "earlier postgresql": lambda: to_postgresql(release),
         "unchanged": lambda: ours(COMMAND, "sync", "--db", state, "--host", "host-1"),
         "cp": lambda: ours(CP, state, folder / "made.db"),
     }
@@ -139,6 +148,7 @@ def main(source, release):
     print(row("report --archive / Hermes' insights", found["report"], found["insights"], 0.15))
     print(row(f"A month by owner, {ORIGINS} origins on PostgreSQL / insights", found["month"], found["insights"], 1))
     print(row("The first sync / the earlier release's", found["sync"], found["earlier sync"], 0.6, 150))
+    print(row("The same into PostgreSQL", found["postgresql"], found["earlier postgresql"], 0.6, 150))
     print(row("sync of an unchanged file / cp", found["unchanged"], found["cp"], 0.2))
     print(f"\nWithout content, the archive has {archive / 1e6:.0f} MB: {archive / state:.1%} of state.db (target 5%).")
 
