@@ -23,6 +23,7 @@ SELECTED = [
     "tests/warehouse/test_large_syncs.py",
     "tests/warehouse/test_profiles.py",
     "tests/warehouse/test_targets.py",
+    "tests/warehouse/test_waiting.py",
     "tests/interop/test_export*.py",
     "tests/test_facts.py",
     "tests/test_bad_files.py",

@@ -129,7 +129,7 @@ def command(function: Callable[..., None]) -> click.Command:
         click.Option(["--profile"], metavar="NAME", help="A Hermes profile."),
         click.Option(["--demo"], is_flag=True, help="Use the built-in example, a month of made-up use."),
         click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
-        click.Option(["--timeout"], default=30.0, metavar="SECONDS", help="How long to retry a busy file (30)."),
+        click.Option(["--timeout"], default=30.0, metavar="SECONDS", help="How long to retry a busy state.db (30)."),
         click.Option(["--snapshot-dir"], type=Path, metavar="DIR", help="Where the snapshot goes."),
     ]
     return made

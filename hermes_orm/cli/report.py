@@ -68,6 +68,8 @@ def report(
             refuse_hermes_file(absolute(picture), database)
     with _reading(chosen) as found:
         figures = Figures(*found, period, [*by, plot.GROUPING] if picture else by, details=details)
+    if chosen.is_warehouse and not figures.profiles:
+        note("The warehouse is empty. Run `hermes-orm sync`, or let the first one finish.")
     if redact:
         figures.redact()
     if chosen.prices is not None and figures.listed_cost_usd is None:

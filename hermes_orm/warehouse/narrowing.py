@@ -9,6 +9,7 @@ from sqlalchemy import Engine, String, event, literal
 
 from .models import WarehouseBase
 from .origins import require_origin
+from .waiting import patiently
 
 # A clone stays one if the origin that counts is shown. Where that is hidden, the fullest of its clones takes its place.
 _CLONES = """
@@ -34,7 +35,7 @@ def narrow(engine: Engine, origins: Sequence[str]) -> None:
     @event.listens_for(engine, "connect")
     def create_views(connection: Any, _entry: object) -> None:
         for statement in statements:
-            connection.cursor().execute(statement, ())
+            patiently(connection.cursor().execute, statement, ())
         connection.commit()
 
     engine.dispose()  # The connections made so far have no views.

@@ -22,7 +22,7 @@ from ..snapshot.verify import error_code
 from ..sqlite_files import connect, real_failure, require_recent_sqlite
 from . import tables
 from .narrowing import narrow
-from .target import WAIT_SECONDS, Target, connected, explained, new_engine, sqlite_file, url_of
+from .target import Target, connected, explained, new_engine, sqlite_file, url_of
 from .upgrading import REVISIONS, revision_of, upgrade
 
 _POSTGRESQL_READ_ONLY = "25006"
@@ -133,7 +133,7 @@ def _own_engine(url: URL, file: Path | None) -> Engine:
         def creator() -> Any:
             # Not mode=ro, with which SQLite could not roll back what a killed sync left.
             connection = connect(f"{sqlite_uri(file)}?mode=rw", functions())
-            connection.executescript(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}; PRAGMA query_only=ON")
+            connection.executescript("PRAGMA query_only=ON")
             return connection
 
         engine = new_engine(

@@ -19,10 +19,10 @@ from ..profiles import absolute, refuse_hermes_file
 from ..snapshot.uris import path_of_uri
 from ..snapshot.verify import error_code, is_full_disk
 from .archive import archive_file
+from .waiting import BRIEF_WAIT, WAIT_SECONDS, make_patient, patiently
 
 Target = Engine | URL | str | None
 
-WAIT_SECONDS = 600  # For a SQLite file that another sync is writing.
 _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 
@@ -60,9 +60,12 @@ def new_engine(url: URL, **options: Any) -> Engine:
     if url.get_backend_name() == "postgresql" and "psycopg" in url.drivername:
         options["connect_args"] = {"client_encoding": "utf8"}  # Otherwise a SQL_ASCII database gives bytes for text.
     try:
-        return create_engine(url, hide_parameters=True, **options)
+        engine = create_engine(url, hide_parameters=True, **options)
     except ImportError as error:
         raise MissingExtra("PostgreSQL (as postgresql+psycopg://)", "postgres") from error
+    if url.get_backend_name() == "sqlite":
+        make_patient(engine)
+    return engine
 
 
 @contextmanager
@@ -105,6 +108,8 @@ def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
         advice = f"Check the warehouse's address, and that this user may {needed_right}"
         if error_code(original) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             advice = f"Check that {sqlite_file(url)} is the warehouse, and restore it from a backup if it is"
+        if error_code(original) == sqlite3.SQLITE_BUSY:
+            advice = "Another program has kept it locked. End that program or let it finish, and try again"
         raise HermesError(f"{what}: {cause}. {advice}.") from None
 
 
@@ -127,16 +132,17 @@ def _sqlite_transaction(connection: Connection) -> Iterator[None]:
     """Lock the whole file. The connection may be from a caller's pool, in any mode, and keeps its settings."""
     driver: Any = connection.connection.driver_connection
     (patience,) = driver.execute("PRAGMA busy_timeout").fetchone()
-    driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()
+    driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()  # For an engine that sends its own BEGIN.
     is_ours_to_end = False
     try:
         with connection.begin():
             is_ours_to_end = not driver.in_transaction
             if is_ours_to_end:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                driver.execute(BRIEF_WAIT).close()
+                patiently(connection.exec_driver_sql, "BEGIN IMMEDIATE")
             yield
             if is_ours_to_end:  # With autocommit=True, the driver would not.
-                connection.exec_driver_sql("COMMIT")
+                patiently(connection.exec_driver_sql, "COMMIT")
     finally:
         with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has closed it.
             if driver.in_transaction and is_ours_to_end:

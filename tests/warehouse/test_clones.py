@@ -135,3 +135,6 @@ def test_forgetting_asks_first_and_lets_a_clone_count(small, url):
     assert "Delete old and its 3 sessions?" in refused.stderr
     assert cli_json("origins", "forget", "old", "--yes", "--warehouse", url) == {"forgot": "old", "sessions": 3}
     assert (contents(url, "old"), query(url, COUNTED)) == (set(), [("new", 2250)])
+    assert cli("report", "--warehouse", url).stderr == ""
+    cli("origins", "forget", "new", "--yes", "--warehouse", url)
+    assert "Run `hermes-orm sync`" in cli("report", "--warehouse", url).stderr

@@ -1,0 +1,76 @@
+"""A SQLite warehouse that another program has locked."""
+
+import logging
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from sqlalchemy import NullPool, create_engine
+
+from hermes_orm.warehouse import waiting
+
+from ..support import cli, cli_json
+from .support import TOTAL, query, sync_file
+
+WRITING, ABOUT_TO_WRITE = "BEGIN EXCLUSIVE", "BEGIN IMMEDIATE"
+READING = "BEGIN; SELECT * FROM hermes_usage"
+
+
+@pytest.fixture
+def other(small, sqlite, tmp_path):
+    """Another program's connection to a warehouse that has the origin "first"."""
+    sync_file(small, sqlite, "first")
+    with closing(sqlite3.connect(tmp_path / "warehouse.db")) as connection:
+        yield connection
+
+
+@pytest.fixture
+def lets_go_when_told(other, monkeypatch):
+    """The other program ends its transaction as soon as we say that we are waiting. Gives what was said."""
+    monkeypatch.setattr(waiting, "_QUIET_SECONDS", 0)
+    said, log = [], logging.getLogger("hermes_orm")
+    monkeypatch.setattr(log, "filters", [lambda record: said.append(record.getMessage()) or other.rollback()])
+    return said
+
+
+@pytest.mark.parametrize("narrowed", [[], ["--origin", "first"]])
+def test_a_report_waits_for_a_sync(other, lets_go_when_told, sqlite, narrowed):
+    other.executescript(WRITING)
+    assert cli_json("report", "--warehouse", sqlite, *narrowed)["total"]["total_tokens"] == 2250
+    assert ["Waiting for another program" in line for line in lets_go_when_told] == [True]
+
+
+@pytest.mark.parametrize(
+    ("doing", "own_engine"),
+    [(WRITING, False), (ABOUT_TO_WRITE, False), (READING, False), (ABOUT_TO_WRITE, True), (READING, True)],
+)
+def test_a_sync_waits_for_writers_and_readers(other, lets_go_when_told, small, sqlite, doing, own_engine):
+    other.executescript(doing)
+    assert sync_file(small, create_engine(sqlite, poolclass=NullPool) if own_engine else sqlite, "second").added == 3
+    assert (len(lets_go_when_told), query(sqlite, TOTAL)) == (1, [(2 * 2250,)])
+
+
+def test_the_wait_ends_with_its_cause_and_nothing_changed(other, small, sqlite, monkeypatch):
+    monkeypatch.setattr(waiting, "WAIT_SECONDS", 0)
+    for doing, command in ((READING, ["sync", sqlite, "--db", small]), (WRITING, ["origins", "--warehouse", sqlite])):
+        other.executescript(doing)
+        assert "Another program has kept it locked" in cli(*command, status=2).stderr
+        other.rollback()
+    assert query(sqlite, TOTAL) == [(2250,)]
+
+
+@pytest.mark.posix
+@pytest.mark.slow
+def test_a_signal_ends_the_wait(other, sqlite):
+    other.executescript(WRITING)
+    command = [sys.executable, "-m", "hermes_orm", "report", "--warehouse", sqlite]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as report:
+        try:
+            assert "Waiting for another program" in report.stderr.readline()
+            report.terminate()
+            assert report.wait(60) == 128 + signal.SIGTERM
+        finally:
+            report.kill()
