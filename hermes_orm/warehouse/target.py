@@ -19,7 +19,7 @@ from ..profiles import absolute, refuse_hermes_file
 from ..snapshot.uris import path_of_uri
 from ..snapshot.verify import error_code, is_full_disk
 from .archive import archive_file
-from .waiting import BRIEF_WAIT, WAIT_SECONDS, make_patient, patiently
+from .waiting import NO_WAIT, WAIT_SECONDS, make_patient, patiently
 
 Target = Engine | URL | str | None
 
@@ -138,7 +138,7 @@ def _sqlite_transaction(connection: Connection) -> Iterator[None]:
         with connection.begin():
             is_ours_to_end = not driver.in_transaction
             if is_ours_to_end:
-                driver.execute(BRIEF_WAIT).close()
+                driver.execute(NO_WAIT).close()  # While a reader is in the way, SQLite keeps our changes in memory.
                 patiently(connection.exec_driver_sql, "BEGIN IMMEDIATE")
             yield
             if is_ours_to_end:  # With autocommit=True, the driver would not.

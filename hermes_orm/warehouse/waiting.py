@@ -14,15 +14,15 @@ from sqlalchemy.exc import OperationalError
 from ..snapshot.verify import error_code
 
 WAIT_SECONDS = 600
-BRIEF_WAIT = "PRAGMA busy_timeout=100"  # In milliseconds, for each attempt.
+NO_WAIT = "PRAGMA busy_timeout=0"
 
 _QUIET_SECONDS = 3
-_SECONDS_BETWEEN_ATTEMPTS = 0.01
+_SECONDS_BETWEEN_ATTEMPTS = 0.02
 _log = logging.getLogger("hermes_orm")
 
 
 def patiently(run: Callable[..., object], *arguments: object) -> None:
-    """Run a statement, and again for as long as the file is locked. Its connection should have ``BRIEF_WAIT``."""
+    """Run a statement, and again for as long as the file is locked. Its connection should have ``NO_WAIT``."""
     began, has_said_so = time.monotonic(), False
     while True:
         try:
@@ -43,8 +43,8 @@ def make_patient(engine: Engine) -> None:
     """Have every statement of one of our own SQLite engines wait in that way."""
 
     @event.listens_for(engine, "connect")
-    def wait_briefly(driver: Any, _entry: object) -> None:
-        driver.execute(BRIEF_WAIT).close()
+    def leave_the_wait_to_us(driver: Any, _entry: object) -> None:
+        driver.execute(NO_WAIT).close()
 
     @event.listens_for(engine, "do_execute")
     def execute(cursor: Any, statement: str, parameters: Any, _context: object) -> bool:
