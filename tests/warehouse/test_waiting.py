@@ -12,8 +12,8 @@ from sqlalchemy import NullPool, create_engine
 
 from hermes_orm.warehouse import waiting
 
-from ..support import cli, cli_json
-from .support import TOTAL, query, sync_file
+from ..support import cli, cli_json, message, session
+from .support import TOTAL, edit, query, sync_file
 
 WRITING, ABOUT_TO_WRITE = "BEGIN EXCLUSIVE", "BEGIN IMMEDIATE"
 READING = "BEGIN; SELECT * FROM hermes_usage"
@@ -51,6 +51,16 @@ def test_a_sync_waits_for_writers_and_readers(other, lets_go_when_told, small, s
     other.executescript(doing)
     assert sync_file(small, create_engine(sqlite, poolclass=NullPool) if own_engine else sqlite, "second").added == 3
     assert (len(lets_go_when_told), query(sqlite, TOTAL)) == (1, [(2 * 2250,)])
+
+
+def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, lets_go_when_told, build, sqlite):
+    """SQLite holds 2 MB of changes, and then wants the reader gone in the middle of a statement."""
+    path = build(session("a") + message("a", "user", "Short") * 12)
+    edit(path, "UPDATE messages SET content = hex(zeroblob(300000)), timestamp = timestamp + id")
+    other.executescript(READING)
+    assert sync_file(path, sqlite, "second", content=True).added == 1
+    lengths = query(sqlite, "SELECT length(text) FROM hermes_messages WHERE origin = 'second'")
+    assert (len(lets_go_when_told), lengths) == (1, [(600_000,)] * 12)
 
 
 def test_the_wait_ends_with_its_cause_and_nothing_changed(other, small, sqlite, monkeypatch):
