@@ -93,10 +93,10 @@ def origins(words: tuple[str, ...], archive: bool, warehouse: str | None, yes: b
         case ():
             print_rows(["origin", "last sync", "last active", "schema", "sessions", "clones", "text"], map(_line, rows))
         case ("rename", old, new):
-            done = "merged" if rename(warehouse, old, new) else "renamed"
+            done, to = ("merged", "into") if rename(warehouse, old, new) else ("renamed", "to")
             _say(
                 {done: old, "origin": new},
-                f"{done.capitalize()} {old} to {new}. A later sync under the old name brings it back.",
+                f"{done.capitalize()} {old} {to} {new}. A later sync under the old name brings it back.",
                 as_json,
             )
         case ("forget", name):

@@ -33,10 +33,13 @@ def copy(source: Path, target: Path, timeout: float) -> None:
         raise OSError(code, f"Could not copy {source}: {os.strerror(code)}. {remedy}")
 
 
-def columns(source: Path, tables: list[str]) -> dict[str, list[str]]:
-    """Read the column names of some tables without a copy, and so without what is only in the WAL."""
+def columns(source: Path, tables: list[str], *, lenient: bool = False) -> dict[str, list[str]]:
+    """Read the column names of some tables without a copy, and so without what is only in the WAL.
+
+    A file that is half written looks damaged, and shows no tables. With ``lenient`` it shows those that are intact.
+    """
     uri = f"{sqlite_uri(source)}?immutable=1"
-    found: dict[str, list[str]] = ast.literal_eval(_run(source, "columns", uri, *tables)[1])
+    found: dict[str, list[str]] = ast.literal_eval(_run(source, "columns", uri, str(lenient), *tables)[1])
     return found
 
 

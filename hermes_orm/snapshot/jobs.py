@@ -50,7 +50,7 @@ def copy(source: str, target: str, timeout: str, parent: str) -> str:
         stop.set()
 
 
-def columns(uri: str, *tables: str) -> str:
+def columns(uri: str, lenient: str, *tables: str) -> str:
     """List the columns of some tables, as far as they can be read from the main file alone."""
     import sqlite3
     from contextlib import closing
@@ -58,6 +58,7 @@ def columns(uri: str, *tables: str) -> str:
     query = "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name LIKE ?"
     try:
         with closing(sqlite3.connect(uri, uri=True)) as database:
+            database.execute(f"PRAGMA writable_schema={lenient}")  # An immutable file is still never written.
             found = {table: [name for (name,) in database.execute(query, (table,))] for table in tables}
     except (sqlite3.Error, UnicodeError):
         found = {}

@@ -13,7 +13,6 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session
 
 from ..dialect.compiler import HermesCompiler
-from ..engine import probe
 from ..errors import BadInput, ErrReadOnly, HermesError
 from ..facts.functions import functions
 from ..sessions import Sessions
@@ -22,7 +21,7 @@ from ..snapshot.verify import error_code
 from ..sqlite_files import connect, real_failure, require_recent_sqlite
 from . import tables
 from .narrowing import narrow
-from .target import Target, connected, explained, new_engine, sqlite_file, url_of
+from .target import Target, connected, explained, is_hermes_file, new_engine, sqlite_file, url_of
 from .upgrading import REVISIONS, revision_of, upgrade
 
 _POSTGRESQL_READ_ONLY = "25006"
@@ -84,8 +83,8 @@ def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Calla
     remedy = "Run `hermes-orm sync`" if target is None else "Run `hermes-orm sync` with this URL"
     if file and not file.is_file():
         raise FileNotFoundError(f"There is no {'warehouse' if target else 'archive'} at {file}. {remedy} to make it.")
-    if file:
-        _refuse_hermes(file)
+    if file and is_hermes_file(file):  # Even to read it, SQLite would take locks and leave files beside it.
+        raise BadInput(f"{file} is a Hermes database, not a warehouse. Use hermes_orm.open(), or --db in the command.")
     if isinstance(target, Engine) and file is None:
         engine = target
     else:
@@ -106,11 +105,6 @@ def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Calla
         warehouse.close()
         raise
     return warehouse
-
-
-def _refuse_hermes(file: Path) -> None:
-    if probe(file):  # Even to read it, SQLite would take locks and leave files beside it.
-        raise BadInput(f"{file} is a Hermes database, not a warehouse. Use hermes_orm.open(), or --db in the command.")
 
 
 def _upgrade(target: Target, revision: str) -> None:

@@ -16,8 +16,11 @@ from sqlalchemy.util import asbool
 from ..engine import probe
 from ..errors import BadInput, HermesError, MissingExtra
 from ..profiles import absolute, refuse_hermes_file
+from ..schema.identify import IDENTIFYING, lacking
+from ..snapshot import child
 from ..snapshot.uris import path_of_uri
 from ..snapshot.verify import error_code, is_full_disk
+from . import tables
 from .archive import archive_file
 from .waiting import NO_WAIT, WAIT_SECONDS, make_patient, patiently
 
@@ -56,6 +59,12 @@ def sqlite_file(url: URL) -> Path | None:
     return None if name in ("", ".", ":memory:") else absolute(name)
 
 
+def is_hermes_file(file: Path) -> bool:
+    """Where our tables show in the file, they settle it. ``probe`` would copy a warehouse that is being written."""
+    found = child.columns(file, [tables.sessions.name, *IDENTIFYING], lenient=True) if file.is_file() else {}
+    return not lacking(found) if found.get(tables.sessions.name) else probe(file)
+
+
 def new_engine(url: URL, **options: Any) -> Engine:
     if url.get_backend_name() == "postgresql" and "psycopg" in url.drivername:
         options["connect_args"] = {"client_encoding": "utf8"}  # Otherwise a SQL_ASCII database gives bytes for text.
@@ -75,7 +84,7 @@ def connected(target: Target, source: Path | None = None, doing: str = "The sync
     if file := sqlite_file(url):
         if source is not None:
             refuse_hermes_file(file, source)
-        if probe(file):
+        if is_hermes_file(file):
             raise BadInput(f"{file} is a Hermes database, which is never written. Sync into another file.")
         if target is None and not file.exists():
             file.parent.mkdir(0o700, parents=True, exist_ok=True)

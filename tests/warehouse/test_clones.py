@@ -108,7 +108,7 @@ def test_a_merge_keeps_the_fuller_of_each_session_and_what_only_one_had(chat, ur
     sync_file(chat, url, "old")
     edit(chat, pruned("gone") + turn("a", "two", noon(2), 50))
     sync_file(chat, url, "new")
-    assert "Merged" in cli("origins", "rename", *order, "--warehouse", url).stdout
+    assert "Merged {} into {}.".format(*order) in cli("origins", "rename", *order, "--warehouse", url).stdout
     assert (query(url, TOTAL), query(url, COUNTED)) == ([(157,)], [(order[1], 157)])
 
 

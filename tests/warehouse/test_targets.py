@@ -9,11 +9,11 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import URL, Column, Integer, NullPool, StaticPool, create_engine, event, inspect, text
 from sqlalchemy.exc import InternalError
 
-from hermes_orm import ErrReadOnly, HermesError, backup, warehouse
+from hermes_orm import ErrReadOnly, HermesError, backup, testing, warehouse
 from hermes_orm.warehouse import WarehouseSession, queries, sync
 
 from ..postgres import PASSWORD
-from ..support import cli, column, message, session
+from ..support import cli, column, message, schema_sql, session
 from .support import TOTAL, edit, query, sync_file
 
 
@@ -35,6 +35,18 @@ def test_hermes_own_files_are_no_warehouse(db, small, tmp_path):
     with pytest.raises(HermesError, match="not in hermes"):
         sync(db, db.engine, origin="o")
     assert ((small.read_bytes(), other.read_bytes()), list(small.parent.iterdir())) == (before, [small])
+
+
+def test_a_hermes_database_is_refused_whatever_its_main_file_shows(db, tmp_path):
+    in_wal, with_ours = tmp_path / "in-wal.db", backup(tmp_path / "with-ours.db", db.path)
+    edit(with_ours, "CREATE TABLE hermes_sessions (id)")
+    close = testing.fixture(in_wal, schema_sql(22))
+    for file in (in_wal, with_ours):
+        with pytest.raises(HermesError, match="is a Hermes database, which is never written"):
+            sync(db, f"sqlite:///{file}", origin="o")
+        with pytest.raises(HermesError, match="is a Hermes database, not a warehouse"):
+            warehouse.open(f"sqlite:///{file}")
+    close()
 
 
 def test_bad_arguments_are_named(db, monkeypatch):

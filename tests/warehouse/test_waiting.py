@@ -6,10 +6,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, make_url
 
+from hermes_orm.snapshot import child
 from hermes_orm.warehouse import waiting
 
 from ..support import cli, cli_json, message, session
@@ -61,6 +63,15 @@ def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, le
     assert sync_file(path, sqlite, "second", content=True).added == 1
     lengths = query(sqlite, "SELECT length(text) FROM hermes_messages WHERE origin = 'second'")
     assert (len(lets_go_when_told), lengths) == (1, [(600_000,)] * 12)
+
+
+@pytest.mark.parametrize(("mode", "sidecar"), [("DELETE", "journal"), ("WAL", "wal")])
+def test_a_warehouse_that_is_being_written_is_not_copied(other, lets_go_when_told, sqlite, monkeypatch, mode, sidecar):
+    other.executescript(f"PRAGMA journal_mode={mode}; BEGIN; CREATE TABLE theirs AS SELECT zeroblob(5000000)")
+    assert Path(f"{make_url(sqlite).database}-{sidecar}").stat().st_size
+    monkeypatch.setattr(child, "copy", lambda *_: pytest.fail("It was copied."))
+    assert cli_json("report", "--warehouse", sqlite)["total"]["total_tokens"] == 2250
+    assert len(lets_go_when_told) == (mode == "DELETE")  # With a WAL, a reader need not wait.
 
 
 def test_the_wait_ends_with_its_cause_and_nothing_changed(other, small, sqlite, monkeypatch):
