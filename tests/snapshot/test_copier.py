@@ -165,8 +165,8 @@ def test_it_copies_where_the_kernel_will_not(start_writer, tmp_path, monkeypatch
 def test_the_jobs_answer_in_lines(small, tmp_path, capsys):
     jobs.main("copy", str(small), str(tmp_path / "copy.db"), "5", str(os.getppid()))
     jobs.main("copy", str(tmp_path / "none"), str(tmp_path / "other.db"), "5", str(os.getppid()))
-    jobs.main("columns", f"{small.as_uri()}?immutable=1", "schema_version")
-    jobs.main("columns", f"file:{__file__}?immutable=1", "sessions")
+    jobs.main("columns", f"{small.as_uri()}?immutable=1", "False", "schema_version")
+    jobs.main("columns", f"file:{__file__}?immutable=1", "True", "sessions")
     size = small.stat().st_size
     assert capsys.readouterr().out.splitlines() == [
         f"progress {size} {size}",
