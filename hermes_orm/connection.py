@@ -17,6 +17,8 @@ from .snapshot.forks import Work, lock_for
 # The views that work are temporary ones. Those in the schema "main" are only there to be listed.
 _LISTED_VIEW = re.compile(rf"""('[^']*')|(?<![\w.])["`[]?main["`\]]?(?=\.["`[]?(?:{"|".join(VIEWS)})\b)""", re.I)
 _REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
+# The garbage collector clears weak references before it closes a connection, and a fork finds locks by those.
+_locks_of_open_handles: set[threading.RLock] = set()
 
 
 class Connection(sqlite_files.Connection):
@@ -34,6 +36,7 @@ class Connection(sqlite_files.Connection):
         self._handle_lock = threading.RLock()  # Interrupting a handle while it is being freed would crash too.
         super().__init__(*arguments, **options)
         self._has_handle = True
+        _locks_of_open_handles.add(self._lock)
 
     def cursor(self, factory: Any = None) -> Any:
         return self.guarded(super().cursor, factory or Cursor)
@@ -72,6 +75,7 @@ class Connection(sqlite_files.Connection):
                 return
             self._has_handle = False
             super().close()
+        _locks_of_open_handles.discard(self._lock)
         if hasattr(self, "snapshot"):
             self.snapshot.forget(self)
 

@@ -150,3 +150,33 @@ def test_a_child_forked_during_the_first_connection_works(small):
             is_forked.set()
     """
     assert run(code, small) == ["2250"]
+
+
+def test_a_fork_waits_for_a_connection_that_the_garbage_collector_is_closing(small):
+    code = """
+        import gc
+        from hermes_orm.dialect import store_of
+
+        class SlowToFree:
+            def __call__(self):
+                pass
+
+            def __del__(self):  # SQLite lets go of its functions while it closes.
+                is_closing.set()
+                is_forking.wait()
+                time.sleep(0.2)
+                is_closing.clear()
+
+        db, is_closing, is_forking = hermes_orm.open(path), threading.Event(), threading.Event()
+        os.register_at_fork(before=is_forking.set)
+        gc.disable()
+        cycle = [store_of(db.engine).connect()]
+        cycle[0].create_function("slow", 0, SlowToFree())
+        cycle.append(cycle)
+        del cycle
+        threading.Thread(target=gc.collect).start()
+        is_closing.wait()
+        with afterwards_in_a_child(is_closing.is_set):
+            pass
+    """
+    assert run(code, small) == ["False"]
