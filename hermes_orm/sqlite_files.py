@@ -70,9 +70,10 @@ def _watching(require_open: Callable[[], None]) -> Iterator[bool]:
     stop = False
     while True:
         try:
-            yield stop
-            require_open()
-            stop = False
+            while True:  # Python also runs handlers where a loop turns, so that too must be inside the ``try``.
+                yield stop
+                require_open()
+                stop = False
         except GeneratorExit:
             raise
         except BaseException as error:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.posix
 
 # A real timer sends the signal, so that it arrives at any point of the work, and mostly while SQLite runs.
 START = """
-import os, signal, sys, threading, hermes_orm
+import os, signal, sys, threading, time, hermes_orm
 from hermes_orm.facts import groups
 from tests.serving.support import *
 
@@ -29,8 +29,11 @@ QUERIES = {
 sound_filling = groups.GROUPS["sessions"]
 
 def work(kind, connection, number):
-    def soon():
-        threading.Timer(0.02, os.kill, (os.getpid(), number)).start()
+    # What starts the timer is no Python code: a signal that arrived inside a function of the test's would be lost.
+    gate = threading.Lock()
+    gate.acquire()
+    soon = gate.release
+    threading.Thread(target=lambda: (gate.acquire(), time.sleep(0.02), os.kill(os.getpid(), number))).start()
 
     if kind == "filling":
         groups.GROUPS["sessions"] = groups.Group(lambda filling: (soon(), filling.read(ENDLESS.text)))
@@ -62,6 +65,22 @@ def test_ctrl_c_stops_the_work_and_leaves_the_transaction_usable(small, copies):
     """
     done = run(code, small)
     assert (done.stdout.split(), done.stderr, copies()) == (["8"] * 14 + ["2250", "2250"], "", [])
+
+
+def test_a_signal_is_kept_wherever_it_meets_the_watch_over_a_statement(small):
+    code = """
+        from hermes_orm.sqlite_files import _watching, real_failure
+
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        for _ in range(300):
+            watch = _watching(lambda: None)
+            next(watch)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+            any(watch)  # As SQLite does, this calls it from C until it says stop.
+            print(type(real_failure(None)).__name__)
+    """
+    done = run(code, small)
+    assert (done.stdout.split(), done.stderr) == (["KeyboardInterrupt"] * 300, "")
 
 
 def documented_handler():
