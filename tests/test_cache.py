@@ -123,7 +123,7 @@ def test_other_rules_use_no_entry_of_these(path, folder, worked_on, tmp_path):
     package = shutil.copytree(Path(hermes_orm.__file__).parent, tmp_path / "release" / "hermes_orm")
     show = "from hermes_orm.facts.digests import RULES_DIGEST; print(RULES_DIGEST)"
     assert run_python("-c", show, cwd=package.parent).strip() == families.RULES_DIGEST
-    with (package / "decoding" / "turns.py").open("a") as rule:
+    with (package / "rules" / "turns.py").open("a") as rule:
         rule.write("CORRECTED = True\n")
     answers(path)
     with pytest.MonkeyPatch.context() as patch:

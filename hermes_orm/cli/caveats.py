@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..decoding.spend import DEAREST_TOKEN_USD
 from ..queries.calendar import UNITS
 from ..queries.period import ROUNDED
 from ..queries.report import Figures, Grouping
+from ..rules.spend import DEAREST_TOKEN_USD
 from .output import counted, dollars
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from ..decoding.times import to_utc
 from ..queries.period import zone_of
+from ..rules.times import to_utc
 from ..warehouse.forgetting import Extent, Request, carry_out, extent_of, request_of
 from .moments import moment_of
 from .output import counted, local_time, note, one_line, print_json

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
-from ..decoding.times import parse_bound
 from ..errors import BadInput
 from ..queries.period import Period, zone_of
+from ..rules.times import parse_bound
 
 _AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}

@@ -12,13 +12,13 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.orm import aliased, undefer
 
 from ..database import HermesDB
-from ..decoding import calls
-from ..decoding.cells import without_surrogates
 from ..errors import BadInput
 from ..queries.conversation_list import title_of
 from ..queries.messages import history as history_of
 from ..queries.messages import search as search_for
 from ..queries.source import Source
+from ..rules import calls
+from ..rules.cells import without_surrogates
 from .chosen import Chosen
 from .output import inert, local_time, note, one_line, print_json
 

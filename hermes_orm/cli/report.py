@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection, select
 
 from ..database import HermesDB
-from ..decoding.spend import COUNTERS
 from ..engine.dialect import store_of
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report import Figures, Grouping, Profile, Sums
 from ..queries.source import SNAPSHOT, Source
 from ..queries.strays import Soundness, soundness_of
+from ..rules.spend import COUNTERS
 from . import plot
 from .caveats import caveats
 from .chosen import Chosen
@@ -99,7 +99,7 @@ def _named(origins: Mapping[str, Soundness]) -> dict[str, Profile]:
 
 
 def _redact(figures: Figures) -> None:
-    from ..interop.redaction import redact
+    from ..redaction import redact
 
     figures.tables = {names: [(redact(key), spend) for key, spend in rows] for names, rows in figures.tables.items()}
     figures.conversations = [top._replace(id=redact(top.id), title=redact(top.title)) for top in figures.conversations]

@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from .. import backups, exporting
-from ..decoding.times import to_local
 from ..errors import BadInput
 from ..interop.atomic import replacing
 from ..interop.files import write_file
@@ -16,6 +15,7 @@ from ..interop.transcripts import transcripts
 from ..profiles import EVERY, absolute
 from ..queries.listings import Listings
 from ..queries.period import ROUNDED, Period
+from ..rules.times import to_local
 from .chosen import Chosen
 from .output import counted, note, one_line, print_json
 from .progress import showing_progress

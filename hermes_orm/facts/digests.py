@@ -42,4 +42,4 @@ def source_digest(*rooms: str) -> str:
     return digest(sys.version_info[:2], [file.read_bytes() for file in files] or os.urandom(16))
 
 
-RULES_DIGEST = source_digest("decoding", "facts")
+RULES_DIGEST = source_digest("rules", "facts")

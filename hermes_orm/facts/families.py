@@ -11,12 +11,12 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..decoding.calls import failed
-from ..decoding.content import plain_text
-from ..decoding.lineage import Key
-from ..decoding.records import ActivityRecord, CallRecord, MessageRecord, SessionRecords, TurnRecord, records_of
-from ..decoding.rows import COLUMNS, Row, Segment
-from ..decoding.times import valid_seconds
+from ..rules.calls import failed
+from ..rules.content import plain_text
+from ..rules.lineage import Key
+from ..rules.records import ActivityRecord, CallRecord, MessageRecord, SessionRecords, TurnRecord, records_of
+from ..rules.rows import COLUMNS, Row, Segment
+from ..rules.times import valid_seconds
 from . import cache
 from .digests import RULES_DIGEST, digest, digest_of_each
 

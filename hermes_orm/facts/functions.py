@@ -12,8 +12,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from ..decoding import calls, cells, content, times
 from ..errors import BadInput
+from ..rules import calls, cells, content, times
 
 
 def functions() -> dict[str, Callable[..., Any]]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import closing
 
-from ..decoding.records import ActivityRecord, CallRecord, MessageRecord, TurnRecord
 from ..models import fact_tables
+from ..rules.records import ActivityRecord, CallRecord, MessageRecord, TurnRecord
 from .families import Job
 from .filling import Filling
 

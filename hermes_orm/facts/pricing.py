@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..decoding.shares import QUARTER_HOUR, Share, moments, shares
-from ..decoding.spend import Spend, tokens_of
 from ..prices import PriceList, Rates
+from ..rules.shares import QUARTER_HOUR, Share, moments, shares
+from ..rules.spend import Spend, tokens_of
 
 
 @dataclass(frozen=True)

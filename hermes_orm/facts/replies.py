@@ -8,7 +8,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Collection, Sequence
 
-from ..decoding.lineage import Key
+from ..rules.lineage import Key
 from .families import FamilyFacts, Job, families, worker_for
 from .filling import Filling
 

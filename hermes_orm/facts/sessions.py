@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select
 
-from ..decoding.cells import decode, json_object
-from ..decoding.content import BOOKKEEPING_ROLES, plain_text
-from ..decoding.forks import COMPARED_BYTES, EDITOR, Glimpse, find_forks
-from ..decoding.lineage import Key, Lineage, Link, alone, markers_of, source_of, task_costs, trace
-from ..decoding.purposes import IMPORT_HINT, KANBAN_HINT, is_imported, job_name_of, kanban_task_of, project_of
-from ..decoding.rows import comparable
-from ..decoding.threads import Chat, is_shared
-from ..decoding.times import valid_seconds
 from ..models import Base, fact_tables
 from ..models.session import start_of
 from ..models.sql import blob, constant
 from ..models.times import valid
+from ..rules.cells import decode, json_object
+from ..rules.content import BOOKKEEPING_ROLES, plain_text
+from ..rules.forks import COMPARED_BYTES, EDITOR, Glimpse, find_forks
+from ..rules.lineage import Key, Lineage, Link, alone, markers_of, source_of, task_costs, trace
+from ..rules.purposes import IMPORT_HINT, KANBAN_HINT, is_imported, job_name_of, kanban_task_of, project_of
+from ..rules.rows import comparable
+from ..rules.threads import Chat, is_shared
+from ..rules.times import valid_seconds
 from .filling import Filling
 from .pricing import Pricing
 from .replies import reply_times

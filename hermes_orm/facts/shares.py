@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..decoding.lineage import Key
-from ..decoding.shares import Share, TurnSpan, moments, shares, spend_by_turn
-from ..decoding.spend import COUNTERS
 from ..models import fact_tables
+from ..rules.lineage import Key
+from ..rules.shares import Share, TurnSpan, moments, shares, spend_by_turn
+from ..rules.spend import COUNTERS
 from .filling import Filling
 from .sqlite_files import records
 from .usage import spend_of

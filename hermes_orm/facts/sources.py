@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..decoding.rows import COLUMNS
-from ..decoding.spend import TOKENS
 from ..models import fact_tables
+from ..rules.rows import COLUMNS
+from ..rules.spend import TOKENS
 
 ROWS = ""  # In place of a column's name: which rows its table has.
 

@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..decoding.cells import decode
 from ..errors import HermesError
+from ..rules.cells import decode
 from ..snapshot.uris import sqlite_uri
 
 LOWEST_SQLITE = (3, 33)  # The first that can check one table without the others.

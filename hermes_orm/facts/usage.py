@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Table, Text, cast, func, null, select
 
-from ..decoding.lineage import Key
-from ..decoding.spend import COUNTERS, Spend, remainder, stored_cost
 from ..models import Base
 from ..models.sql import blob, constant, number
 from ..models.times import valid
+from ..rules.lineage import Key
+from ..rules.spend import COUNTERS, Spend, remainder, stored_cost
 from .filling import as_sql
 
 UsageBySession = dict[Key | None, list[Spend]]

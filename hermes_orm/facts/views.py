@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Date, Integer, Select, Table, Text, case, cast, func, inspect, select
 
-from ..decoding.spend import COUNTERS
 from ..models import ToolCall, Turn, Usage, fact_tables
 from ..models.sql import Fact, constant
 from ..models.times import Instant
+from ..rules.spend import COUNTERS
 from .filling import as_sql
 
 

@@ -29,12 +29,12 @@ from sqlalchemy import (
 from sqlalchemy.orm import aliased
 from sqlalchemy.types import TypeEngine
 
-from ..decoding.times import to_utc
 from ..engine.dialect import store_of
 from ..engine.store import SCRATCH
 from ..errors import BadInput, HermesError
 from ..facts.sqlite_files import quoted, real_failure
 from ..models.times import Instant, LocalTime, Seconds
+from ..rules.times import to_utc
 from ..snapshot.verify import is_full_disk
 from .decimals import DIGITS, ExactDecimal
 from .rows import distinct_names

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from pathlib import Path
 
-from ..decoding.cells import JsonObject, json_object, to_json
+from ..rules.cells import JsonObject, json_object, to_json
 from .markdown_text import label, quoted, verbatim
 
 _SPEAKERS = {"person": "Person", "model": "Model", "hermes": "Hermes"}

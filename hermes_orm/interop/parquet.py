@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..decoding.times import to_utc
 from ..errors import MissingExtra
+from ..rules.times import to_utc
 from .rows import Rows
 from .spool import ValueKind, spooled
 from .values import spelt, to_json

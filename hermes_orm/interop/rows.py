@@ -32,7 +32,7 @@ class Rows:
         return (dict(zip(self.names, row, strict=True)) for row in self)
 
     def redacted(self) -> Rows:
-        from .redaction import redact  # Its patterns take a while to compile.
+        from ..redaction import redact  # Its patterns take a while to compile.
 
         return Rows(
             self.names, ([[redact(cell) for cell in row] for row in batch] for batch in self.batches), self.declared

@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam
 
-from ..decoding import calls, content
-from ..decoding.cells import JsonObject, as_text
-from ..decoding.marks import AUTHORS
 from ..queries.messages import conversation_history
 from ..queries.portable import ascending
 from ..queries.source import Source
+from ..rules import calls, content
+from ..rules.cells import JsonObject, as_text
+from ..rules.marks import AUTHORS
 from .rows import Batch, Rows
 
 _HEAD = ("id", "title", "source", "started")

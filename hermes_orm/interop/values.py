@@ -8,7 +8,7 @@ from datetime import date, time, timedelta
 from enum import Enum
 from typing import Any
 
-from ..decoding.cells import without_surrogates
+from ..rules.cells import without_surrogates
 
 
 def spelt(value: Any) -> str:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from sqlalchemy import Column, ColumnElement
 from sqlalchemy.ext.hybrid import hybrid_property
 
-from ..decoding.cells import JsonObject, json_object
-from ..decoding.times import to_datetime
+from ..rules.cells import JsonObject, json_object
+from ..rules.times import to_datetime
 from . import sql
 from .loading import DeferredFact, fact_of, kept
 from .times import instant

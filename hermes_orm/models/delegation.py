@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
-from ..decoding.cells import JsonObject
+from ..rules.cells import JsonObject
 from .attributes import json_attribute, time_attribute
 from .base import Base, about, lazily, since, stored
 from .times import Epoch

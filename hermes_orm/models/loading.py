@@ -10,8 +10,8 @@ from sqlalchemy.orm import MappedSQLExpression, Session, object_session
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.orm.exc import DetachedInstanceError
 
-from ..decoding.cells import as_text
 from ..errors import HermesError
+from ..rules.cells import as_text
 from . import fact_tables
 
 FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.

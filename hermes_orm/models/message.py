@@ -9,10 +9,10 @@ from sqlalchemy import Boolean, ColumnElement, ForeignKey, Text, and_, case, eve
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
-from ..decoding import calls, content
-from ..decoding.cells import JsonObject
-from ..decoding.content import Words
-from ..decoding.marks import AUTHORS
+from ..rules import calls, content
+from ..rules.cells import JsonObject
+from ..rules.content import Words
+from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored

@@ -11,9 +11,9 @@ from sqlalchemy import JSON, ColumnElement, Text, case, event, func, inspect, se
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
-from ..decoding import times
-from ..decoding.cells import JsonObject, json_object
 from ..errors import HermesError
+from ..rules import times
+from ..rules.cells import JsonObject, json_object
 from . import fact_tables, sql
 from .attributes import add_fact, deferred_attribute, fact_attribute, time_attribute
 from .base import Base

@@ -27,7 +27,7 @@ from sqlalchemy.sql import operators
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from ..decoding.spend import MAX_COST, MAX_COUNTER
+from ..rules.spend import MAX_COST, MAX_COUNTER
 
 _INDEXED = ("conversation_id", "task_root_id")
 

@@ -25,8 +25,8 @@ from sqlalchemy import (
 from sqlalchemy.sql import operators
 from sqlalchemy.types import NullType, TypeEngine
 
-from ..decoding import times
 from ..errors import BadInput
+from ..rules import times
 from .sql import Portable, blob, constant
 
 COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, ForeignKeyConstraint, Text, case, func, li
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, column_property, relationship
 
-from ..decoding.cells import JsonObject
+from ..rules.cells import JsonObject
 from . import fact_tables, sql
 from .attributes import json_attribute
 from .base import Base

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, date
 
-from ..decoding.times import to_utc
 from ..errors import BadInput
+from ..rules.times import to_utc
 from .dates import readings
 from .own import PriceRow
 from .rates import Rates

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..decoding.times import to_datetime
 from ..errors import MissingExtra
+from ..rules.times import to_datetime
 from .published_names import find_model
 from .rates import Rates
 

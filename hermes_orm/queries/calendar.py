@@ -13,11 +13,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, Dialect, Integer, literal_column, type_coerce
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from ..decoding.times import LATEST
 from ..models.days import Day
 from ..models.months import Month
 from ..models.sql import OwnSql, Portable
 from ..models.times import Instant, from_seconds
+from ..rules.times import LATEST
 
 UNITS = ("hour", "day", "week", "month")
 

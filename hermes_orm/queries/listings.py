@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Select, literal, tuple_
 
-from ..decoding.spend import COUNTERS
 from ..facts.views import view_of
 from ..models import ToolCall, Turn, Usage
+from ..rules.spend import COUNTERS
 from . import conversation_list, messages
 from .period import Period
 from .portable import ascending

@@ -7,9 +7,9 @@ from pathlib import Path
 from sqlalchemy import Connection, Select, column, select, table
 from sqlalchemy.exc import OperationalError
 
-from ..decoding.cells import without_surrogates
 from ..errors import BadInput, ErrCorrupt, HermesError
 from ..models import Message
+from ..rules.cells import without_surrogates
 from .source import SNAPSHOT
 
 _index = table("messages_fts", column("rowid"), column("rank"), column("messages_fts"))

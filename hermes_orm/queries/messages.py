@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, literal, select
 
-from ..decoding.cells import without_surrogates
-from ..decoding.content import folded
 from ..errors import BadInput
 from ..models.sql import constant
+from ..rules.cells import without_surrogates
+from ..rules.content import folded
 from .conversation_list import segments_of
 from .portable import ascending
 from .source import Source

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sqlalchemy import ColumnElement
 
-from ..decoding.shares import QUARTER_HOUR
-from ..decoding.times import first_second, parse_bound, to_utc
 from ..errors import BadInput
 from ..models.times import Instant
+from ..rules.shares import QUARTER_HOUR
+from ..rules.times import first_second, parse_bound, to_utc
 
 Bound = date | str | None
 Zone = tzinfo | str | None

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Double, Select, and_, case, cast, func, select
 
-from ..decoding.spend import COUNTERS
 from ..errors import BadInput
 from ..models.sql import constant
+from ..rules.spend import COUNTERS
 from .calendar import UNITS, calendar
 from .period import Period
 from .portable import StandIn, ascending, total

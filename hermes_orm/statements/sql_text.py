@@ -11,8 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ..decoding.cells import without_surrogates
 from ..errors import BadInput
+from ..rules.cells import without_surrogates
 
 MAX_BYTES = 5_000_000
 

@@ -16,9 +16,9 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, case, func, null, select
 
-from ..decoding.cells import json_object, to_json
-from ..decoding.content import kept_mark, summary_in
 from ..facts.sqlite_files import connect_to_write
+from ..rules.cells import json_object, to_json
+from ..rules.content import kept_mark, summary_in
 from ..snapshot.forks import Work, lock_for
 from ..warehouse import tables
 from ..warehouse.batches import chunks

@@ -13,10 +13,10 @@ from functools import cache
 from sqlalchemy import Boolean, Column, Connection, Index, MetaData, Table
 from sqlalchemy.schema import CreateTable
 
-from ..decoding.content import kept_mark
 from ..facts import views
 from ..models import Base, fact_tables
 from ..queries.source import WITH_OPENINGS
+from ..rules.content import kept_mark
 
 MESSAGES, PROMPTS = Base.metadata.tables["messages"], Base.metadata.tables["system_prompts"]
 MESSAGE_TEXT = (

@@ -10,7 +10,6 @@ from typing import Any
 
 from sqlalchemy import Table, select
 
-from ..decoding.times import to_datetime
 from ..engine.connection import SnapshotConnection
 from ..engine.creating import engine_on
 from ..engine.snapshot import Options
@@ -19,6 +18,7 @@ from ..facts.sqlite_files import records, rows_of
 from ..models import Message, Turn, fact_tables
 from ..queries.source import SNAPSHOT
 from ..queries.strays import Soundness, soundness_of
+from ..rules.times import to_datetime
 from ..warehouse.clones import Course, Twin
 from . import layout
 from .identities import Held

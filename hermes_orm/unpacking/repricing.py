@@ -11,12 +11,12 @@ from typing import Any
 
 from sqlalchemy import Table
 
-from ..decoding.shares import Share
-from ..decoding.spend import COUNTERS, Spend
 from ..facts.filling import Filling
 from ..facts.pricing import Pricing
 from ..facts.sqlite_files import records
 from ..facts.usage import spend_of, totals
+from ..rules.shares import Share
+from ..rules.spend import COUNTERS, Spend
 from .renumbering import OriginRows
 from .selects import Part, of_spend
 

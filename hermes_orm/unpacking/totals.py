@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ..decoding.lineage import Key, Lineage, descend, task_costs
 from ..facts.filling import Filling
+from ..rules.lineage import Key, Lineage, descend, task_costs
 
 _SESSIONS = """
     SELECT CAST(id AS BLOB), lineage_kind, CAST(parent_id AS BLOB), CAST(conversation_id AS BLOB),

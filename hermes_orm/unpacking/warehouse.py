@@ -15,7 +15,6 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, case, func, or_, select
 
-from ..decoding.marks import AUTHORS, unknown_kind
 from ..engine.snapshot import Options, Snapshot
 from ..errors import BadInput, HermesError
 from ..facts import shares
@@ -25,6 +24,7 @@ from ..models import fact_tables
 from ..models.times import ToSeconds
 from ..queries.period import ROUNDED
 from ..queries.strays import Soundness
+from ..rules.marks import AUTHORS, unknown_kind
 from ..warehouse import tables
 from ..warehouse.forgotten import Requests
 from ..warehouse.narrowing import clones_among

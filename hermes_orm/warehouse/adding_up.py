@@ -10,7 +10,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from ..decoding.spend import COUNTERS, Spend
+from ..rules.spend import COUNTERS, Spend
 
 _CHECKPOINTS_KEPT = 6
 _ROUNDING_USD = 1e-12

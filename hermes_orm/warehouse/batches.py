@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, text
 
-from ..decoding.cells import to_json
 from ..models.times import Instant
+from ..rules.cells import to_json
 from .rows import Cells
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ..decoding.shares import QUARTER_HOUR, Share, moments, shares
-from ..decoding.spend import COUNTERS, Spend, tokens_of
 from ..facts.pricing import Pricing
+from ..rules.shares import QUARTER_HOUR, Share, moments, shares
+from ..rules.spend import COUNTERS, Spend, tokens_of
 from .rows import Cells
 
 _ROUNDING_SECONDS = 1e-6  # The times of replies that only the warehouse has are whole microseconds.

@@ -10,14 +10,14 @@ from typing import Any
 
 from sqlalchemy import Table
 
-from ..decoding.calls import Call, calls
-from ..decoding.content import SUMMARY_HINT, is_summary, plain_text, read_message, split_summary
-from ..decoding.lineage import Key
-from ..decoding.marks import AUTHORS
-from ..decoding.records import CallRecord, MessageId, MessageRecord, SessionRecords, TurnRecord
-from ..decoding.rows import COLUMNS, comparable
-from ..decoding.times import to_datetime
 from ..facts.families import FamilyFacts, blob_ids, select_rows
+from ..rules.calls import Call, calls
+from ..rules.content import SUMMARY_HINT, is_summary, plain_text, read_message, split_summary
+from ..rules.lineage import Key
+from ..rules.marks import AUTHORS
+from ..rules.records import CallRecord, MessageId, MessageRecord, SessionRecords, TurnRecord
+from ..rules.rows import COLUMNS, comparable
+from ..rules.times import to_datetime
 from . import tables
 from .fitting import Fitting, text
 from .privacy import TEXT

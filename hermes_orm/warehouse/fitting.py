@@ -11,11 +11,11 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Double, Table
 
-from ..decoding.cells import json_object, to_json
-from ..decoding.content import folded
-from ..decoding.times import valid_seconds
-from ..interop.redaction import redact
 from ..interop.values import spelt, without_nul
+from ..redaction import redact
+from ..rules.cells import json_object, to_json
+from ..rules.content import folded
+from ..rules.times import valid_seconds
 from .privacy import SETTINGS_WITHOUT_WORDS, TEXT
 from .rows import Cells, without
 

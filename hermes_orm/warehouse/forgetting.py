@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, func, or_, select
 
-from ..decoding.times import parse_bound, to_utc
 from ..errors import BadInput
+from ..rules.times import parse_bound, to_utc
 from . import tables
 from .batches import chunks
 from .fitting import short_id

@@ -19,7 +19,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, case, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ..decoding.cells import json_object
+from ..rules.cells import json_object
 from . import tables
 from .privacy import PERSONAL, TEXT
 from .rows import Cells

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
-from ..decoding.lineage import LINEAGE, PLACE, Lineage, descend, task_costs
+from ..rules.lineage import LINEAGE, PLACE, Lineage, descend, task_costs
 from . import tables
 from .listing import ListedSession
 from .rows import Cells, is_left_over, without, without_nulls

@@ -13,16 +13,16 @@ from typing import Any
 
 from sqlalchemy import Table, select
 
-from ..decoding.cells import json_object
-from ..decoding.spend import COUNTERS, Spend
-from ..decoding.times import elapsed, to_datetime, valid_seconds
 from ..facts.digests import digest, packed
 from ..facts.filling import as_sql
 from ..facts.sqlite_files import quoted, records, rows_of
 from ..facts.usage import read_usage
-from ..interop.redaction import redact
 from ..models import HermesSession, SessionModelUsage
 from ..models.sql import blob, number
+from ..redaction import redact
+from ..rules.cells import json_object
+from ..rules.spend import COUNTERS, Spend
+from ..rules.times import elapsed, to_datetime, valid_seconds
 from . import tables
 from .fitting import Fitting, session_id, settings, text
 from .rows import Cells, FileSession, is_left_over, row_of, without

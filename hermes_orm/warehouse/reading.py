@@ -13,9 +13,9 @@ from sqlalchemy import Connection, select
 from ..engine.snapshot import Snapshot
 from ..errors import BadInput, HermesError
 from ..facts.families import Job
-from ..interop.redaction import redact
 from ..models import HermesSession, Message, ToolCall, Turn, Usage
 from ..queries.missing import columns_read
+from ..redaction import redact
 from . import tables
 from .entries import EntryReader
 from .fitting import Fitting, session_id, text

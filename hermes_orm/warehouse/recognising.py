@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from ..decoding.rows import SAME_WRITE_SECONDS, comparable
+from ..rules.rows import SAME_WRITE_SECONDS, comparable
 from . import tables
 from .rows import Entry, FileSession, seconds
 

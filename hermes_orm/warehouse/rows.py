@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Table
 
-from ..decoding.spend import Spend
+from ..rules.spend import Spend
 from . import tables
 
 # Cells by the name of their column. NULLs are left out, and so are the origin, the session and the ordinal.

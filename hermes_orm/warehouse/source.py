@@ -22,12 +22,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import aliased, undefer
 
-from ..decoding.marks import AUTHORS, unknown_kind
 from ..interop.values import without_nul
 from ..models.sql import Portable, constant
 from ..queries.period import Period
 from ..queries.portable import Bytewise, StandIn, ascending
 from ..queries.source import Condition, Dated, Source, parents_first
+from ..rules.marks import AUTHORS, unknown_kind
 from . import tables
 from .models import WarehouseMessage, WarehouseSession, WarehouseToolCall, WarehouseTurn, WarehouseUsage
 

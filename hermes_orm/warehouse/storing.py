@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
-from ..decoding.lineage import LINEAGE
+from ..rules.lineage import LINEAGE
 from . import tables
 from .batches import chunks, insert
 from .privacy import TEXT

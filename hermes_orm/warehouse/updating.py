@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from ..decoding.spend import COUNTERS, TOKENS, Spend
-from ..decoding.times import to_datetime
 from ..facts.pricing import Pricing
 from ..facts.usage import spend_of, totals
+from ..rules.spend import COUNTERS, TOKENS, Spend
+from ..rules.times import to_datetime
 from . import tables
 from .adding_up import Checkpoint, Story, add_up, read_checkpoints, with_checkpoint
 from .closed_days import Spending, settled_at, share_out

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..decoding.shares import Share, TurnSpan, moments, shares, spend_by_turn
-from ..decoding.spend import Spend
 from ..facts.pricing import Pricing
 from ..facts.usage import spend_cells, spend_of, usage_cells
+from ..rules.shares import Share, TurnSpan, moments, shares, spend_by_turn
+from ..rules.spend import Spend
 from . import tables
 from .rows import Cells, Entry, SessionRows, row_of, seconds
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hermes_orm.interop.redaction import redact
+from hermes_orm.redaction import redact
 
 
 def noise(length):

@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
-from ...decoding.cells import without_surrogates
-from ...decoding.content import STRUCTURED
+from ..rules.cells import without_surrogates
+from ..rules.content import STRUCTURED
 from .found import Secret, marker
 from .names import Name, named_secrets, names_before_signs, secret_under, secrets_in_commands
 from .prefixes import prefixed_keys

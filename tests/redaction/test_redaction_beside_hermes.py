@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from hermes_orm.interop.redaction import redact
+from hermes_orm.redaction import redact
 
 from ..hermes import hermes_python  # noqa: F401
 

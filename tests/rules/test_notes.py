@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import select
 
 from hermes_orm import Message, Turn, queries
-from hermes_orm.decoding.content import kept_mark
+from hermes_orm.rules.content import kept_mark
 
 from ..support import column, rows, session
 from ..talk import at, history_ids, ids_where, talk
