@@ -28,7 +28,7 @@ def describe(name, thing):
 
 
 def public_api():
-    for module in (hermes_orm, queries, testing, warehouse, warehouse.queries):
+    for module in (hermes_orm, queries, testing, warehouse):
         for name in module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     for builder in (queries.usage_by, queries.tool_stats, queries.conversations, queries.message_counts):

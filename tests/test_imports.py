@@ -62,7 +62,7 @@ def test_the_flags_offer_the_names_that_the_library_has():
 
 
 def test_a_bare_import_reaches_every_name():
-    script = "import hermes_orm as h; print(h.errors.BadInput.__name__, h.warehouse.queries.usage_by.__name__, *dir(h))"
+    script = "import hermes_orm as h; print(h.errors.BadInput.__name__, h.queries.usage_by.__name__, *dir(h))"
     assert set(run_python("-c", script).split()) >= {"BadInput", "usage_by", *hermes_orm.__all__}
     assert not hasattr(hermes_orm, "no_such_name")
 

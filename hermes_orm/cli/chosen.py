@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -17,14 +17,10 @@ from ..engine.creating import engine_on
 from ..engine.store import Store
 from ..prices import load_prices
 from ..profiles import EVERY, absolute, find_profiles, locate, profile_name
-from ..queries.source import SNAPSHOT, Source
 from .failures import Failure, describe, is_expected
 from .moments import period_of
 from .output import note, one_line
 from .progress import showing_progress
-
-if TYPE_CHECKING:
-    from ..warehouse import Warehouse
 
 
 @dataclass
@@ -85,29 +81,15 @@ class Chosen:
             return HermesDB(engine_on(store))
 
     @contextmanager
-    def read(self, *, needs_costs: bool = False) -> Iterator[tuple[HermesDB | Warehouse, Source]]:
-        """Open the warehouse or the one profile, and say where builders find their facts in it.
-
-        A warehouse answers by itself, which is several times quicker than unpacking it, unless it must be priced anew.
-        """
+    def read(self) -> Iterator[HermesDB]:
+        """Open the warehouse, or else Hermes' own files."""
         if not self.is_warehouse:
             with self.open() as db:
-                yield db, SNAPSHOT
+                yield db
             return
-        if needs_costs and self.prices is not None:
-            place = {"archive": self.archive, "warehouse": self.warehouse, "origins": self.origins or None}
-            with database.open(**place, **self._options) as db:  # type: ignore[arg-type]
-                yield db, SNAPSHOT
-            return
-        from ..warehouse.opening import opened
-        from ..warehouse.source import WAREHOUSE
-        from ..warehouse.target import explained
-
-        with (
-            opened(self.warehouse, self.origins) as warehouse,
-            explained(warehouse.engine.url, "The warehouse refused the statement", "read the tables that it names"),
-        ):
-            yield warehouse, WAREHOUSE
+        origins = self.origins or None
+        with database.open(archive=self.archive, warehouse=self.warehouse, origins=origins, **self._options) as db:
+            yield db
 
     def profiles(self) -> dict[str, Path]:
         """Every profile, unless one is named or the path is a file."""

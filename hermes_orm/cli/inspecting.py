@@ -9,12 +9,11 @@ from pathlib import Path
 import click
 from sqlalchemy import func, select
 
-from ..errors import BadInput
 from ..exporting import export
 from ..interop.rows import streamed
 from ..interop.text_files import dump_json
 from ..models import Base, HermesSession, Message
-from ..queries.source import SNAPSHOT
+from ..queries.messages import unknown_kinds
 from .chosen import Chosen
 from .output import local_time, note, one_line, print_json
 from .tables import print_fields, print_rows
@@ -32,7 +31,7 @@ def info(chosen: Chosen, as_json: bool) -> None:
         }
         first, last = orm.execute(select(func.min(HermesSession.started), func.max(HermesSession.last_active))).one()
         orphans = orm.scalar(select(func.count()).select_from(Message).where(~Message.session.has()))
-        unknown = SNAPSHOT.unknown_kinds(orm.connection())
+        unknown = unknown_kinds(orm.connection())
         strays = db.strays()
     path = "(built-in example)" if chosen.demo else db.path
     if as_json:
@@ -60,12 +59,7 @@ def info(chosen: Chosen, as_json: bool) -> None:
 
 
 def query(chosen: Chosen, sql: str, output: Path | None, redact: bool, as_json: bool) -> None:
-    if chosen.is_warehouse and chosen.prices is not None:
-        raise BadInput(
-            "SQL reads a warehouse's own tables, with the costs that it was sent. "
-            "Give --prices to `hermes-orm report`, `export` or `sync`."
-        )
-    with chosen.read() as (db, _):
+    with chosen.read() as db:
         if output:
             print_written(export(db, sql, output, redact=redact), output, as_json)
         else:

@@ -5,25 +5,22 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-from sqlalchemy import Connection, func, select
-from sqlalchemy.orm import aliased, undefer
+from sqlalchemy import Connection, Select, func, select
+from sqlalchemy.orm import undefer
 
-from ..database import HermesDB
 from ..errors import BadInput
+from ..models import HermesSession, Message
 from ..queries.conversation_list import title_of
 from ..queries.messages import history as history_of
 from ..queries.messages import search as search_for
-from ..queries.source import Source
+from ..queries.session_facts import origin_of
 from ..rules import calls
 from ..rules.cells import without_surrogates
 from .chosen import Chosen
 from .output import inert, local_time, note, one_line, print_json
-
-if TYPE_CHECKING:
-    from ..warehouse import Warehouse
 
 _BEFORE, _EXCERPT = 20, 74
 _BY_HERMES = "written by Hermes"
@@ -32,40 +29,30 @@ _BY_HERMES = "written by Hermes"
 def _cleaner(redact: bool) -> Callable[[Any], Any]:
     if not redact:
         return lambda value: value
-    from ..interop import redaction
+    from .. import redaction
 
     return redaction.redact
 
 
-def _record(message: Any) -> dict[str, Any]:
-    names = ("id", "session_id", "role", "sent", "text", "origin", "author")
-    record = {name: getattr(message, name) for name in names if hasattr(message, name)}
+def _with_authors(messages: Select[Any]) -> Select[Any, str]:
+    """Select each message with its author loaded, and its origin."""
+    return messages.options(undefer(Message.author)).add_columns(origin_of(Message.session_id))
+
+
+def _record(message: Message, origin: str | None) -> dict[str, Any]:
+    record = {name: getattr(message, name) for name in ("id", "session_id", "role", "sent", "text")}
+    record |= ({"origin": origin} if origin else {}) | {"author": message.author}
     return record | {"sender": message.sender} if message.sender else record
-
-
-def check_content(db: HermesDB | Warehouse, *, is_required: bool = True) -> None:
-    """Say so where a warehouse holds no text, or lacks some origins' text."""
-    if isinstance(db, HermesDB):
-        return
-    from ..warehouse import tables
-    from ..warehouse.opening import require_content
-
-    origins = tables.origins.c
-    with db.engine.connect() as connection:
-        if is_required:
-            require_content(connection)
-        without = connection.scalars(select(origins.origin).where(~origins.content).order_by(origins.origin)).all()
-    if without:
-        note(one_line(f"The last sync sent no text for {', '.join(without)}. `hermes-orm sync --content` sends it."))
 
 
 def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_json: bool) -> None:
     words = " ".join(text)
-    with chosen.read() as (db, source), db.orm() as orm:
-        statement = search_for(source, words).limit(limit + 1 if limit else None)
-        check_content(db)
-        messages = orm.scalars(statement.options(undefer(source.message.author)))
-        found = [_cleaner(redact)(_record(message)) for message in messages]
+    with chosen.read() as db, db.orm() as orm:
+        statement = search_for(words).limit(limit + 1 if limit else None)
+        rows = orm.execute(_with_authors(statement))
+        found = [
+            _cleaner(redact)(_record(message, origin if chosen.is_warehouse else None)) for message, origin in rows
+        ]
     if as_json:
         print_json(found[: limit or None])
     else:
@@ -88,47 +75,39 @@ def _excerpt(text: str, word: str) -> str:
 
 def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
     clean = _cleaner(redact)
-    with chosen.read() as (db, source), db.orm() as orm:
-        check_content(db)
-        key = find_session(orm.connection(), source, session)
-        conversation, title = _conversation_of(orm.connection(), source, key)
-        history = history_of(source, key).options(undefer(source.message.author))
-        messages = orm.scalars(history.execution_options(yield_per=100))
+    with chosen.read() as db, db.orm() as orm:
+        key = find_session(orm.connection(), session)
+        conversation, title = _conversation_of(orm.connection(), key)
+        rows = orm.execute(_with_authors(history_of(key)).execution_options(yield_per=100))
         if as_json:
             records = [
-                _record(m) | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}
-                for m in messages
+                _record(m, origin if chosen.is_warehouse else None)
+                | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}
+                for m, origin in rows
             ]
             print_json(clean({"id": conversation, "title": title, "messages": records}))
             return
         click.echo(f"{one_line(clean(title) or 'Untitled')} ({one_line(conversation)})")
-        for message in messages:
+        for message, _ in rows:
             by = _BY_HERMES if message.author == "hermes" else clean(message.sender)
             who = one_line(f"{message.role} ({by})" if by else message.role)
             click.echo(f"\n{local_time(message.sent)}  {who} {one_line(message.tool_name)}".rstrip())
             made = (f"-> {call.name} {clean(call.arguments_text) or ''}" for call in calls.calls(message.tool_calls))
-            attached = (f"[{part.get('type')}]" for part in getattr(message, "parts", ()) if "text" not in part)
+            attached = (f"[{part.get('type')}]" for part in message.parts if "text" not in part)
             for text in filter(None, (clean(message.text), *attached, *made)):
                 click.echo(textwrap.indent(inert(text), "    "))
 
 
-def _conversation_of(connection: Connection, source: Source, key: str) -> tuple[str, str | None]:
-    first, named = source.session, aliased(source.session)
-    is_first = *source.same_origin(first, named), first.id == source.fact(named, "conversation_id")
-    found = select(first.id, title_of(source, first).label("title"), *source.origin(first))
-    rows = connection.execute(found.where(named.id == key, *is_first, *source.counted(named, named.id))).all()
-    if len(rows) > 1 and source.origin(first):
-        raise BadInput(
-            f"{key!r} is a different session in {' and '.join(row.origin for row in rows)}. Choose with --origin."
-        )
-    return (rows[0].id, rows[0].title) if rows else (key, None)
+def _conversation_of(connection: Connection, key: str) -> tuple[str, str | None]:
+    conversation = connection.scalar(select(HermesSession.conversation_id).where(HermesSession.id == key))
+    return conversation or key, connection.scalar(select(title_of(conversation or key)))
 
 
-def find_session(connection: Connection, source: Source, wanted: str) -> str:
-    session, message, wanted = source.session, source.message, without_surrogates(wanted)
+def find_session(connection: Connection, wanted: str) -> str:
+    session, wanted = HermesSession, without_surrogates(wanted)
     for candidates in (
         select(session.id).where(session.id == wanted),
-        *([] if source.origin(message) else [select(message.session_id).where(message.session_id == wanted)]),
+        select(Message.session_id).where(Message.session_id == wanted),
         select(session.id).where(session.title == wanted),
         select(session.id).where(func.substr(session.id, 1, len(wanted)) == wanted).order_by(session.id),
     ):
@@ -137,5 +116,4 @@ def find_session(connection: Connection, source: Source, wanted: str) -> str:
                 return str(only)
             case [one, other]:
                 raise BadInput(f"{wanted!r} fits several sessions, such as {one} and {other}. Give a whole id.")
-    place, option = ("warehouse", "--origin") if source.origin(session) else ("profile", "--profile")
-    raise BadInput(f"There is no session {wanted!r} in this {place}. Check {option}, or find ids with `search`.")
+    raise BadInput(f"There is no session {wanted!r} here. Check --profile or --origin, or find ids with `search`.")

@@ -7,25 +7,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ..database import HermesDB
 from ..engine.dialect import store_of
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report import Figures, Grouping, Profile, Sums
-from ..queries.source import SNAPSHOT, Source
 from ..queries.strays import Soundness, soundness_of
 from ..rules.spend import COUNTERS
 from . import plot
 from .caveats import caveats
 from .chosen import Chosen
 from .output import note, one_line, print_json
-
-if TYPE_CHECKING:
-    from ..warehouse import Warehouse
 
 _HOST_AND_REST = re.compile(r"(?P<host>[^/:]+)(/(?P<profile>.+)|:(?P<path>.+))")
 
@@ -58,28 +54,19 @@ def report(
 
 
 @contextmanager
-def _reading(chosen: Chosen) -> Iterator[tuple[Connection, Source, dict[str, Profile]]]:
+def _reading(chosen: Chosen) -> Iterator[tuple[Connection, dict[str, Profile]]]:
     is_several = not chosen.is_warehouse and (len(chosen.profiles()) > 1 or chosen.profile == EVERY)
     with ExitStack() as stack:
-        db: HermesDB | Warehouse
-        if is_several:
-            db, source = stack.enter_context(chosen.open_readable_profiles()), SNAPSHOT
-        else:
-            db, source = stack.enter_context(chosen.read(needs_costs=True))
-        # The report shows what there is, as when a warehouse answers by itself.
+        db = stack.enter_context(chosen.open_readable_profiles() if is_several else chosen.read())
+        # The report shows what there is, also where a warehouse has not kept everything.
         connection = stack.enter_context(db.engine.connect()).execution_options(hermes_takes_what_is_kept=True)
         found = _soundness(db, connection)
         named = _named(found) if chosen.is_warehouse else {name: Profile(name, found[name]) for name in found}
-        yield connection, source, named
+        yield connection, named
 
 
-def _soundness(db: HermesDB | Warehouse, connection: Connection) -> Mapping[str, Soundness]:
+def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, Soundness]:
     """That of each profile or origin."""
-    if not isinstance(db, HermesDB):
-        from ..warehouse import tables
-        from ..warehouse.origins import soundness
-
-        return soundness(connection.execute(select(tables.origins)))
     snapshot: Any = store_of(db.engine).snapshot
     if store_of(db.engine).subject.is_unpacked:
         return dict(snapshot.soundness())

@@ -14,16 +14,13 @@ from ..interop.markdown import write_markdown
 from ..interop.transcripts import transcripts
 from ..profiles import EVERY, absolute
 from ..queries.listings import Listings
-from ..queries.period import ROUNDED, Period
+from ..queries.period import Period
 from ..rules.times import to_local
 from .chosen import Chosen
-from .output import counted, note, one_line, print_json
+from .output import counted, one_line, print_json
 from .progress import showing_progress
-from .reading import check_content, find_session
+from .reading import find_session
 
-_WITH_TEXT = ("conversations", "tool-calls", "messages", "transcripts")
-_DATED = ("usage", "spend")
-_WITH_COSTS = ("conversations", *_DATED)
 _MARKDOWN = (".md", ".markdown")
 
 
@@ -42,20 +39,16 @@ def export(
         raise BadInput(
             f"Transcripts are JSON Lines or Markdown, which {file.name} is not. End the name with .jsonl or .md."
         )
-    if chosen.is_warehouse and chosen.prices is None and what in _DATED and not period.has_whole_quarters:
-        note(ROUNDED)  # A warehouse that is unpacked says so itself.
-    with chosen.read(needs_costs=what in _WITH_COSTS) as (db, source), db.engine.connect() as connection:
-        if what in _WITH_TEXT:
-            check_content(db, is_required=what == "transcripts")
-        key = None if session is None else find_session(connection, source, session)
-        listings = Listings(source, period, key, with_origin=chosen.is_warehouse or chosen.profile == EVERY)
+    with chosen.read() as db, db.engine.connect() as connection:
+        key = None if session is None else find_session(connection, session)
+        listings = Listings(period, key, with_origin=chosen.is_warehouse or chosen.profile == EVERY)
         if what != "transcripts":
             print_written(
                 exporting.export(db, getattr(listings, what.replace("-", "_"))(), file, redact=redact), file, as_json
             )
             return
         target = exporting.safe_target(db, file)
-        rows = transcripts(connection, source, listings.conversations(), for_reading=is_markdown)
+        rows = transcripts(connection, listings.conversations(), for_reading=is_markdown)
         rows = rows.redacted() if redact else rows
         if is_markdown:
             local = (it | {"started": it["started"] and to_local(it["started"], period.zone)} for it in rows.records())

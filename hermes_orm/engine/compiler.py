@@ -144,7 +144,7 @@ class HermesCompiler(SQLiteCompiler):
         if isinstance(table, Table) and table.metadata.info.get("is_warehouse") and hasattr(self.dialect, "store"):
             raise BadInput(
                 f"{table.name} is a warehouse's table, and this is a snapshot. Use HermesSession, Usage and the other "
-                "models with hermes_orm.queries; for the Warehouse models and warehouse.queries, use "
+                "models with hermes_orm.queries; for the Warehouse models, use "
                 "hermes_orm.warehouse.open()."
             )
         text: str = super().visit_table(table, *args, **options)  # type: ignore[no-untyped-call]

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam
 
+from ..models import Message
 from ..queries.messages import conversation_history
 from ..queries.portable import ascending
-from ..queries.source import Source
 from ..rules import calls, content
 from ..rules.cells import JsonObject, as_text
 from ..rules.marks import AUTHORS
@@ -20,27 +20,22 @@ _CELLS = ("role", "text", "tool_calls", "tool_call_id")
 _FOR_READING = ("author", "sender", "sent", "tool_name")
 
 
-def transcripts(
-    connection: Connection, source: Source, conversations: Select[*tuple[Any, ...]], *, for_reading: bool = False
-) -> Rows:
+def transcripts(connection: Connection, conversations: Select[*tuple[Any, ...]], *, for_reading: bool = False) -> Rows:
     """One row for each of ``conversations`` that has messages, oldest first.
 
     ``for_reading`` adds who spoke and when, and to a result its tool and whether it failed.
     """
-    first, message = source.session, source.message
-    origins = source.origin(first)
-    heads = conversations.with_only_columns(*(conversations.selected_columns[name] for name in _HEAD), *origins)
-    heads = heads.order_by(None).order_by(*ascending(first.started, first.id, *origins))
-    # A warehouse keeps a message's text, and not its images.
-    whole = getattr(message, "content", message.text).label("content")
-    cells = (getattr(message, name).label(name) for name in _CELLS + _FOR_READING * for_reading)
-    history = conversation_history(source, bindparam("id")).with_only_columns(whole, *cells)
-    history = history.where(*(origin == bindparam("origin") for origin in source.origin(message)))
-    names = [*_HEAD, "messages", *(origin.key for origin in origins)]
+    columns = conversations.selected_columns
+    origins = [columns.origin] if "origin" in columns else []
+    heads = conversations.with_only_columns(*(columns[name] for name in _HEAD), *origins)
+    heads = heads.order_by(None).order_by(*ascending(columns.started, columns.id))
+    cells = (getattr(Message, name).label(name) for name in _CELLS + _FOR_READING * for_reading)
+    history = conversation_history(bindparam("id")).with_only_columns(Message.content, *cells)
+    names = [*_HEAD, "messages", *(origin.name for origin in origins)]
 
     def batches() -> Iterator[Batch]:
         for head in connection.execute(heads).mappings().all():
-            rows = connection.execute(history, {"id": head["id"], "origin": head.get("origin")})
+            rows = connection.execute(history, {"id": head["id"]})
             if messages := list(_described(rows) if for_reading else map(_chat_message, rows)):
                 yield [[messages if name == "messages" else head[name] for name in names]]
 

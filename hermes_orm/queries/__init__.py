@@ -11,7 +11,6 @@ from ..models import Message
 from ..models.sql import constant
 from . import conversation_list, messages, tools, usage
 from .period import Bound, Period, Zone
-from .source import SNAPSHOT
 
 __all__ = ["context", "conversations", "history", "message_counts", "search", "tool_stats", "usage_by"]
 
@@ -34,7 +33,7 @@ def usage_by(
     an estimate; without, it all falls on the session's start. ``since`` is inclusive and ``until`` exclusive.
     Days and naive bounds are in ``tz``, by default local time.
     """
-    return usage.usage_by(SNAPSHOT, dimensions, Period.of(since, until, tz), spread=spread)
+    return usage.usage_by(dimensions, Period.of(since, until, tz), spread=spread)
 
 
 def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str | None, int, int, int, int]:
@@ -42,7 +41,7 @@ def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Sel
 
     ``since`` is inclusive and ``until`` exclusive. Naive bounds are in ``tz``, by default local time.
     """
-    return tools.tool_stats(SNAPSHOT, Period.of(since, until, tz))
+    return tools.tool_stats(Period.of(since, until, tz))
 
 
 def conversations() -> Select[
@@ -54,7 +53,7 @@ def conversations() -> Select[
     ``total_tokens``, ``unpriced_tokens`` and ``cost_usd`` over all its segments, and ``task_cost_usd``, which adds
     its subagents. A subagent has a row too. Conditions on ``HermesSession`` apply to the first segment.
     """
-    return conversation_list.conversations(SNAPSHOT)
+    return conversation_list.conversations()
 
 
 def history(session_id: str | None = None) -> Select[Message]:
@@ -63,7 +62,7 @@ def history(session_id: str | None = None) -> Select[Message]:
     Summaries, bookkeeping and undone rows are left out. A branch's history keeps the opening that it took from
     its parent; the history of all has those messages only in the parent.
     """
-    return messages.history(SNAPSHOT, session_id)
+    return messages.history(session_id)
 
 
 def context(session_id: str) -> Select[Message]:
@@ -75,7 +74,7 @@ def context(session_id: str) -> Select[Message]:
 
 def message_counts() -> Select[str, int]:
     """Select ``session_id`` and ``messages`` for every session. The counts add up to the rows of ``history()``."""
-    return messages.message_counts(SNAPSHOT)
+    return messages.message_counts()
 
 
 def search(text: str) -> Select[Message]:
@@ -83,4 +82,4 @@ def search(text: str) -> Select[Message]:
 
     No character has a special meaning, and no index is needed.
     """
-    return messages.search(SNAPSHOT, text)
+    return messages.search(text)

@@ -4,91 +4,60 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, func, select, tuple_, union_all
+from sqlalchemy import ColumnElement, Select, func, select, union_all
 from sqlalchemy.orm import aliased
 
+from ..models import HermesSession
 from ..models.sql import Incidental, constant
-from .period import Period
+from ..models.times import from_seconds
 from .portable import ascending, total
-from .source import Condition, Dated, Source
-from .tools import within
+from .session_facts import session_fact
 
 
-def is_first_segment(source: Source) -> Condition:
-    is_first: Condition = source.fact(source.session, "lineage_kind") != constant("compression")
-    return is_first
-
-
-def title_of(source: Source, first: Any) -> ColumnElement[str | None]:
-    """A conversation's title is that of its newest segment that has one. ``first`` is its first segment."""
-    segment = aliased(source.session)
+def title_of(conversation_id: Any) -> ColumnElement[str | None]:
+    """A conversation's title is that of its newest segment that has one."""
+    segment = aliased(HermesSession)
     titles = select(segment.title).where(
-        *source.same_origin(segment, first),
-        source.fact(segment, "conversation_id") == first.id,
-        func.length(segment.title) > constant(0),
+        session_fact("conversation_id", segment.id) == conversation_id, func.length(segment.title) > constant(0)
     )
-    newest = titles.order_by(source.fact(segment, "depth").desc(), source.fact(segment, "started").desc().nulls_last())
-    return Incidental(newest.limit(1).correlate_except(segment).scalar_subquery())
+    newest = session_fact("depth", segment.id).desc(), session_fact("started_at", segment.id).desc().nulls_last()
+    return Incidental(titles.order_by(*newest).limit(1).correlate_except(segment).scalar_subquery())
 
 
-def conversations(source: Source) -> Select[*tuple[Any, ...]]:
-    first, segment = source.session, aliased(source.session)
-    key = source.fact(segment, "conversation_id")
+def conversations() -> Select[*tuple[Any, ...]]:
+    first, segment = HermesSession, aliased(HermesSession)
+    key = session_fact("conversation_id", segment.id)
     # A fact is always text, and damage can have made the id itself a BLOB.
-    as_stored = func.max(segment.id).filter(source.fact(segment, "lineage_kind") != constant("compression"))
+    as_stored = func.max(segment.id).filter(session_fact("lineage_kind", segment.id) != constant("compression"))
+    counts = "messages", "total_tokens", "unpriced_tokens"
     sums = (
         select(
-            *source.origin(segment),
             func.coalesce(as_stored, key).label("id"),
-            func.max(source.fact(segment, "last_active")).label("last_active"),
-            *(
-                total(source.fact(segment, name)).label(name)
-                for name in ("messages", "total_tokens", "unpriced_tokens")
-            ),
-            func.sum(source.fact(segment, "cost_usd")).label("cost_usd"),
+            func.max(from_seconds(session_fact("last_active_at", segment.id))).label("last_active"),
+            *(total(session_fact(name, segment.id)).label(name) for name in counts),
+            func.sum(session_fact("cost_usd", segment.id)).label("cost_usd"),
         )
-        .where(*source.counted(segment, segment.id))
-        .group_by(*source.origin(segment), key)
+        .group_by(key)
         .subquery("segments")
     )
     return (
         select(
             first.id,
-            title_of(source, first).label("title"),
-            *(source.fact(first, name).label(name) for name in ("source", "lineage_kind", "started")),
-            *(sums.c[name] for name in ("last_active", "messages", "total_tokens", "unpriced_tokens", "cost_usd")),
-            source.fact(first, "task_cost_usd").label("task_cost_usd"),
-            *source.origin(first),
+            title_of(first.id).label("title"),
+            *(session_fact(name, first.id).label(name) for name in ("source", "lineage_kind")),
+            from_seconds(session_fact("started_at", first.id)).label("started"),
+            *(sums.c[name] for name in ("last_active", *counts, "cost_usd")),
+            session_fact("task_cost_usd", first.id).label("task_cost_usd"),
         )
-        .join_from(first, sums, and_(*source.same_origin(first, sums.c), first.id == sums.c.id))
-        .where(is_first_segment(source))
-        .order_by(sums.c.last_active.desc().nulls_last(), *ascending(first.id, *source.origin(first)))
+        .join_from(first, sums, first.id == sums.c.id)
+        .where(session_fact("lineage_kind", first.id) != constant("compression"))
+        .order_by(sums.c.last_active.desc().nulls_last(), *ascending(first.id))
     )
 
 
-def segments_of(source: Source, session_id: ColumnElement[str]) -> Any:
-    """Select the origin and the id of each session in the same conversation as one with this id."""
-    named, segment = aliased(source.session), aliased(source.session)
-    keys = (
-        select(*source.origin(named), source.fact(named, "conversation_id").label("id"))
-        .where(named.id == session_id)
-        .subquery()
-    )
-    is_in_it = and_(*source.same_origin(keys.c, segment), source.fact(segment, "conversation_id") == keys.c.id)
-    return union_all(
-        select(*source.origin(segment), segment.id).join_from(keys, segment, is_in_it), source.key_of(session_id)
-    )
-
-
-def is_active_in(source: Source, period: Period) -> list[Condition]:
-    """The conditions under which the conversation that begins with a session began, or has a message, in a period."""
-    if not period.bounded:
-        return []
-    message, segment = source.message, aliased(source.session)
-    keys = *source.origin(segment), source.fact(segment, "conversation_id")
-    written = within(source, Dated(message, message.sent), period, *source.origin(message), message.session_id)
-    active = select(*keys).where(
-        tuple_(*source.origin(segment), segment.id).in_(written.where(*source.in_history()).correlate(None))
-        | and_(*period.holds(segment.started))
-    )
-    return [tuple_(*source.origin(source.session), source.session.id).in_(active)]
+def segments_of(session_id: ColumnElement[str]) -> Any:
+    """Select the id of each session in the same conversation as this one, even if only its messages are left."""
+    named, segment = aliased(HermesSession), aliased(HermesSession)
+    keys = select(session_fact("conversation_id", named.id).label("id")).where(named.id == session_id).subquery()
+    is_in_it = session_fact("conversation_id", segment.id) == keys.c.id
+    return union_all(select(segment.id).join_from(keys, segment, is_in_it), select(session_id))

@@ -14,8 +14,8 @@ from sqlalchemy.orm import Mapper
 from sqlalchemy.sql import operators
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from ..models import Usage
 from ..models.sql import OwnSql
-from .source import Source
 
 _LIBRARIES = ("hermes_orm", "sqlalchemy", "pandas", "polars")
 
@@ -23,26 +23,20 @@ _LIBRARIES = ("hermes_orm", "sqlalchemy", "pandas", "polars")
 class WatchedSessionId(OwnSql):
     """The ``session_id`` of usage. It looks at its statement as that is compiled, when the user has added all joins."""
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source.usage.session_id)
-        self.source = source
-
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         # Only the compiler knows which tables belong to this statement, and which to one around it.
         if compiler.stack and (statement := compiler.stack[-1]):
             where = getattr(statement["selectable"], "whereclause", None)
-            if repeating := _repeating_models(self.source, statement["asfrom_froms"], where):
-                warnings.warn(_advice(self.source, repeating), SAWarning, stacklevel=_level_of_caller())
+            if repeating := _repeating_models(statement["asfrom_froms"], where):
+                warnings.warn(_advice(repeating), SAWarning, stacklevel=_level_of_caller())
         return super().spell(compiler, **options)
 
 
-def _repeating_models(source: Source, froms: Collection[FromClause], where: Any) -> list[str]:
+def _repeating_models(froms: Collection[FromClause], where: Any) -> list[str]:
     """Our models of which one row of usage can meet several rows, since the conditions do not settle their key."""
-    mappers = {mapper.local_table: mapper for mapper in source.usage.registry.mappers}
+    mappers = {mapper.local_table: mapper for mapper in Usage.registry.mappers}
     unsettled: dict[FromClause, Mapper[Any]] = {
-        table: mapper
-        for table in froms
-        if table != source.usage.__table__ and (mapper := mappers.get(_without_alias(table)))
+        table: mapper for table in froms if table != Usage.__table__ and (mapper := mappers.get(_without_alias(table)))
     }
     conditions = [where, *(join.onclause for join in froms if isinstance(join, Join))]
     equal = [pair for condition in conditions for pair in _equalities(condition)]
@@ -79,14 +73,14 @@ def _equalities(condition: Any) -> Iterator[tuple[Any, Any]]:
         yield from ((condition.left, condition.right), (condition.right, condition.left))
 
 
-def _advice(source: Source, models: list[str]) -> str:
-    session, call, turn = (model.__name__ for model in (source.session, source.call, source.turn))
+def _advice(models: list[str]) -> str:
     return (
         f"Joined to {' and '.join(models)}, usage_by() counts a session's usage once for each row that it meets, so "
         "its sums are too high. To keep only some sessions, use any() instead of a join, as in "
-        f".where({session}.tool_calls.any({call}.name == 'terminal')). For a part of a session, sum {turn}.cost_usd."
+        f".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). For a part of a session, sum Turn.cost_usd."
     )
-
+        ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). "
+        "For a part of a session, sum Turn.cost_usd."
 
 def _level_of_caller() -> int:
     """The ``stacklevel`` at which a warning names the user's own line."""

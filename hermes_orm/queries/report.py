@@ -1,4 +1,4 @@
-"""The figures of a report. Each comes from a builder, over one snapshot or over a warehouse."""
+"""The figures of a report. Each comes from a builder."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, func, select
 
+from ..models import HermesSession, ToolCall, Usage, fact_tables
 from .calendar import UNITS
 from .conversation_list import title_of
+from .messages import unknown_kinds
 from .period import Period
 from .portable import ascending
-from .source import Source
+from .session_facts import origin_of, session_fact
 from .strays import Soundness
-from .tools import call_counts, tool_stats, within
+from .tools import CALLED_AT, call_counts, tool_stats
 from .usage import usage_by
 
 TOP = 10
@@ -66,7 +68,6 @@ class Figures:
     def __init__(
         self,
         connection: Connection,
-        source: Source,
         profiles: Mapping[str, Profile],
         period: Period,
         groupings: Iterable[Grouping],
@@ -74,21 +75,21 @@ class Figures:
         details: bool,
     ) -> None:
         self.period, self.profiles = period, list(profiles.values())
-        self._connection, self._source, self._by_origin = connection, source, profiles
-        self._origin = [source.origin_of(source.usage)] if len(profiles) > 1 else []  # Grouping by it takes a sort.
+        self._connection, self._by_origin = connection, profiles
+        self._origin = [origin_of(Usage.session_id)] if len(profiles) > 1 else []  # Grouping by it takes a sort.
         self.total: Sums = connection.execute(self._usage_by().add_columns(func.count().label("rows"))).one()
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
         self.job_names = self._job_names() if any("cron_job" in names for names in self.tables) else {}
         self.shared_threads = self._shared_threads() if any("owner_id" in names for names in self.tables) else 0
-        self.unknown_kinds = source.unknown_kinds(connection)
+        self.unknown_kinds = unknown_kinds(connection)
         self.conversations = self._top_conversations()
         self.listed_cost_usd, self.blank_rates = self._prices()
         self.tools = self._tools(details)
-        turns = source.unjudged_turns
-        self.turns = Timing.of(connection.scalars(within(source, turns, period, turns.rows.duration)).all())
+        turns = fact_tables.unjudged_turns.c  # Without their failures, which take every result to know.
+        self.turns = Timing.of(connection.scalars(select(turns.duration).where(*period.holds(turns.started_at))).all())
 
     def _usage_by(self, *dimensions: Any) -> Select[*tuple[Any, ...]]:
-        return usage_by(self._source, dimensions, self.period)
+        return usage_by(dimensions, self.period)
 
     def _origin_of(self, row: Any) -> str:
         return str(row.origin) if self._origin else next(iter(self._by_origin))
@@ -113,29 +114,25 @@ class Figures:
 
     def _job_names(self) -> dict[str, str]:
         """By the id of each job. One that was renamed goes by the name of its latest run."""
-        source, session = self._source, self._source.session
-        job, name, started = (source.fact(session, fact) for fact in ("cron_job", "job_name", "started"))
-        runs = select(job, name).where(name.is_not(None)).order_by(*ascending(started, session.id))
+        job, name, started = (session_fact(fact, HermesSession.id) for fact in ("cron_job", "job_name", "started_at"))
+        runs = select(job, name).where(name.is_not(None)).order_by(*ascending(started, HermesSession.id))
         return dict(self._connection.execute(runs).all())
 
     def _shared_threads(self) -> int:
         """How many conversations with usage in the period are shared by several people."""
-        source = self._source
-        key = source.fact(source.session, "conversation_id").label("conversation")
-        shared = self._usage_by(key, *self._origin).where(source.fact(source.session, "is_shared"))
+        key = HermesSession.conversation_id.label("conversation")
+        shared = self._usage_by(key, *self._origin).where(session_fact("is_shared", HermesSession.id))
         return len(self._connection.execute(shared).all())
 
     def _top_conversations(self) -> list[TopConversation]:
-        source, session = self._source, self._source.session
-        key = func.coalesce(source.fact(session, "conversation_id"), source.usage.session_id).label("conversation")
+        key = func.coalesce(HermesSession.conversation_id, Usage.session_id).label("conversation")
         spent = self._usage_by(key, *self._origin)
         rank = func.coalesce(spent.selected_columns.cost_usd, 0).desc(), spent.selected_columns.total_tokens.desc()
         dearest = spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
-        first = session.id == bindparam("id"), *(origin == bindparam("origin") for origin in source.origin(session))
-        titled = select(title_of(source, session)).select_from(session).where(*first)
+        titled = select(title_of(bindparam("id")))
         found = []
         for row in self._connection.execute(dearest).all():
-            title = self._connection.scalar(titled, {"id": row.conversation, "origin": self._origin_of(row)})
+            title = self._connection.scalar(titled, {"id": row.conversation})
             own_id = row.conversation  # Where profiles share an id, a snapshot of them all has added the origin.
             own_id = own_id.removesuffix(f"@{row.origin}") if self._origin and isinstance(own_id, str) else own_id
             found.append(TopConversation(self._by_origin[self._origin_of(row)].name, own_id, title, row))
@@ -143,19 +140,19 @@ class Figures:
 
     def _prices(self) -> tuple[float | None, list[str]]:
         """The cost that came from a price list, and the models for which the list lacks a rate."""
-        usage = self._source.usage
-        lacks_rate = usage.__table__.c.lacks_rate
-        spent = self._usage_by("model", usage.cost_basis, lacks_rate).where((usage.cost_basis == "listed") | lacks_rate)
+        lacks_rate = Usage.__table__.c.lacks_rate
+        spent = self._usage_by("model", Usage.cost_basis, lacks_rate).where((Usage.cost_basis == "listed") | lacks_rate)
         rows = self._connection.execute(spent).all()
         costs = [row.cost_usd for row in rows if row.cost_basis == "listed"]
         return round(sum(costs), 9) if costs else None, sorted({row.model for row in rows if row.lacks_rate})
 
     def _tools(self, details: bool) -> list[dict[str, Any]]:
-        source, run = self._source, self._connection.execute
+        run = self._connection.execute
         if not details:
-            return [row._asdict() for row in run(call_counts(source, source.unjudged_calls, self.period))]
-        durations, call = defaultdict(list), source.calls.rows
-        for name, duration in run(within(source, source.calls, self.period, call.name, call.duration)):
+            calls = fact_tables.unjudged_calls.c
+            return [row._asdict() for row in run(call_counts(calls.name, calls.called_at, self.period))]
+        durations = defaultdict(list)
+        for name, duration in run(select(ToolCall.name, ToolCall.duration).where(*self.period.holds(CALLED_AT))):
             durations[name].append(duration)
         return [
             {
@@ -164,5 +161,5 @@ class Figures:
                 "failures": row.failures,
                 "median_seconds": Timing.of(durations[row.name]).median_seconds,
             }
-            for row in run(tool_stats(source, self.period))
+            for row in run(tool_stats(self.period))
         ]

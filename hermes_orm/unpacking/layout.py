@@ -15,7 +15,7 @@ from sqlalchemy.schema import CreateTable
 
 from ..facts import views
 from ..models import Base, fact_tables
-from ..queries.source import WITH_OPENINGS
+from ..queries.messages import WITH_OPENINGS
 from ..rules.content import kept_mark
 
 MESSAGES, PROMPTS = Base.metadata.tables["messages"], Base.metadata.tables["system_prompts"]

@@ -16,7 +16,7 @@ from ..engine.snapshot import Options
 from ..engine.store import OneFile, Store
 from ..facts.sqlite_files import records, rows_of
 from ..models import Message, Turn, fact_tables
-from ..queries.source import SNAPSHOT
+from ..queries.messages import in_history
 from ..queries.strays import Soundness, soundness_of
 from ..rules.times import to_datetime
 from ..warehouse.clones import Course, Twin
@@ -110,7 +110,7 @@ class OneProfile:
         said = select(Message.sent, Message.role).where(Message.session_id == (session_id or None))
         undone = select(Turn.started, Turn.ended).where(Turn.session_id == (session_id or None), Turn.is_undone)
         with self._engine.connect() as connection:
-            messages = set(map(tuple, connection.execute(said.where(*SNAPSHOT.in_history()))))
+            messages = set(map(tuple, connection.execute(said.where(in_history()))))
             return Course(messages, connection.execute(undone).all())
 
     def soundness(self) -> Soundness:

@@ -20,7 +20,7 @@ from ..facts.filling import Filling
 from ..facts.groups import Facts, Group
 from ..facts.sqlite_files import connect_to_write
 from ..models import Base
-from ..queries.source import WITH_OPENINGS
+from ..queries.messages import WITH_OPENINGS
 from ..queries.strays import Soundness
 from ..schema import indexes
 from ..schema.shape import read_shape

@@ -13,7 +13,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, case, func, or_, select
+from sqlalchemy import URL, Connection, Engine, Select, Table, case, func, or_, select
 
 from ..engine.snapshot import Options, Snapshot
 from ..errors import BadInput, HermesError
@@ -26,8 +26,8 @@ from ..queries.period import ROUNDED
 from ..queries.strays import Soundness
 from ..rules.marks import AUTHORS, unknown_kind
 from ..warehouse import tables
+from ..warehouse.clones import FULLNESS, stored_twins
 from ..warehouse.forgotten import Requests
-from ..warehouse.narrowing import clones_among
 from ..warehouse.opening import Warehouse, instant, opened
 from ..warehouse.origins import require_origin, soundness
 from ..warehouse.target import Target, sqlite_file, url_of
@@ -90,6 +90,21 @@ class SomeOrigins:
             require_origin(connection, origin)
         found = select(tables.origins).where(*([_origins.origin.in_(self.origins)] if self.origins else ()))
         return sorted(connection.execute(found), key=lambda row: row.origin)
+
+
+def clones_among(origins: Sequence[Any]) -> Select[*tuple[Any, ...]]:
+    """The rows of ``hermes_clones`` when only ``origins`` are shown.
+
+    A clone stays one if the origin that counts is shown. Where that is hidden, the fullest clone takes its place.
+    """
+    clone, twin = tables.clones.c, stored_twins().subquery("twins").c
+    fullest_first = *(twin[name].desc().nulls_last() for name in FULLNESS), clone.origin
+    rivals = clone.session_id, clone.counted_origin
+    fullest = func.first_value(clone.origin).over(partition_by=rivals, order_by=fullest_first)
+    counted = case((clone.counted_origin.in_(origins), clone.counted_origin), else_=fullest).label("counted_origin")
+    of_shown = clone.origin.in_(origins), twin.origin == clone.origin, twin.id == clone.session_id
+    decided = select(clone.origin, clone.session_id, counted).where(*of_shown).subquery("decided")
+    return select(decided).where(decided.c.origin != decided.c.counted_origin)
 
 
 def _stamp(origins: Sequence[Any]) -> str:

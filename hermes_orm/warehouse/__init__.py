@@ -9,7 +9,6 @@ A sync takes three steps:
 3. ``forgotten`` takes out what was to be forgotten, and ``storing`` writes the rows that differ.
 """
 
-from . import queries
 from .forgetting import forget
 from .models import (
     WarehouseBase,
@@ -35,6 +34,5 @@ __all__ = [
     "WarehouseUsage",
     "forget",
     "open",
-    "queries",
     "sync",
 ]

@@ -10,7 +10,7 @@ from ..database import HermesDB
 from ..models import HermesSession, Message, Usage
 from ..models.sql import blob
 from ..queries import usage_by
-from ..queries.source import SNAPSHOT
+from ..queries.messages import in_history
 from . import tables
 from .fitting import session_id, short_id
 from .target import Target, connected
@@ -37,7 +37,7 @@ def loss_by_mirror(db: HermesDB, target: Target, origin: str) -> Loss:
         return short_id(session_id(key), stored)
 
     with db.engine.connect() as source:
-        said = select(blob(Message.session_id), func.count()).where(*SNAPSHOT.in_history())
+        said = select(blob(Message.session_id), func.count()).where(in_history())
         messages = {spelt(key): count for key, count in source.execute(said.group_by(Message.session_id))}
         spent = usage_by(blob(Usage.session_id).label("key"))
         usage = {spelt(row.key): row for row in source.execute(spent)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import URL, ClauseElement, Connection, Engine, NullPool, QueuePool, Table, event, exists, select
+from sqlalchemy import URL, ClauseElement, Connection, Engine, NullPool, QueuePool, Table, event
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session
 from sqlalchemy.sql import visitors
@@ -24,8 +24,6 @@ from ..models import Base, fact_tables
 from ..models.months import comparing_months
 from ..snapshot.uris import sqlite_uri
 from ..snapshot.verify import error_code
-from . import tables
-from .narrowing import narrow
 from .postgresql import set_up_transactions
 from .sqlite import is_out_of_reach, notice_emptiness
 from .target import Target, connected, explained, is_hermes_file, listenable, new_engine, sqlite_file, url_of
@@ -77,8 +75,6 @@ class Warehouse:
     def _check(self, connection: Connection, statement: object, _many: object, _one: object, options: Any) -> None:
         self._require_open()
         _refuse_snapshot_models(statement)
-        if options.get("hermes_needs_content"):
-            require_content(connection)
 
 
 def _refuse_snapshot_models(statement: Any) -> None:
@@ -88,7 +84,7 @@ def _refuse_snapshot_models(statement: Any) -> None:
             raise BadInput(
                 "HermesSession, Usage and the other models, like hermes_orm.queries, read a snapshot, and this is a "
                 'Warehouse. For them, use hermes_orm.open() with archive=True, warehouse=URL or profile="*". '
-                "Here, use the Warehouse models and hermes_orm.warehouse.queries."
+                "Here, use the Warehouse models."
             )
 
 
@@ -107,8 +103,7 @@ def instant(warehouse: Warehouse) -> Iterator[Connection]:
         yield connection
 
 
-def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Callable[[], None]] = ()) -> Warehouse:
-    """With ``origins``, every table shows only their rows."""
+def opened(target: Target, on_close: Sequence[Callable[[], None]] = ()) -> Warehouse:
     url = url_of(target)
     file = sqlite_file(url)
     remedy = "Run `hermes-orm sync`" if target is None else "Run `hermes-orm sync` with this URL"
@@ -132,8 +127,6 @@ def opened(target: Target, origins: Sequence[str] = (), on_close: Sequence[Calla
                 raise HermesError(f"{file or 'That database'} holds no warehouse. {remedy} to make one.")
             if revision != REVISIONS[-1]:
                 _upgrade(target, revision)
-            if origins:
-                narrow(warehouse.engine, origins)
     except BaseException:
         warehouse.close()
         raise
@@ -228,15 +221,3 @@ def _give_back(connection: Connection) -> None:
     if driver.in_transaction and getattr(driver, "autocommit", None) is True:  # Then the driver would not end it.
         driver.execute("ROLLBACK").close()
     driver.execute("PRAGMA query_only=OFF").close()
-
-
-def require_content(connection: Connection) -> None:
-    origins, messages = tables.origins.c, tables.messages.c
-    if not (
-        connection.scalar(select(exists().where(origins.content)))
-        or connection.scalar(select(exists().where(messages.text.is_not(None))))
-    ):
-        raise HermesError(
-            "The warehouse holds no message text. Sync with --content (content=True in Python), which sends it for "
-            "the sessions that Hermes still has."
-        )
