@@ -1,4 +1,4 @@
-"""Helpers for your own tests. None of them needs Hermes."""
+"""New database files: from SQL text, or with the empty tables of any schema version."""
 
 from __future__ import annotations
 
@@ -7,14 +7,9 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from .database import HermesDB
-from .drift import check_drift
-from .errors import BadInput
-from .models.base import NEWEST_VERSION
-from .profiles import StrPath, absolute
-from .statements.uses import Statements
-
-__all__ = ["assert_no_drift", "empty_database", "fixture"]
+from ..errors import BadInput
+from ..models.base import NEWEST_VERSION
+from ..profiles import StrPath, absolute
 
 
 def fixture(path: StrPath, script: str) -> Callable[[], None]:
@@ -22,7 +17,7 @@ def fixture(path: StrPath, script: str) -> Callable[[], None]:
 
     Until that is called the rows live only in ``-wal``, as they can while Hermes runs.
     """
-    target = _new_file(path)
+    target = new_file(path)
     connection = sqlite3.connect(target, isolation_level=None, check_same_thread=False)
     try:
         connection.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=0")
@@ -43,9 +38,9 @@ def empty_database(path: StrPath, version: int) -> Path:
 
     if version not in range(1, NEWEST_VERSION + 1):
         raise BadInput(f"There is no schema version {version!r}. Give a number from 1 to {NEWEST_VERSION}.")
-    target = _new_file(path)
+    target = new_file(path)
     # A wheel has the environment inside the package; a checkout has it at the top.
-    places = (folder / "migrations_reference" for folder in Path(__file__).parents[:2])
+    places = (folder / "migrations_reference" for folder in Path(__file__).parents[1:3])
     config = Config(attributes={"database": target})
     config.set_main_option("script_location", str(next(filter(Path.is_dir, places))).replace("%", "%%"))
     revisions = (int(script.revision) for script in ScriptDirectory.from_config(config).walk_revisions())
@@ -55,18 +50,7 @@ def empty_database(path: StrPath, version: int) -> Path:
     return target
 
 
-def assert_no_drift(
-    source: StrPath | HermesDB, baseline: StrPath | None = None, *, statements: Statements | None = None
-) -> None:
-    """Fail if ``check_drift`` finds a breaking change, and list those changes."""
-    __tracebackhide__ = True
-    report = check_drift(source, baseline, statements=statements)
-    if not report.ok:
-        lines = (f"\n  {change.message}" for change in report.changes if change.severity == "breaking")
-        raise AssertionError(f"Hermes' schema has breaking changes:{''.join(lines)}")
-
-
-def _new_file(path: StrPath) -> Path:
+def new_file(path: StrPath) -> Path:
     target = absolute(path)
     if target.exists():
         raise FileExistsError(f"{target} exists, and may be a real database. Choose a new path.")

@@ -1,0 +1,23 @@
+"""Helpers for your own tests. None of them needs Hermes."""
+
+from __future__ import annotations
+
+from ..database import HermesDB
+from ..drift import check_drift
+from ..profiles import StrPath
+from ..statements.uses import Statements
+from .builder import Builder
+from .files import empty_database, fixture
+
+__all__ = ["Builder", "assert_no_drift", "empty_database", "fixture"]
+
+
+def assert_no_drift(
+    source: StrPath | HermesDB, baseline: StrPath | None = None, *, statements: Statements | None = None
+) -> None:
+    """Fail if ``check_drift`` finds a breaking change, and list those changes."""
+    __tracebackhide__ = True
+    report = check_drift(source, baseline, statements=statements)
+    if not report.ok:
+        lines = (f"\n  {change.message}" for change in report.changes if change.severity == "breaking")
+        raise AssertionError(f"Hermes' schema has breaking changes:{''.join(lines)}")
