@@ -77,10 +77,9 @@ def _advice(models: list[str]) -> str:
     return (
         f"Joined to {' and '.join(models)}, usage_by() counts a session's usage once for each row that it meets, so "
         "its sums are too high. To keep only some sessions, use any() instead of a join, as in "
-        f".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). For a part of a session, sum Turn.cost_usd."
+        ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). For a part of a session, sum Turn.cost_usd."
     )
-        ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). "
-        "For a part of a session, sum Turn.cost_usd."
+
 
 def _level_of_caller() -> int:
     """The ``stacklevel`` at which a warning names the user's own line."""
