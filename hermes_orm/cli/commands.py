@@ -149,13 +149,17 @@ def backup() -> None:
     "--host", metavar="NAME", help="Each origin is NAME/PROFILE. By default, this machine's name at its first sync."
 )
 @click.option("--content/--no-content", default=None, help="Also send message text, titles, arguments and results.")
-@click.option("--redact/--no-redact", default=None, help="Replace secrets in them. The archive remembers both choices.")
+@click.option("--redact/--no-redact", default=None, help="Replace secrets in them. For a server, on at first.")
 @click.option("--mirror", is_flag=True, help="Remove the sessions that Hermes no longer has, and take an older file's.")
-@click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask before --mirror deletes anything.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before --mirror deletes anything. A script needs it.")
 @options.prices
+@click.option("--no-prices", is_flag=True, help="Drop the remembered price list, and store Hermes' own costs again.")
 @options.source
 def sync() -> None:
-    """Bring the archive, or the PostgreSQL or SQLite warehouse at URL, up to date with every profile."""
+    """Bring the archive, or the PostgreSQL or SQLite warehouse at URL, up to date with every profile.
+
+    It remembers each origin's --content, --redact, --prices and --reprice, so leaving one out changes nothing.
+    """
 
 
 @_work_in("syncing")

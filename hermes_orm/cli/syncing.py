@@ -29,6 +29,7 @@ def sync(
     redact: bool | None,
     mirror: bool,
     yes: bool,
+    no_prices: bool,
     as_json: bool,
 ) -> None:
     if chosen.demo and url is None:
