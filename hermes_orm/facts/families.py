@@ -15,6 +15,7 @@ from ..rules.calls import failed
 from ..rules.content import plain_text
 from ..rules.lineage import Key
 from ..rules.records import ActivityRecord, CallRecord, MessageRecord, SessionRecords, TurnRecord, records_of
+from ..rules.replies import Reply
 from ..rules.rows import COLUMNS, Row, Segment
 from ..rules.times import valid_seconds
 from . import cache
@@ -41,7 +42,8 @@ _SEGMENTS = f"""
 """
 # The text of results is most of the file, and the rules hardly ever compare it, so they fetch it only on demand.
 _CELLS = ", ".join("CASE WHEN role IS NOT 'tool' THEN content END" if name == "content" else name for name in COLUMNS)
-_WIDTH = 1 + len(COLUMNS)  # With the rowid.
+_CELLS += ", length(CASE WHEN role IS 'tool' THEN content ELSE reasoning END)"
+_WIDTH = 2 + len(COLUMNS)  # With the rowid and that length.
 _TIME = 1 + COLUMNS.index("timestamp")
 _BLOB_IDS = "SELECT DISTINCT session_id FROM messages WHERE session_id >= x''"
 _RESULTS_AT_ONCE = 20
@@ -76,14 +78,17 @@ class FamilyFacts(NamedTuple):
 
     @classmethod
     def unpack(cls, family: Family, packed: Packed) -> FamilyFacts:
+        sessions = marshal.loads(packed.records) if packed.records else ()
         records = [
             SessionRecords(
                 ActivityRecord._make(activity),
                 list(map(MessageRecord._make, messages)),
                 list(map(CallRecord._make, calls)),
                 list(map(TurnRecord._make, turns)),
+                list(map(Reply._make, replies)),
+                compactions,
             )
-            for activity, messages, calls, turns in (marshal.loads(packed.records) if packed.records else ())
+            for activity, messages, calls, turns, replies, compactions in sessions
         ]
         return cls(family, packed.key, records, marshal.loads(packed.failures) if packed.failures else {})
 
@@ -188,7 +193,11 @@ class _StoredFamily:
             for segment, rows in zip(self._family, self._cells, strict=True)
         ]
         plain = [
-            (tuple(own.activity), *(list(map(tuple, records)) for records in (own.messages, own.calls, own.turns)))
+            (
+                tuple(own.activity),
+                *(list(map(tuple, records)) for records in (own.messages, own.calls, own.turns, own.replies)),
+                own.compactions,
+            )
             for own in records_of(family, read_result)
         ]
         return marshal.dumps(plain), sorted(compared)

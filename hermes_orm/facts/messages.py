@@ -8,6 +8,7 @@ from ..models import fact_tables
 from ..rules.records import ActivityRecord, CallRecord, MessageRecord, TurnRecord
 from .families import Job
 from .filling import Filling
+from .timelines import pack
 
 
 def fill(filling: Filling) -> None:
@@ -17,5 +18,6 @@ def fill(filling: Filling) -> None:
                 calls, turns = (((segment.key, *it) for it in own) for own in (records.calls, records.turns))
                 filling.write(fact_tables.messages, records.messages, MessageRecord._fields)
                 filling.write(fact_tables.activity, [(segment.key, *records.activity)], ("id", *ActivityRecord._fields))
+                filling.write(fact_tables.timelines, [(segment.key, pack(records))])
                 filling.write(fact_tables.unjudged_calls, calls, ("session_id", *CallRecord._fields))
                 filling.write(fact_tables.unjudged_turns, turns, ("session_id", *TurnRecord._fields))

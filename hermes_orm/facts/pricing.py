@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..prices import PriceList, Rates
-from ..rules.shares import QUARTER_HOUR, Share, moments, shares
+from ..rules.shares import QUARTER_HOUR, Share, Timeline, shares
 from ..rules.spend import Spend, tokens_of
 
 
@@ -27,11 +27,9 @@ class Pricing:
         """Whether the cost of this usage depends on when its session's replies were written."""
         return any(self._may_price(spend) and self._goes_by_time(spend) for spend in usage)
 
-    def apply(self, usage: Sequence[Spend], started: float | None, replies: Sequence[float] = ()) -> list[Spend]:
-        """A session's usage with the list's costs. ``replies`` are in order, and matter only if ``needs_replies``."""
-        times = (moments(spend, replies, started) for spend in usage)
-        parts = [list(shares(spend.counters, None, at, exact=False)) for spend, at in zip(usage, times, strict=True)]
-        return self.apply_to_shares(usage, parts)
+    def apply(self, usage: Sequence[Spend], timeline: Timeline) -> list[Spend]:
+        """A session's usage with the list's costs. The timeline's replies matter only if ``needs_replies``."""
+        return self.apply_to_shares(usage, [shares(spend, timeline, exact=False) for spend in usage])
 
     def apply_to_shares(self, usage: Sequence[Spend], parts: Sequence[Sequence[Share]]) -> list[Spend]:
         """The same for usage that is shared out already. ``parts`` has the shares of each row, in order of time."""
@@ -42,11 +40,13 @@ class Pricing:
         return priced
 
     def priced_shares(self, spend: Spend, parts: Iterable[Share]) -> Iterable[Share]:
-        """The shares of a row that this list has priced, each at the rates of its time. Others stay as they are."""
-        if spend.basis != "listed" or not self._goes_by_time(spend):
+        """The shares of a row that this list has priced, each by its own tokens and time. Others stay as they are."""
+        if spend.basis != "listed":
             return parts
         parts = list(parts)
-        costs = map(_cost, parts, self._rates(spend, parts))
+        costs = list(map(_cost, parts, self._rates(spend, parts)))
+        if None in costs:  # A warehouse's row can have been priced by another list.
+            return parts
         return [part._replace(cost=cost) for part, cost in zip(parts, costs, strict=True)]
 
     def listed_cost(self, spend: Spend, started: float | None) -> float | None:

@@ -15,13 +15,14 @@ from ..rules.cells import decode, json_object
 from ..rules.content import BOOKKEEPING_ROLES, plain_text
 from ..rules.forks import COMPARED_BYTES, EDITOR, Glimpse, find_forks
 from ..rules.lineage import Key, Lineage, Link, alone, markers_of, source_of, task_costs, trace
-from ..rules.purposes import IMPORT_HINT, KANBAN_HINT, is_imported, job_name_of, kanban_task_of, project_of
+from ..rules.purposes import IMPORT_HINT, KANBAN_HINT, is_imported, job_name_of, kanban_task_of, profile_of, project_of
 from ..rules.rows import comparable
+from ..rules.shares import Timeline
 from ..rules.threads import Chat, is_shared
 from ..rules.times import valid_seconds
 from .filling import Filling
 from .pricing import Pricing
-from .replies import reply_times
+from .timelines import timelines_of
 from .usage import UsageBySession, read_usage, totals, usage_cells
 
 _sessions = Base.metadata.tables["sessions"]
@@ -65,6 +66,7 @@ class _Stored(NamedTuple):
     chat_type: str | None = None
     thread_id: str | None = None
     has_import_hint: int | None = None
+    profile_name: str | None = None
 
     @property
     def surface(self) -> str | None:
@@ -106,16 +108,15 @@ def _priced(
     sessions: Mapping[Key, _Stored],
     lineages: Mapping[Key, Lineage],
 ) -> UsageBySession:
-    replies: Mapping[Key | None, Sequence[float]] = {}
+    timelines: dict[Key | None, Timeline] = {
+        key: Timeline(started=session.started_at) for key, session in sessions.items()
+    }
     if timed := {key for key, spends in usage.items() if key is not None and pricing.needs_replies(spends)}:
         # The rules take the lineage from this table, whose costs are not known until they have run.
         filling.write(fact_tables.sessions, _session_rows(sessions, lineages, {}, filling.origin))
-        replies = reply_times(filling, timed)
+        timelines |= timelines_of(filling, timed)
         filling.read(f"DELETE FROM {fact_tables.sessions.name}")
-    return {
-        key: pricing.apply(spends, None if key is None else sessions[key].started_at, replies.get(key, ()))
-        for key, spends in usage.items()
-    }
+    return {key: pricing.apply(spends, timelines.get(key, Timeline())) for key, spends in usage.items()}
 
 
 def _stored_sessions() -> Select[*tuple[Any, ...]]:
@@ -139,6 +140,7 @@ def _stored_sessions() -> Select[*tuple[Any, ...]]:
         "chat_type": c.chat_type,
         "thread_id": cast(c.thread_id, Text),
         "has_import_hint": func.instr(c.origin_json, constant(IMPORT_HINT)),
+        "profile_name": cast(c.profile_name, Text),
     }
     return select(*(cells[name].label(name) for name in _Stored._fields)).where(c.id.is_not(None))
 
@@ -190,8 +192,10 @@ def _session_rows(
 ) -> Iterator[Sequence[Any]]:
     spent = {key: totals(usage.get(key, ())) for key in lineages}
     with_subagents = task_costs({key: own["cost_usd"] for key, own in spent.items()}, lineages)
-    for key, lineage in lineages.items():
+    profiles: dict[Key | None, str] = {}
+    for key, lineage in lineages.items():  # Parents come first.
         session = sessions[key]
+        profiles[key] = profile_of(session.session_key, session.profile_name) or profiles.get(lineage.parent, origin)
         yield fact_tables.SessionRow(
             id=key,
             source=session.surface,
@@ -203,4 +207,5 @@ def _session_rows(
             job_name=job_name_of(session.title, decode(lineage.cron_job)) if lineage.cron_job else None,
             is_imported=is_imported(session.surface, session.has_import_hint),
             origin=origin,
+            profile=profiles[key],
         )

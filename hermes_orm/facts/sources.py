@@ -69,7 +69,8 @@ _COPIES = (
 )
 _TURNS = _COPIES | _REQUESTS
 _HISTORY = _TURNS | _of("messages", "display_kind", "display_metadata")
-_SPREAD = _COPIES | _hints(_SEEN)
+_TIMELINE = _COPIES | _REQUESTS | _hints(_of("messages", "reasoning"))
+_SPREAD = _TIMELINE | _hints(_SEEN)
 
 _USAGE = {
     **{name: _spend(name) | _TASK for name in (*TOKENS, "reasoning_tokens", "model")},
@@ -98,6 +99,7 @@ _SESSIONS = {
     "chat": _LINEAGE | _of("sessions", "chat_id"),
     "kanban_task": _LINEAGE | _of("messages", "content"),
     "is_shared": _SHARED,
+    "profile": _LINEAGE | _hints(_of("sessions", "profile_name")),
     "is_imported": _IMPORTED,
     "job_name": _LINEAGE | _of("sessions", "title"),
 }
@@ -105,7 +107,7 @@ _MESSAGES = {**dict.fromkeys(("id", ROWS), _RULES | _REQUESTS), "is_undone": _UN
 _ACTIVITY = {
     **dict.fromkeys(("id", ROWS), _SESSION),
     "last_active_at": _START | _of("sessions", "last_activity_at"),
-    "reply_times": _COPIES,
+    "reply_times": _TIMELINE,
 }
 
 
@@ -122,6 +124,7 @@ _TABLES = {
     fact_tables.sessions.name: _OfTable(_SESSIONS, _LINEAGE),
     fact_tables.messages.name: _OfTable(_MESSAGES, _HISTORY),
     fact_tables.activity.name: _OfTable(_ACTIVITY, _HISTORY),
+    fact_tables.timelines.name: _OfTable({"timeline": _TIMELINE}, _SESSION),
     fact_tables.calls.name: _OfTable(_CALLS, _COPIES),
     fact_tables.unjudged_calls.name: _OfTable(_CALLS, _COPIES),
 }

@@ -58,6 +58,7 @@ sessions = _table(
     Column("is_shared", Boolean),  # Whether several people write in it; NULL where the file does not say.
     Column("is_imported", Boolean),
     Column("origin", Text),
+    Column("profile", Text),  # The one that it ran for. A gateway can store several profiles' sessions in one file.
     Index("hermes_orm_sessions_by_conversation", "conversation_id"),
     Index("hermes_orm_sessions_by_task", "task_root_id"),
     sqlite_with_rowid=False,
@@ -96,6 +97,8 @@ activity = _table(
     Column("reply_times", BLOB),  # An array of doubles, in order.
     Column("compaction_count", Integer),
 )
+# What it takes to share out a session's usage, as ``facts.timelines`` packs it.
+timelines = _table("timelines", "messages", Column("id", Text, primary_key=True), Column("timeline", BLOB))
 
 
 def _call_columns() -> list[Column[Any]]:
@@ -104,6 +107,7 @@ def _call_columns() -> list[Column[Any]]:
         *_columns(Integer, "message_id", "position", "message_row", "result_message_id", "result_row", "turn_id"),
         *_columns(REAL, "called_at", "duration"),
         Column("is_undone", Boolean),
+        Column("skill", Text, doc="The skill that the model loaded with this call; else None."),
     ]
 
 
@@ -113,6 +117,7 @@ def _turn_columns() -> list[Column[Any]]:
         *_columns(Integer, "message_id", "call_count", "reply_message_id"),
         *_columns(REAL, "started_at", "ended_at", "duration"),
         Column("is_undone", Boolean),
+        Column("skill", Text, doc="The skill that its request invoked, as 'notes' for `/notes`; else None."),
     ]
 
 

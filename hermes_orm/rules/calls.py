@@ -10,6 +10,7 @@ from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_
 from .content import plain_text
 
 WRAPPER = "tool_call"
+_LOADS_SKILL = "skill_view"
 _UNTRUSTED = "<untrusted_tool_result"
 # How Hermes begins a result in plain text when a call failed, was refused or was never run.
 _FAILURES = (
@@ -42,6 +43,15 @@ class Call:
     @property
     def arguments_text(self) -> str | None:
         return self.arguments if self.arguments is None or isinstance(self.arguments, str) else to_json(self.arguments)
+
+    @property
+    def skill(self) -> str | None:
+        """The skill that the model loaded with it, by the name that the model gave."""
+        if self.name != _LOADS_SKILL:
+            return None
+        arguments = self.arguments if isinstance(self.arguments, dict) else json_object(self.arguments) or {}
+        name = arguments.get("name")
+        return name.strip() or None if isinstance(name, str) else None
 
 
 def entries(cell: object) -> list[JsonObject]:

@@ -33,6 +33,7 @@ class Form(NamedTuple):
 
 
 TO_DO = "[Your active task list was preserved across context compression]"
+STEP_LIMIT = "You've reached the maximum number of tool-calling iterations"
 SKILL = '[<alert>: The user has invoked the "'
 # What stands for each of these in the start of a form.
 PLACEHOLDERS = {
@@ -102,7 +103,7 @@ FORMS = (
     # What Hermes tells a model that stopped short.
     Form("[System: ", Kind.NUDGE),
     Form("[SYSTEM NOTICE —", Kind.NUDGE),
-    Form("You've reached the maximum number of tool-calling iterations", Kind.NUDGE),
+    Form(STEP_LIMIT, Kind.NUDGE),
     Form("Your previous turn indicated a tool call but none was included.", Kind.NUDGE),
     Form("You just executed tool calls but returned an empty response.", Kind.NUDGE),
     # Notes in front of a person's words.

@@ -19,6 +19,15 @@ def project_of(repository_root: str | None, working_directory: str | None) -> st
     return (repository_root or "").strip() or (working_directory or "").strip() or None
 
 
+def profile_of(session_key: str | None, profile_name: str | None) -> str | None:
+    """The profile that a session names, if any. A key begins ``agent:<profile>:``, or ``agent:main:`` without one."""
+    prefix, _, rest = (session_key or "").partition(":")
+    named = rest.partition(":")[0] if prefix == "agent" else ""
+    if named in ("", "main"):  # A profile that runs a gateway of its own also writes "main".
+        return (profile_name or "").strip() or None
+    return "main" if named == "main~" else named
+
+
 def kanban_task_of(prompt: str | None) -> str | None:
     """The id of the task, if this is the prompt with which the kanban dispatcher starts a worker."""
     found = _KANBAN_PROMPT.fullmatch((prompt or "").strip())

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .authors import author
-from .compactions import compaction_counts
+from .compactions import new_summaries
 from .content import BOOKKEEPING_ROLES
 from .forms import Kind
 from .messages import read_family
+from .replies import Reply, compaction_times, replies_of
 from .rows import ReadResult, Row, Segment
 from .turns import Exchange, pair_results, seconds_between, turns
 
@@ -48,6 +50,7 @@ class CallRecord(NamedTuple):
     called_at: float | None
     duration: float | None
     is_undone: bool
+    skill: str | None
 
 
 class TurnRecord(NamedTuple):
@@ -59,6 +62,7 @@ class TurnRecord(NamedTuple):
     ended_at: float | None
     duration: float | None
     is_undone: bool
+    skill: str | None
 
 
 class ActivityRecord(NamedTuple):
@@ -73,6 +77,8 @@ class SessionRecords(NamedTuple):
     messages: list[MessageRecord]
     calls: list[CallRecord]
     turns: list[TurnRecord]
+    replies: list[Reply]  # In order of time.
+    compactions: list[float]  # When the summaries were written whose calls are booked on this session, in order.
 
 
 def records_of(family: Sequence[Segment], read_result: ReadResult) -> list[SessionRecords]:
@@ -83,17 +89,26 @@ def records_of(family: Sequence[Segment], read_result: ReadResult) -> list[Sessi
     for rows in read_family(spoken, read_result):
         pair_results(rows, results)
         turn_of.update({turn.request: turn for turn in turns(rows)})
-    compactions = compaction_counts(spoken, read_result)
-    return [_session_records(segment, results, turn_of, compactions[segment.key]) for segment in family]
+    summaries = new_summaries(spoken, read_result)
+    counts, times = Counter(segment.key for segment, _ in summaries), compaction_times(spoken, summaries)
+    return [
+        _session_records(segment, results, turn_of, replies_of(own.rows), counts[segment.key], times[segment.key])
+        for segment, own in zip(family, spoken, strict=True)
+    ]
 
 
 def _session_records(
-    segment: Segment, results: Mapping[tuple[Row, int], Row], turn_of: Mapping[Row | None, Exchange], compactions: int
+    segment: Segment,
+    results: Mapping[tuple[Row, int], Row],
+    turn_of: Mapping[Row | None, Exchange],
+    replies: list[Reply],
+    compaction_count: int,
+    compactions: list[float],
 ) -> SessionRecords:
     messages: list[MessageRecord] = []
     calls: list[CallRecord] = []
     begun: list[TurnRecord] = []
-    in_history, replies = 0, []
+    in_history = 0
     for row in segment.rows:
         if row.role in BOOKKEEPING_ROLES:
             left_out = MessageRecord(row.id, "hermes", False, row.is_retired, False, False)
@@ -107,14 +122,14 @@ def _session_records(
             messages.append(_message(row, counts, shown))
         if not counts:
             continue
-        if row.role == "assistant" and row.time is not None and not row.is_summary:
-            replies.append(row.time)
         if row.calls:
             calls += _calls(row, results, turn_of.get(row.turn))
         elif row.turn is row:
             begun.append(_turn(turn_of[row]))
-    activity = ActivityRecord(in_history, _last_active(segment), array("d", sorted(replies)).tobytes(), compactions)
-    return SessionRecords(activity, messages, calls, begun)
+    activity = ActivityRecord(
+        in_history, _last_active(segment), array("d", (reply.time for reply in replies)).tobytes(), compaction_count
+    )
+    return SessionRecords(activity, messages, calls, begun, replies, compactions)
 
 
 def _message(row: Row, counts: bool, shown: bool) -> MessageRecord:
@@ -149,6 +164,7 @@ def _turn(turn: Exchange) -> TurnRecord:
         ended_at=turn.last.time,
         duration=turn.duration,
         is_undone=request.is_undone,
+        skill=request.skill,
     )
 
 
@@ -168,4 +184,5 @@ def _calls(row: Row, results: Mapping[tuple[Row, int], Row], turn: Exchange | No
             called_at=row.time,
             duration=seconds_between(row, result) if result and has_true_times else None,
             is_undone=row.is_undone,
+            skill=call.skill,
         )

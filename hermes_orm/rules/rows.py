@@ -35,6 +35,9 @@ class Row:
     text = ""  # What is compared: the message's own words, or the whole of a bare summary. A result has none here.
     wrapped = ""  # A user row's text with the notes that Hermes put around it.
     sender: str | None = None
+    skill: str | None = None  # The one that a request invoked.
+    size = 0  # The characters of its text and its calls.
+    reasoning_size = 0
     calls: Sequence[Call] = ()
     is_live = True
     is_retired = False  # Out of the context, and not marked as compacted.
@@ -62,9 +65,13 @@ class Row:
     turn: Row | None = None
 
     def __init__(self, cells: tuple[Any, ...], shared: bool | None = False) -> None:
-        """``cells`` are the rowid, then those of ``COLUMNS``. ``shared`` is its session's ``is_shared``."""
+        """``cells`` are the rowid, those of ``COLUMNS``, and the length of a result's text or a reply's reasoning.
+
+        ``shared`` is its session's ``is_shared``.
+        """
         self.rowid: int
         self.rowid, self.id, role, time, self.call_id, content, tool_calls, self.finish_reason, items, *marks = cells
+        unread_size = marks.pop() or 0
         self.role: object = role
         self.time: float | None = time if type(time) is float and 0 <= time <= LATEST else valid_seconds(time)
         is_text = type(content) is str and content[:1] != STRUCTURED[0]
@@ -79,6 +86,10 @@ class Row:
             self.kind = _TYPED
         elif role != "tool":
             self.is_outside_turns, self.unknown_kind = True, unknown_kind(role, None)
+        if role == "tool":
+            self.size = unread_size
+        else:
+            self.size, self.reasoning_size = len(self.text) + (len(tool_calls) if self.calls else 0), unread_size
         marked = self._read_marks(marks) if marks != _USUAL_MARKS else None
         if role == "user":
             self._read_request(marked, shared, is_text)
@@ -107,7 +118,7 @@ class Row:
         said = read_user_row(self.wrapped, shared)
         # A mark says who wrote a row, but a copy that compaction made for its own ends can carry it too.
         self.kind = said.kind if marked is None or said.kind in _KINDS_OF_COMPACTION else marked
-        self.sender = said.sender
+        self.sender, self.skill = said.sender, said.skill
         self.is_summary = self.has_summary and is_bare_summary(said, self.calls)
         if said.text or not self.is_summary:
             self.text = self.wrapped if said.has_attachment and not said.text else said.text
@@ -121,7 +132,7 @@ class Row:
         """Take a delivery for the request that Hermes has joined to it, if there is one."""
         said = request_after_delivery(self.wrapped, shared)
         if said.kind in (Kind.TYPED, Kind.NOTICE):
-            self.kind, self.text, self.sender = said.kind, said.text, said.sender
+            self.kind, self.text, self.sender, self.skill = said.kind, said.text, said.sender, said.skill
             self.follows_delivery, self.is_outside_turns = True, False
 
     @property

@@ -26,6 +26,7 @@ class Said(NamedTuple):
     text: str
     sender: str | None = None
     has_attachment: bool = False
+    skill: str | None = None
 
 
 def _pattern(start: str) -> str:
@@ -59,11 +60,12 @@ def read_user_row(text: str, shared: bool | None = False) -> Said:
         return Said(Kind.TYPED, text)
     if TO_DO in text and (rest := _TO_DO_LIST.sub("", text)) != text and not (text := rest.strip()):
         return Said(Kind.FILLER, "")
-    kind, sender, has_attachment = Kind.TYPED, None, False
+    kind, sender, skill, has_attachment = Kind.TYPED, None, None, False
     for _ in range(_MOST_WRAPPERS):  # Wrappers nest: a restated request can be a skill, sent as a reply.
         inner = _unwrap(text)
         kind = inner.kind if kind is Kind.TYPED else kind
         has_attachment |= inner.has_attachment
+        skill = skill or inner.skill
         if inner.text != text:
             text = inner.text
             continue
@@ -73,7 +75,7 @@ def read_user_row(text: str, shared: bool | None = False) -> Said:
         if sender is None:
             break
     words = _without_appendix(text) if kind in (Kind.TYPED, Kind.RESTATED) else text
-    return Said(kind, words, sender, has_attachment or words != text)
+    return Said(kind, words, sender, has_attachment or words != text, skill)
 
 
 def request_after_delivery(text: str, shared: bool | None) -> Said:
@@ -162,6 +164,7 @@ def _skill_as_typed(text: str) -> Said:
         words = rest.partition("\n\n[Loaded as part of the ")[0].partition(_BUNDLE_WORDS)[2]
     else:
         words = rest.rpartition(_SKILL_WORDS)[2].partition("\n\n[Runtime note:")[0] if _SKILL_WORDS in rest else ""
+    skill = name.removeprefix("/").partition(" /")[0].strip() or None  # Of several stacked skills, the first.
     if form := _form_of(words):  # A job that has skills puts its own prompt in the place of the words.
-        return Said(form.kind, words)
-    return Said(Kind.TYPED, f"/{name.removeprefix('/')} {words.strip()}".rstrip())
+        return Said(form.kind, words, skill=skill)
+    return Said(Kind.TYPED, f"/{name.removeprefix('/')} {words.strip()}".rstrip(), skill=skill)

@@ -9,7 +9,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..facts.pricing import Pricing
-from ..rules.shares import QUARTER_HOUR, Share, moments, shares
+from ..rules.replies import Reply
+from ..rules.shares import QUARTER_HOUR, Share, Timeline, shares
 from ..rules.spend import COUNTERS, Spend, tokens_of
 from .rows import Cells
 
@@ -48,7 +49,7 @@ def share_out(
     def parts_of(usage: list[Spend]) -> list[list[Share]]:
         if earlier or since is not None:
             return list(_continued(spending._replace(usage=usage), earlier, since, now, listed_cost))
-        return [list(shares(s.counters, s.cost, _times(s, spending, None, now), exact=False)) for s in usage]
+        return [_shares(s, spending, None, now) for s in usage]
 
     parts = parts_of(spending.usage)
     if pricing is None:
@@ -79,19 +80,19 @@ def _continued(
             new_cost = None if spend.cost is None or old_cost is None else spend.cost - old_cost
             parts = [
                 *_costing(old, old_cost),
-                *shares(gain, new_cost, _times(spend, spending, since, now), exact=False),
+                *_shares(spend._replace(counters=gain, cost=new_cost), spending, since, now),
             ]
         yield _merged(parts)
 
 
-def _times(spend: Spend, spending: Spending, since: float | None, now: float) -> Sequence[float]:
-    times = moments(spend, spending.replies, spending.started)
-    if since is None:
-        return times
-    for candidates in (times, spending.replies, [spend.last_seen or 0], [spending.last_active or 0]):
-        if later := [time for time in candidates if time > since + _ROUNDING_SECONDS]:
-            return later
-    return [now]  # Nothing says when it was spent, and only today is sure to be open.
+def _shares(spend: Spend, spending: Spending, since: float | None, now: float) -> list[Share]:
+    timeline = Timeline([Reply(time, 0, 0) for time in spending.replies], (), spending.started)
+    after = None if since is None else since + _ROUNDING_SECONDS
+    parts = shares(spend, timeline, exact=False, after=after)
+    if after is None or parts[0].time is not None:
+        return parts
+    # Nothing says when it was spent, and only today is sure to be open.
+    return [parts[0]._replace(time=spending.last_active if (spending.last_active or 0) > after else now)]
 
 
 def _gain(spend: Spend, old: Sequence[Share]) -> list[int]:

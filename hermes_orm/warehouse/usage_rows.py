@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from ..facts.pricing import Pricing
 from ..facts.usage import spend_cells, spend_of, usage_cells
-from ..rules.shares import Share, TurnSpan, moments, shares, spend_by_turn
+from ..rules.replies import Reply
+from ..rules.shares import Share, Timeline, TurnSpan, shares, spend_by_turn
 from ..rules.spend import Spend
 from . import tables
 from .rows import Cells, Entry, SessionRows, row_of, seconds
@@ -48,7 +49,7 @@ def share_among_turns(
             times = replies.get(key) or sorted(seconds(e.sent) or 0 for e in entries[key] if e.is_reply)
             started = seconds(stored[key][tables.sessions][0].get("started"))
             for spend in map(spend_of, stored[key][tables.usage]):
-                parts = shares(spend.counters, spend.cost, moments(spend, times, started), exact=True)
+                parts = shares(spend, Timeline([Reply(time, 0, 0) for time in times], (), started))
                 exact += pricing.priced_shares(spend, parts) if pricing and key in replies else parts
         turns = [turn for key in keys for turn in stored[key][tables.turns]]
         spans = [TurnSpan(n, seconds(t.get("started")), seconds(t.get("ended"))) for n, t in enumerate(turns)]

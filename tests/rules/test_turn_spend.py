@@ -9,13 +9,13 @@ from ..support import JUNE_1, rows, session, usage
 from ..talk import at, batch, talk
 
 SPENT = select(Turn.total_tokens, Turn.cost_usd).order_by(Turn.message_id)
-# Three replies in the first turn, and one in the second.
+# Three replies in the first turn, and one in the second. With few tokens, the weights round to equal shares.
 TWO_TURNS = talk("a", "u:one call:c1 result:c1 call:c2 result:c2 a:done u:two a:again", 0)
 
 
 def test_usage_goes_to_turns_by_their_replies(opened):
-    db = opened(session("a", input_tokens=300, output_tokens=100, estimated_cost_usd=8.0) + TWO_TURNS)
-    expected = [(300, 6.0), (100, 2.0)]
+    db = opened(session("a", input_tokens=4, estimated_cost_usd=8.0) + TWO_TURNS)
+    expected = [(3, 6.0), (1, 2.0)]
     assert rows(db, SPENT) == expected
     assert [row[-2:] for row in rows(db, text("SELECT * FROM hermes_turns ORDER BY message_id"))] == expected
     assert [row[-2:] for row in rows(db, select(Turn).order_by(Turn.message_id))] == expected
@@ -62,9 +62,9 @@ def test_what_was_spent_before_any_request_is_in_no_turn(opened):
 
 
 def test_a_price_list_reaches_turns(opened):
-    script = session("a", model="m", input_tokens=4_000_000, estimated_cost_usd=100.0) + TWO_TURNS
+    script = session("a", model="m", input_tokens=4, estimated_cost_usd=100.0) + TWO_TURNS
     db = opened(script, prices=[{"model": "m", "input": 2, "output": 1}], reprice=True)
-    assert rows(db, SPENT) == [(3_000_000, pytest.approx(6.0)), (1_000_000, pytest.approx(2.0))]
+    assert rows(db, SPENT) == [(3, pytest.approx(6e-6)), (1, pytest.approx(2e-6))]
 
 
 def test_a_statement_without_them_does_not_have_them_worked_out(opened):

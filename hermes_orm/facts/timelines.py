@@ -1,0 +1,38 @@
+"""Sessions' timelines: as the bytes of their fact table, and straight from the rules for prices that go by the time."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Collection
+
+from ..rules.lineage import Key
+from ..rules.records import SessionRecords
+from ..rules.replies import Reply
+from ..rules.shares import Timeline
+from .digests import packed
+from .families import FamilyFacts, Job, families, worker_for
+from .filling import Filling
+
+
+def pack(records: SessionRecords) -> bytes:
+    return packed(([(reply.time, reply.context, reply.size) for reply in records.replies], records.compactions))
+
+
+def unpack(cell: bytes | None, started: float | None) -> Timeline:
+    replies, compactions = marshal.loads(cell) if cell else ((), ())
+    return Timeline([Reply(*reply) for reply in replies], compactions, started)
+
+
+def timelines_of(filling: Filling, keys: Collection[Key]) -> dict[Key | None, Timeline]:
+    """Apply the rules to the families of these sessions, and to no others. ``filling`` must see their lineage.
+
+    The group ``messages`` has every timeline, but it rests on the group ``sessions``, which holds the costs.
+    """
+    work = worker_for(filling.connection, Job(filling.cache_folder(), records=True))
+    found: dict[Key | None, Timeline] = {}
+    for family in families(filling.connection):
+        if any(segment.key in keys for segment in family):
+            filling.require_open()
+            for segment, records in zip(family, FamilyFacts.unpack(family, work(family)).records, strict=True):
+                found[segment.key] = Timeline(records.replies, records.compactions, segment.started)
+    return found
