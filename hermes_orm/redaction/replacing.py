@@ -8,7 +8,10 @@ from typing import Any
 
 from ..rules.cells import without_surrogates
 from ..rules.content import STRUCTURED
-from .found import Secret, marker
+from . import cookies
+from .found import Secret, marker, stands_in
+from .logins import login_passwords
+from .markup import markup_secrets
 from .names import Name, named_secrets, names_before_signs, secret_under, secrets_in_commands
 from .prefixes import prefixed_keys
 from .settings import field_secret, settings
@@ -17,7 +20,9 @@ from .shapes import private_keys, shaped_secrets
 _SHORTEST = 4  # The shortest text that can name a secret and hold it.
 _SHORT = 100
 # Most cells are short, and one search clears them sooner than all the others. Every secret holds one of these.
-_ANY_SIGN = re.compile(r"[-_.:=+\\AJR](?:(?<=[:=+\\])|-|\S{10}|[\w-]*[\t\r\n])|earer|set", re.ASCII)
+_ANY_SIGN = re.compile(
+    r"[-_.:=+\\AJR](?:(?<=[:=+\\])|(?<=\s-)|-|\S{10}|[\w-]*[\t\r\n])|earer|set|</|TRUE|FALSE", re.ASCII
+)
 _MAX_ENCODINGS = 8  # JSON that is encoded more often than this is searched as plain text.
 
 _JSON = json.JSONDecoder(parse_int=str, strict=False)  # Python refuses to convert very long numbers.
@@ -61,11 +66,18 @@ def _redact_dict(mapping: dict[Any, Any]) -> dict[Any, Any]:
 def _redact_under(name: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_redact_under(name, item) for item in value]
+    if isinstance(value, dict) and cookies.is_cookie_name(name):
+        value = {key: _without_cookie(key, item) for key, item in value.items()}
     return _redact_named(name, value, 0) if isinstance(value, str) else redact(value)
 
 
+def _without_cookie(name: object, value: Any) -> Any:
+    is_secret = isinstance(value, str) and str(name).lower() not in cookies.ATTRIBUTES and not stands_in(value)
+    return marker(cookies.KIND) if is_secret else value
+
+
 def _redact_named(name: str, value: str, encodings: int) -> str:
-    secret = secret_under(name, value) or field_secret(name, value)
+    secret = cookies.cookie_under(name, value) or secret_under(name, value) or field_secret(name, value)
     if secret is None or _json_start(value) is not None:
         return _redact_text(value, encodings)
     return _replaced(value, [*_secrets(value, list(names_before_signs(value))), secret])
@@ -84,10 +96,11 @@ def _redact_text(text: str, encodings: int = 0) -> str:
 
 def _secrets(text: str, names: list[list[Name]]) -> list[Secret]:
     """Of two that cover the same text, the earlier in this list names the marker."""
-    secrets = [*prefixed_keys(text), *private_keys(text)]
+    secrets = [*prefixed_keys(text), *private_keys(text), *cookies.cookies(text), *markup_secrets(text)]
     if ":" in text or "=" in text or " " in text or "." in text or "+" in text:
         secrets += shaped_secrets(text)
         secrets += secrets_in_commands(text)
+        secrets += login_passwords(text)
     for search in (named_secrets, settings):
         for alike in names:
             secrets += search(text, alike)
@@ -118,6 +131,7 @@ def _redact_json(text: str, position: int, encodings: int) -> str:
     """Only the strings that hold a secret are written anew, so layout and numbers stay as they were."""
     pieces, done, previous, name, in_list = [], 0, "", "", False
     keys = list(private_keys(text))[::-1]  # A notebook keeps each line of a key in a string of its own.
+    cookie_starts = {cookie.start for cookie in cookies.collected_cookies(text)}
     while (start := text.find('"', position)) >= 0:
         between = "".join(text[position:start].split())
         in_list = between == ":[" or (in_list and between == ",")
@@ -128,6 +142,8 @@ def _redact_json(text: str, position: int, encodings: int) -> str:
             keys.pop()
         if keys and keys[-1].start < start and _BASE64_LINE.fullmatch(value):
             clean = marker("private-key")
+        elif start + 1 in cookie_starts:
+            clean = marker(cookies.KIND)
         else:
             clean = _redact_named(name, value, encodings) if is_named else _redact_text(value, encodings)
         if clean != value:

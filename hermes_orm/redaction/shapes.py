@@ -11,8 +11,6 @@ from .found import Secret, stands_in
 _AFTER_COLON = re.compile(
     r"""
     :(?: //(?: [^\s:/"\[]* : (?!\d+[?\#,\\'|)]) (?P<url_password> [^\s/"]+ ) @  # Digits would be a port.
-             | (?: (?<=sql://)|(?<=gres://)|(?<=godb://)|(?<=srv://)|(?<=redis://)|(?<=amqp://) )
-               [^\s:/"\[]* : (?!\d+[/?,]) (?P<database_password> [^\s"@]{1,200} ) @  # It can hold a slash.
              | (?P<url_token> [^\s:@/"]{8,} ) @
              | hooks\.slack\.com/(?:services|workflows|triggers)/ (?P<slack_webhook> [\w/]{20,} )
              | discord(?:app)?\.com/api/webhooks/\d+/ (?P<discord_webhook> [\w-]{20,} ) )
@@ -20,6 +18,13 @@ _AFTER_COLON = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+# What follows "user:" up to the last @ that comes before the URL's parameters, or before the next URL.
+_UP_TO_THE_HOST = re.compile(r"""://[^\s:/"\[]*+:(?P<password>(?:(?!://|[?;&][\w.-]{1,40}=)[^\s"]){1,1000})@""")
+# The paths of these often hold an @, as in http://localhost:3000/@ann. Any other scheme can be a database's.
+_WEB_SCHEME = re.compile(r"(?<![a-z])(?:https?|wss?|s?ftps?|file|git|ssh|docker|oci)\Z", re.IGNORECASE)
+_PORT = re.compile(r"(?:\d*|[$%{<*].*?|\w*port)[/?#,)'\\|]", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$[{(]|\$[A-Z_]+[@/]|\{[\w{]|<[\w -]+>|\[REDACTED")
+_ORACLE = re.compile(r"oracle:(?:thin|oci):\w++/(?P<database_password>[^\s@:]++)@")
 _BEARER = re.compile(
     r"earer(?<=[Bb]earer) +(?=[A-Za-z._~+/-]{0,40}\d|[A-Za-z._~+/-]{20})(?P<bearer_token>[\w.~+/-]{11,}[\w=]=*)",
     re.ASCII,
@@ -27,6 +32,7 @@ _BEARER = re.compile(
 _ZAI_KEY = re.compile(r"\.(?<=[0-9a-f]{32}\.)[A-Za-z0-9]{16,}")
 _PHONE = re.compile(r"\+(?:(?<![\w+/]\+)|(?<=\\[nt]\+))(?P<phone_number>[1-9]\d{6,14})(?![A-Za-z0-9]|\.\d)", re.ASCII)
 _WITHOUT_SCHEME = re.compile(r"""//(?<![:/]//)[^\s:/"@]*:(?P<url_password>[^\s/"?#]+)@""")
+_BY_SIGN = ((":", _AFTER_COLON), ("//", _WITHOUT_SCHEME), ("oracle:", _ORACLE), ("earer", _BEARER), ("+", _PHONE))
 _DISCORD_END = re.compile(r"\.[\w-]{6}\.[\w-]{27,}", re.ASCII)
 _DISCORD_START = re.compile(r"[MNO][A-Za-z0-9]{23,27}\Z")
 
@@ -38,7 +44,9 @@ _KEY_HEADERS = 200  # An encrypted key names its cipher before its first line.
 
 
 def shaped_secrets(text: str) -> Iterator[Secret]:
-    for sign, pattern in ((":", _AFTER_COLON), ("//", _WITHOUT_SCHEME), ("earer", _BEARER), ("+", _PHONE)):
+    if "@" in text:
+        yield from _passwords_with_slashes(text)
+    for sign, pattern in _BY_SIGN:
         if sign in text:
             for match in pattern.finditer(text):
                 group = str(match.lastgroup)
@@ -50,6 +58,18 @@ def shaped_secrets(text: str) -> Iterator[Secret]:
         for end in _DISCORD_END.finditer(text):
             if start := _DISCORD_START.search(text, max(0, end.start() - 28), end.start()):
                 yield Secret(start.start(), end.end(), "discord-token")
+
+
+def _passwords_with_slashes(text: str) -> Iterator[Secret]:
+    """A slash should be escaped in a URL's password, but database drivers take it as it is, and so people leave it."""
+    for url in _UP_TO_THE_HOST.finditer(text):
+        password = url["password"]
+        if "/" not in password or _VARIABLE.match(password):
+            continue
+        if not _WEB_SCHEME.search(text, max(0, url.start() - 10), url.start()):
+            yield Secret(*url.span("password"), "database-password")
+        elif not _PORT.match(password) and "@" not in password.partition("/")[0]:
+            yield Secret(*url.span("password"), "url-password")
 
 
 def private_keys(text: str) -> Iterator[Secret]:

@@ -129,6 +129,44 @@ PLACED = [
     ("a%3D@@", KEY, "openai-key"),
     ("密钥@@", KEY, "openai-key"),
     ("@@\n[output cut short]", f"{fence('BEGIN')}\n2|{noise(64)}\n3|{noise(64)}", "private-key"),
+    ("curl -u ann:@@ https://example.invalid", "fish", "password"),
+    ("curl -sSLuann:@@", "a:b/c", "password"),
+    ('curl -H "A: b; c" \\\n  -d \'{\n}\' --user "ann:@@" x', "two words", "password"),
+    ("curl.exe --proxy-user=ann:'@@' x", "two words", "password"),
+    ("curl x -u @@: | jq", noise(20), "password"),
+    ("http -a ann:@@ example.invalid", "fish", "password"),
+    ("mysqldump -u root -p@@ app", "fish", "password"),
+    ("sshpass -p '@@' ssh -p 22 host", "fish", "password"),
+    ("redis-cli -h cache -a @@ ping", "fish", "password"),
+    ("docker login -u ann -p @@", "fish", "password"),
+    ("smbclient //host/share -U ann%@@", "fish", "password"),
+    ("GET /\nCookie: @@\nHost: x", 'theme=dark; sid="fish"; a=b==', "cookie"),
+    ("< set-cookie: @@; HttpOnly", "sid=fish", "cookie"),
+    ('curl -H "Cookie: @@" x', "a=; sid=fish", "cookie"),
+    ("curl -b '@@' x", "a=1; sid=fish", "cookie"),
+    ("wget --cookie @@ x", "sid=fish", "cookie"),
+    ('{"Set-Cookie": ["@@"], "Host": "x"}', "sid=fish; Path=/", "cookie"),
+    ("document.cookie = '@@'", "sid=fish", "cookie"),
+    ("[('Cookie', '@@')]", "sid=fish", "cookie"),
+    ("SITE_COOKIE=@@", noise(20), "cookie"),
+    ("get(url, cookies={'sid': '@@'}, json={'a': 'b'})", "fish", "cookie"),
+    ('{"cookies": [{"name": "sid", "value": "@@", "path": "/"}], "a": "b"}', "fish", "cookie"),
+    ("example.invalid\tFALSE\t/\tTRUE\t0\tsid\t@@\n", "fish", "cookie"),
+    ("<pwd>@@</pwd>", "hunter42", "password"),
+    ('<wsse:Password Type="text">\n  @@\n</wsse:Password>', "two words", "password"),
+    ("<clientSecret><![CDATA[@@]]></clientSecret>", "a<b", "secret"),
+    ("<api-key><value>@@</value></api-key>", "fish", "api-key"),
+    ("<SessionToken>@@</SessionToken>", noise(30), "token"),
+    ('<add value="@@" key="ApiKey"/>', "fish", "api-key"),
+    ('<entry key="db.password">@@</entry>', "fish", "password"),
+    ("<name>s3.secret.key</name>\n<value>@@</value>", "fish", "secret"),
+    ("<key>Password</key><string>@@</string>", "fish", "password"),
+    ("mysql://ann:@@@db/app", "123/fish", "database-password"),
+    ("POSTGRESQL://ann:@@@db/app?user=a@b", "/fish", "database-password"),
+    ("mssql+pyodbc://ann:@@@db:1433/app", "a@b/c?d", "database-password"),
+    ("jdbc:clickhouse://ann:@@@db,rediss://cache:1/0", "a/b", "database-password"),
+    ("jdbc:oracle:thin:ann/@@@db:1521", "fish", "database-password"),
+    ("https://ann:@@@search:9200", "a/b", "url-password"),
     *(("first\n@@\nlast", key, kind) for kind, key in KEYS),
 ]
 HARMLESS = [
@@ -155,6 +193,12 @@ HARMLESS = [
     "tokenizer: Qwen2TokenizerFast\nsecretary: Smith\nfirst pass: something\nexit code=137 bypass=always",
     "hermes config set model.default gpt-4.1; hermes config set GLM_API_KEY <value>; run --max-tokens 4096",
     f"{COMMIT[:32]}.sqlite3 ops_team_weekly_report_2026 1e+1234567 2026-06-01T12:00+0100 ssh://deploy@x.invalid",
+    "curl -u ann x; curl -u ann:$PASSWORD x && docker run -u 1000:1000 x",
+    "curl x\nmysql -p app | mkdir -pv a; git checkout -b a=b",
+    "Cookie: a small file. cookies = response.cookies; Cookie: sid=$SID\ncookie_name=sessionid cookies: enabled",
+    'Give <password> here.</p> <token>the</token> <author>Ann</author> <label id="password">Password</label>',
+    "<password>${env.PASSWORD}</password><password/><maxTokens>4096</maxTokens><key>Name</key><code>a1b2c3d4e5</code>",
+    "http://localhost:3000/@ann http://host:$PORT/@ann postgres://db:5432/app?user=a@b file://C:/a@b",
     f"Keys begin with {fence('BEGIN')} and end with {fence('END')}.",
 ]
 
@@ -222,6 +266,12 @@ def test_containers_are_searched_and_other_values_pass():
         3: [(GONE, b"\xff " + GONE.encode()), others],
     }
     assert value["password"] == "pw"
+
+
+def test_cookies_in_a_mapping_lose_their_values():
+    gone = "[REDACTED cookie]"
+    value = {"cookies": [{"name": "sid", "value": "fish"}], "headers": {"cookie": "sid=fish"}}
+    assert redact(value) == {"cookies": [{"name": "sid", "value": gone}], "headers": {"cookie": gone}}
 
 
 PIECES = [*"\"'\\\n :=,@é", "password", "A_TOKEN=", "Bearer ", "x://a:", "ab12", fence("BEGIN"), f" {KEY} "]
