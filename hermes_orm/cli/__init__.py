@@ -17,6 +17,9 @@ from . import commands
 from .failures import Failure, describe, is_expected, without_passwords
 from .output import note, one_line
 
+# A request to end, a closed terminal, and a closed console on Windows.
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -26,6 +29,8 @@ class _Warnings(logging.Handler):
 def _stop(number: int, _frame: object) -> None:
     from ..snapshot.folder import remove_copies
 
+    for ending in _ENDING_SIGNALS:  # A closing terminal can send two, and the second must not cut the removal short.
+        signal.signal(ending, signal.SIG_IGN)
     remove_copies()
     sys.exit(128 + number)
 
@@ -66,5 +71,6 @@ def main(context: click.Context) -> None:
     context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(50_000)
     if threading.current_thread() is threading.main_thread():
-        previous = signal.signal(signal.SIGTERM, _stop)
-        context.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        for ending in _ENDING_SIGNALS:
+            if signal.getsignal(ending) != signal.SIG_IGN:  # Under nohup, the command is meant to go on.
+                context.call_on_close(partial(signal.signal, ending, signal.signal(ending, _stop)))

@@ -29,6 +29,12 @@ def _work_in(module: str) -> Callable[[Callable[[], None]], click.Command]:
     """Make a command, whose work is the function of the same name in that module."""
 
     def run(**given: Any) -> None:
+        from ..snapshot.folder import default_place, sweep
+
+        # A command that takes no snapshot, such as a sync with nothing new, may be the only one that runs for weeks.
+        sweep(default_place())
+        if given.get("snapshot_dir"):
+            sweep(given["snapshot_dir"].expanduser())
         work = getattr(import_module(f"{__package__}.{module}"), str(click.get_current_context().command.name))
         if given.get("archive") and given["warehouse"] is not None:
             raise Failure("--archive is a warehouse of its own. Leave out --archive or --warehouse.")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import sqlite3
+import sys
 import tempfile
 import time
 import weakref
@@ -118,7 +120,7 @@ def default_place() -> Path:
 
 
 def _in_memory(place: Path) -> bool:
-    if not _MOUNTS.exists():
+    if sys.platform == "win32" or not _MOUNTS.exists():
         return False
     device = place.stat().st_dev
     mounts = (line.split() for line in _MOUNTS.read_bytes().splitlines())
@@ -128,7 +130,7 @@ def _in_memory(place: Path) -> bool:
 
 def sweep(place: Path) -> None:
     """Remove this user's folders whose owner is gone, and no others."""
-    for folder in place.glob(_PREFIX + "*"):
+    for folder in map(place.joinpath, glob.glob(_PREFIX + "*", root_dir=place)):  # Path.glob can raise OSError.
         with suppress(OSError, sqlite3.Error):  # Locked, or just removed by its owner.
             if _abandoned(folder):
                 _delete(folder)

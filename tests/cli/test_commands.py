@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -185,17 +185,45 @@ def test_a_slow_copy_shows_progress_on_a_terminal_only(small, monkeypatch):
     assert cli("info", "--db", small).stderr == ""
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@contextmanager
+def endless_query(path, copies, on_hangup=signal.SIG_DFL):
+    command = [sys.executable, "-m", "hermes_orm", "query", "--db", path, FOREVER]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup)
+    ) as running:
+        try:
+            while not any((folder / "scratch.db-shm").exists() for folder in copies()) and running.poll() is None:
+                time.sleep(0.05)
+            time.sleep(0.2)
+            yield running
+        finally:
+            running.kill()
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 1), ("SIGTERM", 143), ("SIGHUP", 129)])
 @pytest.mark.posix
-def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, number):
-    command = [sys.executable, "-m", "hermes_orm", "query", "--db", small, FOREVER]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as running:
-        while not any((folder / "scratch.db-shm").exists() for folder in copies()) and running.poll() is None:
-            time.sleep(0.05)
-        time.sleep(0.2)
-        running.send_signal(number)
+def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, name, status):
+    with endless_query(small, copies) as running:
+        running.send_signal(getattr(signal, name))
         assert b"Traceback" not in running.communicate(timeout=60)[1]
-    assert (running.returncode != 0, copies()) == (True, [])
+    assert (running.returncode, copies()) == (status, [])
+
+
+@pytest.mark.posix
+def test_under_nohup_a_closed_terminal_stops_nothing(small, copies):
+    with endless_query(small, copies, on_hangup=signal.SIG_IGN) as running:
+        running.send_signal(signal.SIGHUP)
+        running.send_signal(signal.SIGTERM)
+        assert running.wait(timeout=60) == 143
+
+
+@pytest.mark.posix
+def test_a_command_that_takes_no_snapshot_sweeps_the_copy_of_a_killed_one(small, copies):
+    with endless_query(small, copies):
+        pass
+    assert len(copies()) == 1
+    cli("origins", status=2)
+    assert copies() == []
 
 
 @pytest.mark.posix
