@@ -36,7 +36,7 @@ class Copier:
 
     def __init__(self, source: str, copy: str, report: Callable[[int, int], None]) -> None:
         self._source, self._copy, self._report = source, copy, report
-        self._in_kernel = hasattr(os, "copy_file_range")
+        self._in_kernel = True  # Until the kernel or the filesystem refuses to copy for us.
         self._passed_once = self._stepped = self._disturbed = False
         self._tail: Tail | JournalTail = Tail(source)
 
@@ -217,7 +217,7 @@ class Copier:
     def _copy_range(self, source: FileIO, copy: FileIO, offset: int, size: int) -> None:
         """Copy one range. On Btrfs, XFS and ZFS the kernel clones it instead."""
         done = 0
-        if self._in_kernel:
+        if self._in_kernel and hasattr(os, "copy_file_range"):
             try:
                 done = os.copy_file_range(source.fileno(), copy.fileno(), size, offset, offset)
             except OSError as error:
@@ -250,7 +250,8 @@ def _match_size(source: FileIO, copy: FileIO) -> int:
 def _reserve(copy: FileIO, size: int) -> None:
     """Allocate the blocks at once, which makes the copy a quarter faster on ext4."""
     try:
-        os.posix_fallocate(copy.fileno(), 0, size)
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(copy.fileno(), 0, size)
     except OSError as error:
         if error.errno not in _NO_KERNEL_COPY:
             raise

@@ -44,6 +44,10 @@ _OF_JOURNAL = {
 class Notices:
     """A queue of notices, in the order in which things happened. ``select`` can wait on it."""
 
+    _journal: bytes
+    _queue: int
+    _database: int
+
     def __init__(self, source: str) -> None:
         """Raise ``OSError`` if the system, the filesystem or the user's quota of watches does not allow it."""
         if sys.platform not in ("linux", "android"):
