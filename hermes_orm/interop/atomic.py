@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
+import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,13 +17,16 @@ from ..errors import BadInput
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a file in a private folder, which takes the target's place if the block succeeds.
 
-    A new file gets mode 0600, since it can hold conversations. An existing one keeps its mode.
+    A new file gets mode 0600, since it can hold conversations. One that replaces a file of this user keeps
+    its mode and group, and so its readers.
     """
     real = Path(os.path.realpath(target))
     if not real.parent.is_dir():
         raise FileNotFoundError(f"The folder {real.parent} does not exist. Create it first.")
     if real.exists() and not real.is_file():
         raise BadInput(f"{target} is not a regular file. Choose another name.")
+    if real.exists() and not real.stat().st_mode & stat.S_IWUSR:  # A rename would take no notice of that.
+        raise BadInput(f"{target} is read-only. Make it writable, or choose another name.")
     with _naming(target, f"Check that this user may create files in {real.parent}, or choose another folder."):
         private = tempfile.TemporaryDirectory(prefix=".hermes-orm-", dir=real.parent)
     with private as folder:
@@ -32,9 +36,22 @@ def replacing(target: Path) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         if real.exists():
-            shutil.copymode(real, draft)
+            _keep_readers(real.stat(), draft)
         with _naming(target, "If Excel or another program has it open, close it there; or choose another name."):
             draft.replace(real)
+
+
+def _keep_readers(old: os.stat_result, draft: Path) -> None:
+    """Let those read the draft whom this user had let read the old file, and nobody else."""
+    new, mode = draft.stat(), stat.S_IMODE(old.st_mode)
+    if old.st_uid != new.st_uid:  # In a shared folder, anyone could have put a file there that all may read.
+        return
+    if sys.platform != "win32" and old.st_gid != new.st_gid:
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except OSError:  # The group's rights would go to another group.
+            mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
 
 
 @contextmanager

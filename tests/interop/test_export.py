@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 from collections import Counter
 from datetime import UTC, date, datetime
@@ -134,6 +135,26 @@ def test_a_new_file_is_private_and_an_old_one_keeps_its_mode(db, tmp_path):
     path.chmod(0o644)
     export(db, "SELECT 1", path)
     assert path.stat().st_mode & 0o777 == 0o644
+
+
+@pytest.mark.posix
+def test_a_replaced_file_gains_no_readers(db, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to give a file away")
+    for owner, mode, expected in [(0, 0o640, (4242, 0o640)), (4242, 0o666, (os.getegid(), 0o600))]:
+        (path := tmp_path / f"{owner}.csv").touch()
+        os.chown(path, owner, 4242)
+        path.chmod(mode)
+        export(db, "SELECT 1", path)
+        assert (path.stat().st_gid, path.stat().st_mode & 0o777) == expected
+
+
+def test_a_read_only_file_is_not_replaced(db, tmp_path):
+    (path := tmp_path / "closed.csv").write_text("kept")
+    path.chmod(0o444)
+    with pytest.raises(HermesError, match="is read-only"):
+        export(db, "SELECT 1", path)
+    assert path.read_text() == "kept"
 
 
 @pytest.mark.posix
