@@ -16,7 +16,9 @@ from .names import QUOTE
 # A command ends at a line's end, a pipe, ";" or "&&", unless that is quoted or has a backslash or a caret before it.
 _ARGUMENTS = r"""(?:'[^']*+'|\\{0,15}"[^"]*+"|[\\^`]\r?\n|\\.|&(?!&)|[^\n|;&])*+"""
 _VALUE = rf"""(?:(?P<quote>{QUOTE})(?P<quoted>.{{1,1000}}?)(?P=quote)|(?P<bare>(?:[^\s"'`\\]|\\[^\snrt"'\\])++))"""
-_GAP = r"(?:=|(?:[ \t]|\\\r?\n|\\{2,16}n){0,40}+)"
+_NEXT_ITEM = rf"{QUOTE},(?:\s|\\{{1,8}}n){{0,40}}+"  # A command can be a list: ["curl", "-u", "ann:..."]
+_SPACE = rf"(?:{_NEXT_ITEM}| +)"
+_GAP = rf"(?:=|{_NEXT_ITEM}|(?:[ \t]|\\\r?\n|\\{{2,16}}n){{0,40}}+)"
 _QUOTED_PASSWORD = re.compile(rf"{QUOTE}(?P<password>[^\n\"']{{1,1000}}?){QUOTE}")
 
 
@@ -32,8 +34,8 @@ _PROGRAMS = (
     *(_Program(name, rf"(?:a|-auth)(?=[ =]){_GAP}", ":") for name in ("http ", "https ")),
     _Program("smbclient", rf"(?:U|-user){_GAP}", "%"),
     *(_Program(name, "p") for name in ("mysql", "mariadb")),  # After a space comes the database, and no password.
-    *(_Program(name, "p +") for name in ("mongo", "docker login", "podman login")),
-    _Program("redis-cli", "a +"),
+    *(_Program(name, f"p{_SPACE}") for name in ("mongo", "docker login", "podman login")),
+    _Program("redis-cli", f"a{_SPACE}"),
     _Program("sqlcmd", "P *"),
     _Program("sshpass", "(?<=sshpass -)p *"),  # A later -p is the port of ssh.
 )
@@ -50,8 +52,8 @@ def login_passwords(text: str) -> Iterator[Secret]:
 
 def options_of(program: str, option: str, text: str) -> Iterator[re.Match[str]]:
     """Where a program is given an option. ``option`` is a pattern for what follows the dash."""
-    after_dash = re.compile(rf"-(?:(?<=\s-)|(?<=\\[nt]-)){option}")
-    for command in re.finditer(rf"{program.rstrip()}[\w.-]{{0,20}}+(?=\s){_ARGUMENTS}", text):
+    after_dash = re.compile(rf"-(?:(?<=[\s\"']-)|(?<=\\[nt]-)){option}")
+    for command in re.finditer(rf"{program.rstrip()}[\w.-]{{0,20}}+(?=\s|{QUOTE},){_ARGUMENTS}", text):
         yield from after_dash.finditer(text, *command.span())
 
 

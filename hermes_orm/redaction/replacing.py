@@ -132,6 +132,7 @@ def _redact_json(text: str, position: int, encodings: int) -> str:
     pieces, done, previous, name, in_list = [], 0, "", "", False
     keys = list(private_keys(text))[::-1]  # A notebook keeps each line of a key in a string of its own.
     cookie_starts = {cookie.start for cookie in cookies.collected_cookies(text)}
+    logins = sorted(login_passwords(text), reverse=True)  # In a list, the option is in the string before.
     while (start := text.find('"', position)) >= 0:
         between = "".join(text[position:start].split())
         in_list = between == ":[" or (in_list and between == ",")
@@ -140,10 +141,14 @@ def _redact_json(text: str, position: int, encodings: int) -> str:
         value, position = _JSON.raw_decode(text, start)
         while keys and keys[-1].end <= start:
             keys.pop()
+        while logins and logins[-1].end <= start:
+            logins.pop()
         if keys and keys[-1].start < start and _BASE64_LINE.fullmatch(value):
             clean = marker("private-key")
         elif start + 1 in cookie_starts:
             clean = marker(cookies.KIND)
+        elif between == "," and previous.startswith("-") and logins and logins[-1].end == position - 1:
+            clean = marker("password")
         else:
             clean = _redact_named(name, value, encodings) if is_named else _redact_text(value, encodings)
         if clean != value:

@@ -134,6 +134,8 @@ PLACED = [
     ('curl -H "A: b; c" \\\n  -d \'{\n}\' --user "ann:@@" x', "two words", "password"),
     ("curl.exe --proxy-user=ann:'@@' x", "two words", "password"),
     ("curl x -u @@: | jq", noise(20), "password"),
+    ('run(["curl", "-s", "-u", "ann:@@", url])', "fish", "password"),
+    ('{"command": ["redis-cli", "-a", "@@", "ping"]}', "fish", "password"),
     ("http -a ann:@@ example.invalid", "fish", "password"),
     ("mysqldump -u root -p@@ app", "fish", "password"),
     ("sshpass -p '@@' ssh -p 22 host", "fish", "password"),
