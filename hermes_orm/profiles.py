@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import sys
 from pathlib import Path
 
@@ -17,8 +18,10 @@ EVERY = "*"  # In place of a profile's name.
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SIDECARS = ("-wal", "-shm", "-journal")
 # Hermes' other files that an export or a sync could be mistaken for, relative to a home.
-_HOME_FILES = ("auth.json", "channel_directory.json", "gateway_state.json", "kanban.db", "processes.json")
+_HOME_FILES = ("SOUL.md", "auth.json", "channel_directory.json", "gateway_state.json", "kanban.db", "processes.json")
 _NESTED_FILES = (("cron", "jobs.json"), ("sessions", "sessions.json"))
+# Whatever exists in these folders of a home is Hermes' own, such as memories/MEMORY.md or an old session's log.
+_OWN_FOLDERS = ("cron", "mcp-tokens", "memories", "pairing", "sessions", "skills")
 
 
 def absolute(path: StrPath) -> Path:
@@ -31,14 +34,14 @@ def locate(path: StrPath | None = None, profile: str | None = None) -> Path:
     if path is None:
         places = [_profile_home(root, profile) if profile else _active_home(root) for root in _roots()]
         tried = [home / DATABASE for home in places]
-    elif (given := absolute(path)).is_dir():
+    elif os.path.isdir(given := absolute(path)):
         tried = [(_profile_home(_root_of(given), profile) if profile else given) / DATABASE]
-    elif profile and given.exists():
+    elif profile and os.path.exists(given):
         raise BadInput(f"{given} is a file, so it has no profile {profile!r}. Give a Hermes home, or no profile.")
     else:
         tried = [given]
     for place in tried:
-        if place.is_file():
+        if _is_file(place):
             return place
     known = find_profiles(path and _root_of(absolute(path))) if profile else {}
     raise FileNotFoundError(
@@ -51,22 +54,49 @@ def locate(path: StrPath | None = None, profile: str | None = None) -> Path:
 def find_profiles(home: StrPath | None = None) -> dict[str, Path]:
     """Map each profile that has a database to that file; the root profile is ``default``.
 
-    A file that several profiles link to is listed once. A damaged file or a broken link is listed too,
-    so that opening it fails in plain sight.
+    A file that several profiles link to is listed once. A damaged file, a broken link or a profile whose folder cannot
+    be entered is listed too, so that opening it fails in plain sight.
     """
     for root in _roots() if home is None else [absolute(home)]:
-        named = root / "profiles"
-        homes = sorted(p for p in named.iterdir() if _PROFILE_NAME.fullmatch(p.name)) if named.is_dir() else []
         found: dict[object, Path] = {}
-        for database in (folder / DATABASE for folder in [root, *homes] if folder.name != DEFAULT or folder == root):
-            if database.exists():
+        for database in (folder / DATABASE for folder in [root, *_named_homes(root)]):
+            try:
                 status = database.stat()
                 found.setdefault((status.st_dev, status.st_ino), database)
-            elif database.is_symlink():
+            except (FileNotFoundError, NotADirectoryError):
+                if _is_broken_link(database) or _is_broken_link(database.parent):
+                    found[database] = database
+            except OSError:
                 found[database] = database
         if found:
             return {profile_name(database): database for database in found.values()}
     return {}
+
+
+def _named_homes(root: Path) -> list[Path]:
+    folder = root / "profiles"
+    try:
+        return sorted(home for home in folder.iterdir() if _PROFILE_NAME.fullmatch(home.name) and home.name != DEFAULT)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError:  # Their names are unknown. One entry stands for them all, unless the root itself is closed.
+        return [folder / EVERY] if os.path.lexists(folder) else []
+
+
+def _is_broken_link(path: Path) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
+
+
+def _is_file(database: Path) -> bool:
+    """Unlike ``Path.is_file`` from Python 3.14, this does not take a closed folder for a missing file."""
+    try:
+        return stat.S_ISREG(database.stat().st_mode)
+    except PermissionError as error:
+        closed = next((folder for folder in database.parents if os.path.lexists(folder)), database.parent)
+        remedy = "Give this user access to it, or run as its owner."
+        raise PermissionError(error.errno, f"Could not enter {closed}: permission was denied. {remedy}") from error
+    except (OSError, ValueError):
+        return False
 
 
 def profile_name(database: Path) -> str:
@@ -80,10 +110,11 @@ def refuse_hermes_file(target: Path, source: Path) -> None:
     in_home = (real.parent / DATABASE).exists()
     if (
         str(real) in (database, *(database + sidecar for sidecar in _SIDECARS))
-        or (real.exists() and source.exists() and real.samefile(source))
+        or (real.exists() and os.path.exists(source) and real.samefile(source))
         or real.name in (DATABASE + sidecar for sidecar in _SIDECARS)
         or (in_home and real.name in (DATABASE, *_HOME_FILES))
         or (real.parts[-2:] in _NESTED_FILES and (real.parent.parent / DATABASE).exists())
+        or (real.exists() and any(it.name in _OWN_FOLDERS and (it.parent / DATABASE).exists() for it in real.parents))
     ):
         raise BadInput(f"{target} is one of Hermes' own files, which are never written. Choose another name.")
 

@@ -1,5 +1,6 @@
 """Finding state.db as the hermes command does."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 import hermes_orm
 from hermes_orm import HermesError, find_profiles
 
-from .support import write_database
+from .snapshot.test_removal import unprivileged
+from .support import cli, write_database
 
 
 @pytest.fixture
@@ -80,6 +82,38 @@ def test_every_profile_is_found_once(root):
     (root / "state.db").unlink()
     assert find_profiles(root) == named
     assert find_profiles(root / "nowhere") == {}
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("closed", "readable"), [("profiles/play", ["default", "work"]), ("profiles", ["default"])], ids=["one", "all"]
+)
+def test_a_folder_that_cannot_be_entered_is_named_and_stops_no_other_profile(root, closed, readable):
+    (root / closed).chmod(0)
+    report, sync, query = (
+        unprivileged(sys.executable, "-m", "hermes_orm", *arguments, "--json")
+        for arguments in (["report"], ["sync", "--host", "h"], ["query", "SELECT 1"])
+    )
+    (root / closed).chmod(0o700)
+    assert json.loads(report.stdout)["profiles"] == readable
+    assert [row["origin"] for row in json.loads(sync.stdout)] == [f"h/{name}" for name in readable]
+    for done in (report, sync):
+        assert (done.returncode, str(root / closed) in done.stderr) == (2, True)
+    assert query.returncode == 0
+
+
+@pytest.mark.posix
+def test_a_profile_on_a_disk_that_is_gone_is_named(root):
+    (root / "profiles/away").symlink_to(root / "nowhere")
+    assert "Profile away" in cli("report", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["SOUL.md", "memories/MEMORY.md", "skills/notes/SKILL.md", "sessions/old.jsonl"])
+def test_no_export_replaces_what_hermes_remembers(root, name):
+    (file := root / "profiles/work" / name).parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("kept")
+    assert "Hermes' own files" in cli("export", "transcripts", file, "--demo", status=2).stderr
+    assert file.read_text() == "kept"
 
 
 def test_windows_keeps_its_data_in_localappdata(tmp_path, monkeypatch):

@@ -161,7 +161,7 @@ class Copier:
 
     def _copy_all(self, source: FileIO, copy: FileIO) -> None:
         size = _match_size(source, copy)
-        if size and hasattr(os, "posix_fallocate"):
+        if size:
             _reserve(copy, size)
         for offset in range(0, size, CHUNK):
             self._transfer(source, copy, offset, length := min(CHUNK, size - offset))
