@@ -114,7 +114,7 @@ def show() -> None:
 def query() -> None:
     """Run one SQL statement on a snapshot, or on a warehouse.
 
-    For right totals, use the views hermes_spend and, on a snapshot, hermes_usage, hermes_tool_calls and hermes_turns.
+    For right totals, use the views hermes_spend, hermes_usage, hermes_tool_calls and hermes_turns.
     """
 
 
@@ -129,6 +129,11 @@ def info() -> None:
 @click.argument("file", type=Path)
 @options.period
 @click.option("--session", metavar="SESSION", help="Only this conversation: an id, the start of one, or a title.")
+@click.option(
+    "--whole-conversations",
+    is_flag=True,
+    help="Do not cut transcripts at --since and --until, but only choose by them.",
+)
 @options.prices
 @options.warehouse
 @options.redact
@@ -137,8 +142,8 @@ def export() -> None:
     """Write conversations, usage, spend (usage by the hour), turns, tool-calls, messages or transcripts to FILE.
 
     Its ending chooses the format: .csv, .json, .jsonl, .parquet or .xlsx. Transcripts go to .jsonl, one
-    conversation to a line, or to .md for reading. Of conversations and transcripts, a period selects those with
-    activity in it, whole.
+    conversation to a line, or to .md for reading. They hold only the messages of the period. Of conversations, a
+    period selects those with activity in it, with their whole totals.
     """
 
 

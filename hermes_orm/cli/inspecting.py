@@ -37,7 +37,7 @@ def info(chosen: Chosen, as_json: bool) -> None:
     if as_json:
         facts = {"path": path, "profile": db.name, "version": db.version, "rows": rows, "orphans": orphans}
         found = {"first_activity": first, "last_activity": last, "strays": [stray._asdict() for stray in strays]}
-        print_json({**facts, **found, **({"unknown_kinds": unknown} if unknown else {})})
+        print_json({**facts, **found, "unknown_kinds": unknown})
         return
     print_fields(
         [

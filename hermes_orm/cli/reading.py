@@ -20,7 +20,7 @@ from ..queries.session_facts import origin_of
 from ..rules import calls
 from ..rules.cells import without_surrogates
 from .chosen import Chosen
-from .output import inert, local_time, note, one_line, print_json
+from .output import counted, inert, local_time, note, one_line, print_json
 
 _BEFORE, _EXCERPT = 20, 74
 _BY_HERMES = "written by Hermes"
@@ -40,9 +40,20 @@ def _with_authors(messages: Select[Any]) -> Select[Any, str]:
 
 
 def _record(message: Message, origin: str | None) -> dict[str, Any]:
-    record = {name: getattr(message, name) for name in ("id", "session_id", "role", "sent", "text")}
-    record |= ({"origin": origin} if origin else {}) | {"author": message.author}
-    return record | {"sender": message.sender} if message.sender else record
+    names = "id", "session_id", "role", "sent", "text", "author", "sender"
+    return {name: getattr(message, name) for name in names} | {"origin": origin}
+
+
+def _sessions_without_text() -> Select[int]:
+    """Count the sessions whose text a warehouse has not kept, or only in part.
+
+    A reply can be without words, as when it only calls a tool. A request or a tool's result cannot.
+    """
+    is_blank = Message.text.is_(None)
+    lacks_some = func.count().filter(is_blank, Message.role.in_(["user", "tool"])) > 0
+    lacks_all = func.count().filter(~is_blank) == 0
+    sessions = history_of(None).with_only_columns(Message.session_id).order_by(None).group_by(Message.session_id)
+    return select(func.count()).select_from(sessions.having(lacks_some | lacks_all).subquery())
 
 
 def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_json: bool) -> None:
@@ -50,19 +61,24 @@ def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_j
     with chosen.read() as db, db.orm() as orm:
         statement = search_for(words).limit(limit + 1 if limit else None)
         rows = orm.execute(_with_authors(statement))
-        found = [
-            _cleaner(redact)(_record(message, origin if chosen.is_warehouse else None)) for message, origin in rows
-        ]
+        found = [_cleaner(redact)(_record(message, origin)) for message, origin in rows]
+        unsearched = orm.scalar(_sessions_without_text()) if chosen.is_warehouse else 0
     if as_json:
         print_json(found[: limit or None])
     else:
         for record in found[: limit or None]:
-            by = _BY_HERMES if record["author"] == "hermes" else record.get("sender")
-            place = map(one_line, filter(None, (record.get("origin"), record["session_id"], record["role"], by)))
+            by = _BY_HERMES if record["author"] == "hermes" else record["sender"]
+            origin = record["origin"] if chosen.is_warehouse else None
+            place = map(one_line, filter(None, (origin, record["session_id"], record["role"], by)))
             click.echo("  ".join([local_time(record["sent"]), *place]))
             click.echo(f"    {_excerpt(record['text'], words.split()[0])}")
+    if unsearched:
+        note(
+            f"Could not search {counted(unsearched, 'session')}, or not all of each: the text was not kept. "
+            "`hermes-orm sync --content` sends what Hermes still has, unless it was forgotten."
+        )
     if not found:
-        note("No message holds that text.")
+        note(f"No message{' that could be searched' if unsearched else ''} holds that text.")
     elif 0 < limit < len(found):
         note(f"These are only the newest {limit:,}. Use --limit for more.")
 
@@ -81,8 +97,7 @@ def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
         rows = orm.execute(_with_authors(history_of(key)).execution_options(yield_per=100))
         if as_json:
             records = [
-                _record(m, origin if chosen.is_warehouse else None)
-                | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}
+                _record(m, origin) | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}
                 for m, origin in rows
             ]
             print_json(clean({"id": conversation, "title": title, "messages": records}))

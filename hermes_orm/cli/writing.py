@@ -12,7 +12,7 @@ from ..interop.atomic import replacing
 from ..interop.files import write_file
 from ..interop.markdown import write_markdown
 from ..interop.transcripts import transcripts
-from ..profiles import EVERY, absolute
+from ..profiles import absolute
 from ..queries.listings import Listings
 from ..queries.period import Period
 from ..rules.times import to_local
@@ -32,23 +32,33 @@ def print_written(rows: int, file: Path, as_json: bool, noun: str = "row") -> No
 
 
 def export(
-    chosen: Chosen, what: str, file: Path, period: Period, session: str | None, redact: bool, as_json: bool
+    chosen: Chosen,
+    what: str,
+    file: Path,
+    period: Period,
+    session: str | None,
+    whole_conversations: bool,
+    redact: bool,
+    as_json: bool,
 ) -> None:
     is_markdown = file.suffix.lower() in _MARKDOWN
     if what == "transcripts" and not is_markdown and file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
         raise BadInput(
             f"Transcripts are JSON Lines or Markdown, which {file.name} is not. End the name with .jsonl or .md."
         )
+    if whole_conversations and what != "transcripts":
+        raise BadInput(f"--whole-conversations is for transcripts. Leave it out to export {what}.")
     with chosen.read() as db, db.engine.connect() as connection:
         key = None if session is None else find_session(connection, session)
-        listings = Listings(period, key, with_origin=chosen.is_warehouse or chosen.profile == EVERY)
+        listings = Listings(period, key, with_origin=True)
         if what != "transcripts":
             print_written(
                 exporting.export(db, getattr(listings, what.replace("-", "_"))(), file, redact=redact), file, as_json
             )
             return
         target = exporting.safe_target(db, file)
-        rows = transcripts(connection, listings.conversations(), for_reading=is_markdown)
+        cut_to = Period(None, None, period.zone) if whole_conversations else period
+        rows = transcripts(connection, listings.conversations(), cut_to, for_reading=is_markdown)
         rows = rows.redacted() if redact else rows
         if is_markdown:
             local = (it | {"started": it["started"] and to_local(it["started"], period.zone)} for it in rows.records())

@@ -3,43 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam
+from sqlalchemy import Connection, Select, bindparam, false
 
 from ..models import Message
 from ..queries.messages import conversation_history
+from ..queries.period import Period
 from ..queries.portable import ascending
 from ..rules import calls, content
 from ..rules.cells import JsonObject, as_text
 from ..rules.marks import AUTHORS
 from .rows import Batch, Rows
 
-_HEAD = ("id", "title", "source", "started")
+_HEAD = ("id", "title", "source", "started", "origin")
 _CELLS = ("role", "text", "tool_calls", "tool_call_id")
 _FOR_READING = ("author", "sender", "sent", "tool_name")
 
 
-def transcripts(connection: Connection, conversations: Select[*tuple[Any, ...]], *, for_reading: bool = False) -> Rows:
-    """One row for each of ``conversations`` that has messages, oldest first.
+def transcripts(
+    connection: Connection, conversations: Select[*tuple[Any, ...]], period: Period, *, for_reading: bool = False
+) -> Rows:
+    """One row for each of ``conversations`` that has messages in the period, with only those; oldest first.
+
+    A conversation that began before the period loses what would tell of that time: its title, which Hermes makes from
+    the first request, and the results of earlier calls, which the chat format also forbids without their calls.
 
     ``for_reading`` adds who spoke and when, and to a result its tool and whether it failed.
     """
     columns = conversations.selected_columns
-    origins = [columns.origin] if "origin" in columns else []
-    heads = conversations.with_only_columns(*(columns[name] for name in _HEAD), *origins)
+    began_earlier = columns.started < period.since if period.since else false()
+    heads = conversations.with_only_columns(*(columns[name] for name in _HEAD), began_earlier.label("began_earlier"))
     heads = heads.order_by(None).order_by(*ascending(columns.started, columns.id))
     cells = (getattr(Message, name).label(name) for name in _CELLS + _FOR_READING * for_reading)
     history = conversation_history(bindparam("id")).with_only_columns(Message.content, *cells)
-    names = [*_HEAD, "messages", *(origin.name for origin in origins)]
+    history = history.where(*period.holds(Message.sent))
 
     def batches() -> Iterator[Batch]:
-        for head in connection.execute(heads).mappings().all():
-            rows = connection.execute(history, {"id": head["id"]})
+        for head in connection.execute(heads).all():
+            rows: Iterable[Any] = connection.execute(history, {"id": head.id})
+            title = head.title
+            if head.began_earlier:
+                title, rows = None, dropwhile(lambda row: row.role == "tool", rows)
             if messages := list(_described(rows) if for_reading else map(_chat_message, rows)):
-                yield [[messages if name == "messages" else head[name] for name in names]]
+                yield [[head.id, title, head.source, head.started, messages, head.origin]]
 
-    return Rows(names, batches())
+    return Rows(["id", "title", "source", "started", "messages", "origin"], batches())
 
 
 def _chat_message(row: Any) -> JsonObject:

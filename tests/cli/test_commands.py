@@ -3,10 +3,11 @@
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -49,6 +50,7 @@ def test_the_demo_has_what_makes_counting_hard():
 
 def test_info(small):
     assert cli_json("info", "--db", small) == {
+        "unknown_kinds": {},
         "path": str(small),
         "profile": "default",
         "version": 22,
@@ -251,3 +253,22 @@ def test_the_other_profiles_are_named(small):
     assert cli("info", "--db", small.parent).stderr == "Reading default. --profile chooses among default, work.\n"
     assert cli("info", "--db", small.parent, "--profile", "wrok", status=2).stderr.endswith(": default, work.\n")
     assert "--until is not included" in cli("report", "--since", "2026-06", "--until", "2026-06", status=2).stderr
+
+
+def test_a_search_counts_the_sessions_whose_text_was_not_kept(build):
+    def chat(name):
+        return session(name) + message(name, "user", "needle") + message(name, "assistant", None)
+
+    path = build(chat("pruned") + chat("gone") + chat("kept"))
+    cli("sync", "--db", path)
+    with closing(sqlite3.connect(path)) as hermes:
+        hermes.executescript("DELETE FROM messages WHERE session_id <> 'kept'; DELETE FROM sessions WHERE id <> 'kept'")
+    cli("sync", "--db", path, "--content")
+    found = cli("search", "needle", "--archive")
+    assert ("Could not search 2 sessions" in found.stderr, found.stdout.count("needle")) == (True, 1)
+    assert cli("search", "needle", "--db", path).stderr == ""
+
+
+def test_json_has_every_key_also_where_there_is_nothing_to_say(small):
+    keys = {"id", "session_id", "role", "sent", "text", "author", "sender", "origin"}
+    assert {frozenset(hit) for hit in cli_json("search", "e", "--db", small)} == {frozenset(keys)}

@@ -58,6 +58,35 @@ def test_a_conversation_that_only_spans_a_period_is_not_in_it(exported):
     assert exported("conversations", "id", "--until", "2026-06-01", "--tz", "America/Lima") == ["long"]
 
 
+@pytest.mark.parametrize(
+    ("options", "title", "roles"),
+    [
+        (["--since", "2026-06-03"], None, "user assistant tool assistant"),
+        (["--until", "2026-06-02"], "Hedges", "user assistant tool assistant"),
+        (["--since", "2026-06-03", "--whole-conversations"], "Hedges", "user assistant tool assistant " * 2),
+    ],
+)
+def test_a_transcript_is_cut_at_the_bounds_of_its_period(exported, options, title, roles):
+    (messages,) = exported("transcripts", "messages", *options)
+    assert ([it["role"] for it in messages], exported("transcripts", "title", *options)) == (roles.split(), [title])
+
+
+def test_a_cut_transcript_has_no_result_without_its_call(build, tmp_path):
+    made = json.dumps([{"id": "c", "function": {"name": "terminal", "arguments": "{}"}}])
+    path = build(
+        session("a")
+        + at(0, "user", "private")
+        + at(DAY - 1, "assistant", "", tool_calls=made)
+        + at(DAY, "tool", "private", tool_call_id="c")
+        + at(DAY + 1, "assistant", "done")
+        + at(2 * DAY, "user", "private")
+    )
+    for file in (tmp_path / "t.md", tmp_path / "t.jsonl"):
+        cli("export", "transcripts", file, "--db", path, "--since", "2026-06-02", "--until", "2026-06-03")
+        assert ("private" in file.read_text("utf-8"), "done" in file.read_text("utf-8")) == (False, True)
+    assert "is for transcripts" in cli("export", "usage", "u.csv", "--demo", "--whole-conversations", status=2).stderr
+
+
 def test_a_transcript_holds_no_summary(build, tmp_path):
     cli(
         "export",

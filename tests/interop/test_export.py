@@ -197,6 +197,7 @@ def test_transcripts_are_in_the_chat_format(small, tmp_path, build):
     call = {"id": "c1", "type": "function", "function": {"name": "web_search", "arguments": '{"q": "tide"}'}}
     assert read(path)[0] == {
         "id": "chat",
+        "origin": "default",
         "title": "Tide tables",
         "source": "telegram",
         "started": "2026-06-01T10:00:00+00:00",
