@@ -1,5 +1,6 @@
 """testing.Builder writes what Hermes would, and names a test's mistakes."""
 
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime
@@ -10,7 +11,7 @@ from sqlalchemy import func, select
 import hermes_orm
 from hermes_orm import HermesError, HermesSession, Message, ToolCall, Turn, Usage, check_drift, queries, testing
 
-from .support import column, rows, run_python
+from .support import ROOT, column, rows, run_python
 
 S = HermesSession
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
@@ -136,6 +137,12 @@ def test_a_mistake_in_a_turn_is_named_and_writes_nothing(hermes, read, options, 
     with pytest.raises(HermesError, match=cause):
         chat.turn("a", "b", **options)
     assert read(select(Message.id)) == []
+
+
+def test_the_manuals_unit_test_passes(tmp_path):
+    (example,) = re.findall(r"```python\n([^`]*Builder[^`]*)```", (ROOT / "docs/drift.md").read_text("utf-8"))
+    exec(example, names := {})
+    names["test_a_subagent_is_billed_to_the_person_who_asked"](tmp_path)
 
 
 WITH_HERMES = """

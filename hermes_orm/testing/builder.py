@@ -17,6 +17,7 @@ from ..errors import BadInput
 from ..models import Base
 from ..models.base import NEWEST_VERSION
 from ..profiles import StrPath, absolute
+from ..rules.cells import json_object
 from . import builder_input as checked
 from .builder_input import Call
 from .files import new_file
@@ -100,15 +101,15 @@ class BuiltSession:
         self._route = {name: cells.get(name, "") for name in _ROUTE}
         self._last_request: float | None = None
         self._last_row: float | None = None
-        self._busy_until = self._start  # Unlike the last row's time, this includes the work of its subagents.
+        self._busy_until: float = self._start  # Unlike the last row's time, it includes its subagents' work.
         with builder._writing() as connection:
             _insert_session(connection, {"id": self.id, "started_at": self._start} | cells)
         self._reach(self._start)
 
     def subagent(self, **columns: Any) -> BuiltSession:
         """Begin a session to which this one's latest turn delegates. It takes the arguments of ``Builder.session``."""
-        cells = {"source": "subagent", "model": self._model} | checked.session_cells(columns)
-        config = json.loads(cells.get("model_config", "{}")) | {"_delegate_from": self.id}
+        cells: dict[str, Any] = {"source": "subagent", "model": self._model} | checked.session_cells(columns)
+        config = (json_object(cells.get("model_config")) or {}) | {"_delegate_from": self.id}
         link = {"parent_session_id": self.id, "model_config": json.dumps(config)}
         return BuiltSession(self._builder, cells | link, parent=self)
 
