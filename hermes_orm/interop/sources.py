@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
-from sqlalchemy import Column, Connection, Engine, FromClause, SelectBase, Table, inspect, select
+from sqlalchemy import REAL, Column, Connection, Engine, FromClause, SelectBase, Table, inspect, select
 from sqlalchemy.orm import Mapper, Session
 
 from ..errors import BadInput
@@ -30,6 +30,7 @@ class Outside:
     name: str
     rows: Rows
     keys: set[str]  # The columns that the source marks as keys, or has an index on.
+    single_precision: set[str]  # The columns whose floats had only 32 bits.
 
 
 @contextmanager
@@ -38,7 +39,8 @@ def reading(source: Any, bind: Engine | Connection | Session | None) -> Iterator
         with _from_database(source, bind) as found:
             yield found
     else:
-        yield Outside("data", _from_memory(source), set())
+        rows, single_precision = _from_memory(source)
+        yield Outside("data", rows, set(), single_precision)
 
 
 @contextmanager
@@ -65,7 +67,9 @@ def _from_database(source: Any, bind: Engine | Connection | Session | None) -> I
         else:
             raise BadInput(f"bring() needs an Engine, Connection or Session as bind for {name}, not a URL or None.")
         keys = {name for name, column in statement.selected_columns.items() if any(map(_is_key, column.base_columns))}
-        yield Outside(name, stack.enter_context(streamed(connection, statement, _BATCH_ROWS)), keys)
+        rows = stack.enter_context(streamed(connection, statement, _BATCH_ROWS))
+        reals = {name for name, kind in rows.declared.items() if isinstance(kind, REAL)}
+        yield Outside(name, rows, keys, reals if connection.dialect.name == "postgresql" else set())
 
 
 def _is_key(column: Any) -> bool:
@@ -75,20 +79,25 @@ def _is_key(column: Any) -> bool:
     return any(column.name in group.columns for group in groups)
 
 
-def _from_memory(source: Any) -> Rows:
+def _from_memory(source: Any) -> tuple[Rows, set[str]]:
+    """The rows, and the names of the columns of 32-bit floats."""
     if hasattr(source, "iter_slices"):  # Polars
-        return Rows(distinct_names(source.columns), (part.rows() for part in source.iter_slices(_BATCH_ROWS)))
+        return _from_frame(source, (part.rows() for part in source.iter_slices(_BATCH_ROWS)))
     if hasattr(source, "itertuples"):  # pandas
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(named) if named else source
         parts = (frame.iloc[start : start + _BATCH_ROWS] for start in range(0, len(frame), _BATCH_ROWS))
-        return Rows(
-            distinct_names(frame.columns), (p.astype(object).where(p.notna(), None).values.tolist() for p in parts)
-        )
+        return _from_frame(frame, (p.astype(object).where(p.notna(), None).values.tolist() for p in parts))
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
         raise BadInput(f"bring() cannot read a {type(source).__name__}. {_ACCEPTED}")
     names: list[str] = []
-    return Rows(names, _from_mappings(iter(source), names))
+    return Rows(names, _from_mappings(iter(source), names)), set()
+
+
+def _from_frame(frame: Any, batches: Iterable[Batch]) -> tuple[Rows, set[str]]:
+    names = distinct_names(frame.columns)
+    types = zip(names, frame.dtypes, strict=True)
+    return Rows(names, batches), {name for name, kind in types if str(kind).lower() in ("float32", "float[pyarrow]")}
 
 
 def _from_mappings(mappings: Iterator[Any], names: list[str]) -> Iterator[Batch]:
