@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import BadInput
 from .identify import lacking
-from .shape import AFFINITIES, Shape, TableShape
+from .shape import AFFINITIES, Shape, TableShape, is_ignored
 
 FORMAT = 1
 MAX_BYTES = 10_000_000
@@ -44,7 +44,11 @@ def read(path: Path) -> Shape:
         raise refused(f"has format {written}, and this release reads up to {FORMAT}", "Upgrade hermes-agent-orm.")
     if problem := _problem(document) if written == FORMAT else "format_version":
         raise refused(f"is malformed: {problem} is missing or wrong")
-    tables = {name: TableShape(t["columns"], tuple(t["primary_key"])) for name, t in document["tables"].items()}
+    tables = {
+        name: TableShape(table["columns"], tuple(table["primary_key"]))
+        for name, table in document["tables"].items()
+        if not is_ignored(name)  # The release that wrote the baseline may not have known it yet.
+    }
     return Shape(document["schema_version"], tables)
 
 

@@ -24,8 +24,9 @@ class Use:
 
 
 def judge(found: DriftReport, uses: Sequence[Use], *, has_baseline: bool) -> DriftReport:
-    changes = [_judged(change, uses, None if has_baseline else found.version) for change in found.changes]
-    gone = {(change.table, change.name) for change in changes if change.kind == "column_missing"}
+    judged = (_judged(change, uses, None if has_baseline else found.version) for change in found.changes)
+    changes = [change for change in judged if change is not None]
+    gone = {(change.table, change.name) for change in found.changes if change.kind == "column_missing"}
     changes += (change for change in _retired(found.version, uses) if (change.table, change.name) not in gone)
     changes += (
         Change("breaking", "statement", "", use.label, f"The SQL of {use.label} does not compile: {use.failure}.")
@@ -35,18 +36,23 @@ def judge(found: DriftReport, uses: Sequence[Use], *, has_baseline: bool) -> Dri
     return report(found.version, changes)
 
 
-def _judged(change: Change, uses: Sequence[Use], version: int | None) -> Change:
-    """``version`` is None where a baseline says which columns the file must have."""
-    if change.severity == "breaking":
-        if readers := [use for use in uses if _reads(use, change)]:
-            return replace(change, message=f"{change.message} It is read by {_listed(readers)}.")
-        what, _ = change.message.split(". ", 1)
-        return replace(change, severity="unused", message=f"{what}. None of the statements reads it.")
-    is_doubtful = change.severity == "older" and change.kind == "column_missing" and version is not None
-    if is_doubtful and (readers := [use for use in uses if _counts_on(use, change, version or 0)]):
+def _judged(change: Change, uses: Sequence[Use], version: int | None) -> Change | None:
+    """The change as it bears on the statements, or None if it is not worth a line.
+
+    ``version`` is None where a baseline says which columns the file must have.
+    """
+    if change.severity == "newer":
+        return change
+    may_be_lost = change.severity == "older" and change.kind == "column_missing" and version is not None
+    if may_be_lost and (readers := [use for use in uses if _counts_on(use, change, version or 0)]):
         message = f"Column {change.table}.{change.name} is not in this file, and so has only its default."
         return replace(change, severity="breaking", message=f"{message} It is read by {_listed(readers)}.")
-    return change
+    if change.kind != "version" and (readers := [use for use in uses if _reads(use, change)]):
+        return replace(change, message=f"{change.message} It is read by {_listed(readers)}.")
+    if change.severity == "older":
+        return None
+    what, _ = change.message.split(". ", 1)
+    return replace(change, severity="unused", message=f"{what}. None of the statements reads it.")
 
 
 def _reads(use: Use, change: Change) -> bool:

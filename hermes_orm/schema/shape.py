@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-# Hermes' tables that hold no history, and those of SQLite and Alembic.
+# Hermes' tables that hold no history, those that it leaves behind, and those of SQLite and Alembic.
 _IGNORED = re.compile(
     r"""
     schema_version | state_meta | compression_locks | gateway_routing | telegram_dm_topic_mode
     | telegram_dm_topic_bindings | delivery_obligations | session_turn_leases | gateway_hygiene_state
     | gateway_heartbeats | conversation_generations | runtime_epoch | session_admissions | worker_executions
     | worker_receipts | resumable_subagents
+    | hosted_room.* | session_model_usage_v21
     | sqlite_.* | alembic_version | _alembic_tmp_.*
     """,
     re.VERBOSE,
@@ -35,6 +36,12 @@ class TableShape:
 class Shape:
     version: int | None
     tables: dict[str, TableShape]
+    indexes: frozenset[str] = field(default=frozenset(), compare=False)  # They are not drift, but SQL can name one.
+
+
+def is_ignored(table: str) -> bool:
+    """Whether a table can come, change and go without being drift."""
+    return bool(_IGNORED.fullmatch(table.lower()))
 
 
 def affinity(declared_type: str) -> str:
@@ -57,9 +64,10 @@ def read_shape(connection: Connection) -> Shape:
         # A virtual table has no page, and asking for its columns needs its module.
         name.lower(): _read_table(connection, name) if page else TableShape({}, ())
         for name, page in listed
-        if name not in skipped and not _IGNORED.fullmatch(name.lower())
+        if name not in skipped and not is_ignored(name)
     }
-    return Shape(_read_version(connection), tables)
+    indexes = connection.exec_driver_sql("SELECT lower(name) FROM sqlite_master WHERE type = 'index'").scalars().all()
+    return Shape(_read_version(connection), tables, frozenset(indexes))
 
 
 def _read_table(connection: Connection, name: str) -> TableShape:

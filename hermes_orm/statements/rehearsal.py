@@ -15,6 +15,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from ..engine.sql_tokens import moved_from_main
 from ..facts.filling import as_sql
 from ..facts.sources import ROWS
 from ..facts.sqlite_files import quoted
@@ -23,7 +24,7 @@ from ..models import Base, fact_tables
 from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
 from .reading import Name, Reading
-from .sql_text import mentions, split
+from .sql_text import mentions, split, without_index_hints
 
 _EXPLAIN = re.compile(r"EXPLAIN\s+(QUERY\s+PLAN\s+)?", re.IGNORECASE)
 # Only these reach SQLite as they are. It would obey some others, such as a PRAGMA, while it merely prepares them.
@@ -38,6 +39,7 @@ _READS_NOTHING = re.compile(
     r"(ALTER|ANALYZE|ATTACH|BEGIN|COMMIT|CREATE|DETACH|DROP|END|PRAGMA|REINDEX|RELEASE|ROLLBACK|SAVEPOINT|VACUUM)\b",
     re.IGNORECASE,
 )
+_FILE = "hermes_orm_snapshot"  # The schema under which the real file is attached. "main" has the empty tables.
 _FUNCTIONS = "SELECT DISTINCT name, type FROM pragma_function_list"
 _COLLATIONS = "SELECT name FROM pragma_collation_list"
 _COLUMNS = """
@@ -49,11 +51,11 @@ _COLUMNS = """
 class Rehearsal:
     """Stands in for a connection to a snapshot, with every column that the models or one of ``shapes`` has.
 
-    Its methods raise ``sqlite3.Error`` for a statement that does not compile.
+    The first shape is the file's own. The methods raise ``sqlite3.Error`` for a statement that does not compile.
     """
 
     def __init__(self, real: Connection, *shapes: Shape) -> None:
-        self._dialect = real.dialect
+        self._dialect, self._indexes = real.dialect, shapes[0].indexes
         # A statement from the cache would not be prepared again, and would keep the plan for earlier definitions.
         self._sqlite = sqlite3.connect(":memory:", uri=True, isolation_level=None, cached_statements=0)
         try:
@@ -88,8 +90,10 @@ class Rehearsal:
         run: Any = real.exec_driver_sql
         for _, schema, file in run("PRAGMA database_list").all():
             if file and not schema.startswith("hermes_orm_"):
-                name = "hermes_orm_snapshot" if schema == "main" else schema
+                name = _FILE if schema == "main" else schema
                 self._sqlite.execute("ATTACH ? AS ?", (f"{sqlite_uri(Path(file))}?mode=ro", name))
+        listed = "SELECT lower(name) FROM main.sqlite_master WHERE type IN ('table', 'view')"
+        self._only_in_file = set(run(listed).scalars()) - {name for (name,) in self._sqlite.execute(listed)}
         never_called: Any = object
         for name, kind in set(map(tuple, run(_FUNCTIONS))) - set(self._sqlite.execute(_FUNCTIONS)):
             create = self._sqlite.create_function if kind == "s" else self._sqlite.create_window_function
@@ -105,7 +109,11 @@ class Rehearsal:
             name: [] if bind.expanding else None for bind, name in compiled.bind_names.items() if bind.required
         }
         sql = compiled.construct_expanded_state(unset).statement
-        return self._prepare("; ".join(part.sql for part in split(sql)), is_typed=False)
+        return self._prepare(self._adapted("; ".join(part.sql for part in split(sql))), is_typed=False)
+
+    def _adapted(self, sql: str) -> str:
+        """Our "main" is not the file. It has none of its indexes, nor its other tables, such as ``state_meta``."""
+        return moved_from_main(without_index_hints(sql, self._indexes), self._only_in_file, to=_FILE)
 
     @contextmanager
     def script(self) -> Iterator[None]:
@@ -118,6 +126,7 @@ class Rehearsal:
 
     def read_text(self, sql: str) -> Reading:
         """What one statement from ``sql_text.split`` reads."""
+        sql = self._adapted(sql)
         if explain := _EXPLAIN.match(sql):
             sql = sql[explain.end() :]
         if definition := _DEFINITION.match(sql):

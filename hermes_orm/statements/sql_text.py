@@ -6,27 +6,17 @@ import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from ..engine.sql_tokens import TOKEN, name_of, replace_tokens, runs_of_three
 from ..errors import BadInput
 from ..rules.cells import without_surrogates
 
 MAX_BYTES = 5_000_000
 
-# SQLite's tokens, as far as they matter here. As in SQLite, a comment or a quotation that is left open runs to the end.
-_TOKEN = re.compile(
-    r"""
-      (?P<blank> [\s\ufeff]+ | --[^\n]* | /\*.*?(?:\*/|\Z) )
-    | (?P<string> '[^']*'? )
-    | (?P<name> \w[\w$]* | "[^"]*"? | `[^`]*`? | \[[^\]]*\]? )
-    | (?P<parameter> \?\d* | (?<!:)[:@$]\w[\w$]* )
-    | .
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 _SHELL_COMMAND = re.compile(r"\.[a-z][^\n]*")  # Such as ".mode column", for the sqlite3 shell. It ends with its line.
 _TRIGGER = re.compile(r"CREATE\s+(TEMP\w*\s+)?TRIGGER\b", re.IGNORECASE)
 
@@ -58,7 +48,7 @@ def split(text: str) -> Iterator[TypedStatement]:
     text = re.sub(r"\r\n?", "\n", without_surrogates(text).replace("\0", " "))
     parts: list[str] = []
     position, line, first_line = 0, 1, 1
-    while token := _TOKEN.match(text, position):
+    while token := TOKEN.match(text, position):
         position = token.end()
         if not parts and (command := _SHELL_COMMAND.match(text, token.start())):
             position = command.end()
@@ -83,5 +73,15 @@ def _is_inside_trigger(parts: list[str]) -> bool:
 
 def mentions(sql: str) -> Counter[str]:
     """How often a statement has each name, in lower case. Where AS gives a name, that does not count."""
-    names = (token["name"].strip('"`[]').lower() for token in _TOKEN.finditer(sql) if token["name"])
+    names = (name_of(token) for token in TOKEN.finditer(sql) if token["name"])
     return Counter(name for before, name in pairwise(["", *names]) if before != "as")
+
+
+def without_index_hints(sql: str, indexes: Collection[str]) -> str:
+    """Take out each ``INDEXED BY`` that names one of ``indexes``."""
+    hints = (
+        run
+        for run in runs_of_three(sql)
+        if (name_of(run[0]), name_of(run[1])) == ("indexed", "by") and name_of(run[2]) in indexes
+    )
+    return replace_tokens(sql, ((token, "") for hint in hints for token in hint)) if "indexed" in sql.lower() else sql

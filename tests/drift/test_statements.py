@@ -249,7 +249,7 @@ def test_the_commands_ask_for_one_profile(command):
 
 @pytest.mark.slow
 def test_the_manuals_pytest_example(build, tmp_path):
-    (example,) = re.findall(r"```python\n([^`]*def test_[^`]*)```", (ROOT / "docs/drift.md").read_text("utf-8"))
+    (example,) = re.findall(r"```python\n([^`]*def test_my_statements[^`]*)```", (ROOT / "docs/drift.md").read_text("utf-8"))
     (tmp_path / "test_mine.py").write_text(example)
     shutil.copy(FORMAT_1, tmp_path / "hermes-schema.json")
 
@@ -262,3 +262,53 @@ def test_the_manuals_pytest_example(build, tmp_path):
     assert re.search(
         r"messages.tool_calls is gone.* read by daily cost, slow tools\.", run(renamed("messages.tool_calls"))
     )
+
+
+HERMES_EXTRAS = """
+    CREATE TABLE state_meta (key TEXT PRIMARY KEY, value TEXT);
+    CREATE INDEX idx_sessions_source ON sessions (source);
+"""
+AROUND_THE_FIVE_TABLES = [
+    "SELECT version FROM main.schema_version",
+    """SELECT main.state_meta.value FROM "MAIN" /* . */ . [state_meta] WHERE key = 'main.state_meta'""",
+    "CREATE TEMP VIEW v AS SELECT value FROM main.state_meta; SELECT value FROM v",
+    "SELECT id FROM main.sessions AS s indexed\nby `IDX_sessions_source` WHERE source = 'cli'",
+    text("SELECT id FROM sessions INDEXED BY sqlite_autoindex_sessions_1, main.schema_version"),
+]
+
+
+def test_hermes_other_tables_and_its_indexes_raise_no_alarm(build):
+    path = build(HERMES_EXTRAS)
+    assert alarms(path, *AROUND_THE_FIVE_TABLES) == []
+    with hermes_orm.open(path) as db:  # This snapshot has lost Hermes' indexes.
+        assert alarms(db, *AROUND_THE_FIVE_TABLES) == []
+
+
+def test_what_the_file_lacks_of_those_is_still_an_alarm(build):
+    path = build(HERMES_EXTRAS + renamed("sessions.title"))
+    statements = (
+        "SELECT nothing FROM main.state_meta",
+        "SELECT id FROM sessions INDEXED BY idx_sessions_started",
+        "SELECT title FROM sessions INDEXED BY idx_sessions_source",
+    )
+    assert [name for _, _, name in alarms(path, *statements)] == ["title", "statement 1", "statement 2"]
+
+
+def test_the_tables_that_hermes_leaves_behind_are_no_drift_even_in_a_baseline(build, tmp_path):
+    names = ("hosted_rooms", "hosted_room_replicas", "session_model_usage_v21")
+    path = build("".join(f"CREATE TABLE {name} (id);" for name in names), 33)
+    assert check_drift(path).changes == []
+    written = cli_json("schema", "--db", path)
+    written["tables"] |= {name: {"columns": {"id": "BLOB"}, "primary_key": []} for name in names}
+    (baseline := tmp_path / "baseline.json").write_text(json.dumps(written))
+    assert check_drift(path, baseline).changes == []
+
+
+def test_only_the_older_lines_that_statements_use_are_listed(build):
+    path = build(version=7)
+    assert check_drift(path, statements=[select(S.id)]).changes == []
+    statements = {"calls": select(S.api_call_count), "prompts": select(SystemPrompt.prompt)}
+    assert [
+        (change.severity, change.name, change.message.rpartition(". ")[2])
+        for change in check_drift(path, statements=statements).changes
+    ] == [("older", "api_call_count", "It is read by calls."), ("older", "system_prompts", "It is read by prompts.")]
