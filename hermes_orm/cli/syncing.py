@@ -9,9 +9,11 @@ from typing import Any
 
 import click
 
+from ..prices import load_prices
 from ..profiles import DATABASE, find_profiles, profile_name
 from ..warehouse import SyncResult, opening, syncing
 from ..warehouse.archive import archive_file, host_name
+from ..warehouse.choices import Asked
 from ..warehouse.mirroring import Loss, loss_by_mirror
 from ..warehouse.origins import diverged, forget, listing, losing_text, rename, require_origin
 from ..warehouse.target import require_undamaged, url_of
@@ -34,25 +36,28 @@ def sync(
 ) -> None:
     if chosen.demo and url is None:
         raise Failure("--demo would add made-up use to your archive. Give a URL, such as sqlite:///demo.db.")
+    if no_prices and chosen.prices is not None:
+        raise Failure("--no-prices drops the price list, and --prices gives one. Leave out one of them.")
+    if mirror and not yes and not _is_at_a_terminal():
+        raise click.ClickException("--mirror deletes what Hermes no longer has. In a script, add --yes to allow that.")
+    listed = None if chosen.prices is None else load_prices(chosen.prices)
+    asked = Asked(content, redact, False if no_prices else listed, chosen.reprice or None)
     target = None if url is None else url_of(url)
     require_undamaged(target)
     results: list[dict[str, Any]] = []
 
     def send(file: Path) -> None:
         origin = _origin_of(file, host, is_demo=chosen.demo)
-        if chosen.prices is None and syncing.is_up_to_date(file, target, origin, content, mirror, redact):
+        if syncing.is_up_to_date(file, target, origin, asked, mirror=mirror):
             result = SyncResult(0, 0, 0)
         else:
             with chosen.open(file) as db:
-                if mirror and not yes and _is_at_a_terminal():
+                if mirror and not yes:
                     _ask_about_mirror(origin, loss_by_mirror(db, target, origin))
-                choices: dict[str, Any] = {"content": content, "mirror": mirror, "redact": redact}
-                result = syncing.sync_profile(db, target, origin=origin, check=False, **choices)
+                result = syncing.sync_profile(db, target, origin=origin, asked=asked, mirror=mirror, check=False)
         results.append({"origin": origin, **asdict(result)})
 
     chosen.each(send)
-    if not any(result["kept"] for result in results):
-        results = [{name: value for name, value in result.items() if name != "kept"} for result in results]
     if as_json:
         print_json(results)
     elif results:
@@ -91,7 +96,7 @@ def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: b
         if is_rename and not yes and (count := diverged(connection, *words[1:])):
             question = f"{counted(count, 'session')} went on differently in each. Keep only the fuller side?"
             click.confirm(question, abort=True, err=True)
-        if is_rename and not yes and _is_at_a_terminal() and (count := losing_text(connection, *words[1:])):
+        if is_rename and not yes and (count := losing_text(connection, *words[1:])):
             question = f"The fuller side of {counted(count, 'session')} has no text. Delete the other side's?"
             click.confirm(question, abort=True, err=True)
     match words:
@@ -102,7 +107,7 @@ def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: b
         case ("rename", old, new):
             done, to = ("merged", "into") if rename(warehouse, old, new) else ("renamed", "to")
             _say(
-                {done: old, "origin": new},
+                {"from": old, "origin": new, "merged": done == "merged"},
                 f"{done.capitalize()} {old} {to} {new}. A later sync under the old name brings it back.",
                 as_json,
             )

@@ -22,7 +22,8 @@ class PriceRow:
 
 class OwnPrices:
     def __init__(self, rows: Iterable[PriceRow]) -> None:
-        self._last_first = list(rows)[::-1]
+        self.rows = list(rows)
+        self._last_first = self.rows[::-1]
         self._matching: dict[tuple[str, str], list[PriceRow]] = {}
         self.digest = hashlib.sha256(repr(self._last_first).encode()).hexdigest()
 

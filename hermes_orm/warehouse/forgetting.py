@@ -22,7 +22,9 @@ from .fitting import short_id
 from .forgotten import FORGOTTEN, TIMES, Censor, Digested, Requests, identity, stored_sessions
 from .opening import instant, opened
 from .privacy import PERSONAL, TEXT
+from .roles import require_all_rows
 from .sqlite import wipe_free_space
+from .statistics import clear_statistics
 from .storing import delete_unused_prompts
 from .target import Target, connected, explained, locked, sqlite_file, url_of
 
@@ -96,6 +98,7 @@ def request_of(owner: object, session: object, text_before: date | str | None) -
 def extent_of(target: Target, request: Request) -> Extent:
     """What the request would take now. This only reads, so no sync waits while a person decides."""
     with opened(target) as warehouse, instant(warehouse) as connection:
+        require_all_rows(connection, tables.sessions.metadata.tables, "Forgetting")
         return _go_through(connection, _with_request(connection, request), write=False)
 
 
@@ -103,9 +106,11 @@ def carry_out(target: Target, request: Request) -> Extent:
     opened(target).close()  # It must be there, and of this revision.
     with connected(target, doing="Forgetting") as connection:
         with locked(connection):
+            require_all_rows(connection, tables.sessions.metadata.tables, "Forgetting")
             requests = _with_request(connection, request)
             extent = _go_through(connection, requests, write=True)
             requests.save(connection)
+            clear_statistics(connection, tables.sessions.metadata.tables, "Forgetting")
         if sqlite_file(url := url_of(target)):
             with explained(url, "It is forgotten, but its bytes are in the file until you forget it again", "write it"):
                 wipe_free_space(connection)

@@ -25,7 +25,7 @@ from ..models.months import comparing_months
 from ..snapshot.uris import sqlite_uri
 from ..snapshot.verify import error_code
 from .postgresql import set_up_transactions
-from .sqlite import is_out_of_reach, notice_emptiness
+from .sqlite import is_out_of_reach, refuse_empty_file
 from .target import Target, connected, explained, is_hermes_file, listenable, new_engine, sqlite_file, url_of
 from .upgrading import REVISIONS, revision_of, upgrade
 
@@ -109,8 +109,8 @@ def opened(target: Target, on_close: Sequence[Callable[[], None]] = ()) -> Wareh
     remedy = "Run `hermes-orm sync`" if target is None else "Run `hermes-orm sync` with this URL"
     if file and not file.is_file():
         raise FileNotFoundError(f"There is no {'warehouse' if target else 'archive'} at {file}. {remedy} to make it.")
-    if file and target is None:
-        notice_emptiness(file, is_archive=True)
+    if file:
+        refuse_empty_file(file)
     if file and is_hermes_file(file):  # Even to read it, SQLite would take locks and leave files beside it.
         raise BadInput(f"{file} is a Hermes database, not a warehouse. Use hermes_orm.open(), or --db in the command.")
     if isinstance(target, Engine) and file is None:

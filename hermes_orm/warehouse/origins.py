@@ -15,6 +15,7 @@ from . import tables
 from .clones import Twin, mark_clones, stored_twins
 from .lineage import add_up_task_costs
 from .privacy import TEXT
+from .statistics import clear_statistics
 from .storing import delete_sessions, delete_unused_prompts
 from .syncing import check_origin
 from .target import Target, connected, locked, wait_for
@@ -71,6 +72,7 @@ def forget(target: Target, origin: str) -> None:
         for table in (tables.sessions, *tables.DETAILS, tables.prompts, tables.clones, tables.origins):
             connection.execute(table.delete().where(table.c.origin == origin))
         mark_clones(connection)
+        clear_statistics(connection, tables.sessions.metadata.tables, "Forgetting")
 
 
 def rename(target: Target, old: str, new: str) -> bool:

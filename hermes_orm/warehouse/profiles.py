@@ -11,8 +11,8 @@ from .. import database
 from ..errors import BadInput
 from ..profiles import StrPath, absolute, find_profiles, locate, profile_name
 from ..snapshot.folder import folder_for
+from .choices import asked_of
 from .opening import Warehouse, opened
-from .reading import Reader
 from .syncing import send
 from .target import connected
 from .upgrading import upgrade
@@ -32,13 +32,12 @@ def open_all(home: StrPath | None = None, *, content: bool = False, redact: bool
     place = options.get("snapshot_dir")
     folder = folder_for(next(iter(files.values())), None if place is None else absolute(place))
     try:
-        (folder.path / "profiles.db").touch(0o600)
         url = URL.create("sqlite", database=str(folder.path / "profiles.db"))
         with connected(url, doing="Reading the profile", check=False) as warehouse:
             upgrade(warehouse)
             for file in files.values():
                 with database.open(file, **options) as db, db.engine.connect() as source:
-                    send(db, source, Reader(source, content=content, redacted=redact), warehouse, db.name, mirror=False)
+                    send(source, warehouse, db.name, asked_of(db, content, redact), mirror=False)
         return opened(url, on_close=[folder.remove])
     except BaseException:
         folder.remove()

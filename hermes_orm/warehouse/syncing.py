@@ -5,22 +5,24 @@ from __future__ import annotations
 import json
 import logging
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from sqlalchemy import Connection, func, select
 
 from ..database import HermesDB
 from ..engine.dialect import store_of
 from ..errors import BadInput
+from ..prices import Prices
 from ..queries.strays import soundness_of
 from ..schema.pad import absent
 from ..snapshot.stamp import stamp_of
 from . import tables
 from .archive import salt
+from .choices import Asked, Choices, asked_of, choose
 from .clones import mark_clones
 from .fitting import short_id
 from .forgotten import Censor
@@ -55,29 +57,29 @@ def sync(
     content: bool | None = None,
     mirror: bool = False,
     redact: bool | None = None,
+    prices: Prices | Literal[False] | None = None,
+    reprice: bool | None = None,
 ) -> SyncResult:
     """Bring a warehouse up to date with one profile, in one transaction, sending only the sessions that changed.
 
     Without a ``target`` it is the archive. ``origin`` names this profile on this host, and must be the same each
     time. Message text, titles, arguments and results go only with ``content``, and with ``redact`` lose their
-    secrets; the archive remembers both choices. Sessions that Hermes no longer has stay, unless ``mirror``.
+    secrets. ``prices`` and ``reprice`` are by default those that ``db`` was opened with. The warehouse remembers all
+    four for the origin: None leaves one as it was, and False turns it off. Sessions that Hermes no longer has stay,
+    unless ``mirror``.
     """
-    return sync_profile(db, target, origin=origin, content=content, mirror=mirror, redact=redact, check=True)
+    asked = asked_of(db, content, redact, prices, reprice)
+    return sync_profile(db, target, origin=origin, asked=asked, mirror=mirror, check=True)
 
 
-def sync_profile(
-    db: HermesDB, target: Target, *, origin: str, content: bool | None, mirror: bool, redact: bool | None, check: bool
-) -> SyncResult:
+def sync_profile(db: HermesDB, target: Target, *, origin: str, asked: Asked, mirror: bool, check: bool) -> SyncResult:
     """``check`` first reads a SQLite warehouse whole, for damage. The command does that once for all profiles."""
     check_origin(origin)
     if store_of(db.engine).subject.is_unpacked:
         raise BadInput("A sync sends one profile under one origin. Open each of find_profiles() by itself for it.")
     with db.engine.connect() as source, connected(target, db.path, check=check) as warehouse:
         upgrade(warehouse)
-        content, redact = _choices(warehouse, target, origin, content, redact)
-        reader = Reader(source, content=content, redacted=redact, salt=salt())
-        reader.refuse_lost_columns()
-        return send(db, source, reader, warehouse, origin, mirror=mirror)
+        return send(source, warehouse, origin, asked, mirror=mirror)
 
 
 def check_origin(origin: str) -> None:
@@ -89,46 +91,30 @@ def check_origin(origin: str) -> None:
         )
 
 
-def is_up_to_date(
-    file: Path, target: Target, origin: str, content: bool | None, mirror: bool, redact: bool | None
-) -> bool:
-    """Whether it shows without a snapshot that a sync without prices would change nothing. Then it counts as done."""
+def is_up_to_date(file: Path, target: Target, origin: str, asked: Asked, *, mirror: bool) -> bool:
+    """Whether it shows without a snapshot that a sync would change nothing. Then it counts as done."""
     check_origin(origin)
     with connected(target, file, check=False) as warehouse:
         upgrade(warehouse)
-        stamp = _stamp(stamp_of(file.resolve()), *_choices(warehouse, target, origin, content, redact), mirror)
-        if stamp is None:
-            return False
         with locked(warehouse, f"origin {origin}"):
+            stamp = _stamp(stamp_of(file.resolve()), choose(warehouse, tables.origins, origin, asked), mirror=mirror)
+            if stamp is None:
+                return False
             same = tables.origins.update().where(_origins.origin == origin, _origins.stamp == stamp)
             return warehouse.execute(same.values(last_sync=datetime.now(UTC))).rowcount == 1
 
 
-def _stamp(of_file: str | None, *choices: bool) -> str | None:
-    return of_file and json.dumps([SYNC_DIGEST, *choices, of_file])
+def _stamp(of_file: str | None, choices: Choices, *, mirror: bool) -> str | None:
+    return of_file and json.dumps([SYNC_DIGEST, *choices.key, mirror, of_file])
 
 
-def _choices(
-    warehouse: Connection, target: Target, origin: str, content: bool | None, redact: bool | None
-) -> tuple[bool, bool]:
-    """The archive remembers each origin's choices. A new origin takes those of the latest sync."""
-    remembered: Sequence[bool] = (False, False)
-    if target is None:
-        latest = select(_origins.content, _origins.redact).order_by(
-            (_origins.origin == origin).desc(), _origins.last_sync.desc()
-        )
-        with warehouse.begin():
-            remembered = warehouse.execute(latest).first() or remembered
-    return bool(remembered[0] if content is None else content), bool(remembered[1] if redact is None else redact)
-
-
-def send(
-    db: HermesDB, source: Connection, reader: Reader, warehouse: Connection, origin: str, *, mirror: bool
-) -> SyncResult:
-    pricing = store_of(db.engine).pricing
-    soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
-    terms = Terms(reader.fitting, pricing, mirror, reader.snapshot.taken.timestamp(), reader.highest_id())
+def send(source: Connection, warehouse: Connection, origin: str, asked: Asked, *, mirror: bool) -> SyncResult:
     with locked(warehouse, f"origin {origin}"):
+        choices = choose(warehouse, tables.origins, origin, asked)
+        reader = Reader(source, content=choices.content, redacted=choices.redact, salt=salt())
+        reader.refuse_lost_columns()
+        soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
+        terms = Terms(reader.fitting, choices.pricing, mirror, reader.snapshot.taken.timestamp(), reader.highest_id())
         storage = Storage(warehouse, origin)
         stored = storage.outlines()
         spelling = str if warehouse.dialect.name == "sqlite" else partial(short_id, stored=stored)
@@ -141,7 +127,6 @@ def send(
         censor = Censor.read(warehouse, origin, map(listing.row, found.values()))
         removed = sorted(stored.keys() - found.keys()) if mirror else []
         delete_sessions(warehouse, origin, removed)
-        had_listed_costs = 0 if pricing else _count_listed_costs(warehouse, origin)
         sender = Sender(reader, storage, listing, stored, terms, censor)
         sender.send_sessions()
         sent, kept = sender.changed, len(sender.kept)
@@ -154,40 +139,24 @@ def send(
             task_of = {key: row.get("task_root_id", key) for key, row in outlines.items()}
             tasks = {task_of[key] for key in (*sent, *removed)}
             mark_clones(warehouse, {key for key, task in task_of.items() if task in tasks}, origin)
-        loses_listed_costs = had_listed_costs and _count_listed_costs(warehouse, origin) < had_listed_costs
-        stamp = None if kept or pricing else _stamp(reader.snapshot.stamp, reader.content, reader.redacted, mirror)
-        _note_sync(warehouse, origin, reader, stamp=stamp, change=change, **soundness._asdict())
+        stamp = None if kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
+        _note_sync(warehouse, origin, reader, stamp=stamp, change=change, **choices.cells, **soundness._asdict())
     if kept:
         advice = "as after restoring a backup. The warehouse keeps what it had, and adds what they do from now on."
         _log.warning("Origin %r: the file is older than the last sync for %d of its sessions, %s", origin, kept, advice)
-    if removed and not found:
-        _log.warning(
-            "Origin %r has lost all its %d sessions: it mirrors a profile that is empty.", origin, len(removed)
-        )
-    if loses_listed_costs:
-        advice = "A sync with the list (--prices) brings them back for the sessions that Hermes still has."
-        _log.warning("Origin %r has lost the costs from a price list, since this sync had none. %s", origin, advice)
     if had_text:
         not_sent = set() if mirror else sender.kept | (stored.keys() - found.keys())
         untouched = len({key for key in not_sent if stored[key].get("has_text")} | sender.with_old_text)
-        _warn_about_text(origin, reader, len(found), untouched, was_redacted=was_redacted)
+        _warn_about_text(origin, reader, untouched, was_redacted=was_redacted)
     updated = len((stored.keys() & sent & found.keys()) - sender.kept)
     return SyncResult(len(sent - stored.keys()), updated, len(removed), kept)
 
 
-def _warn_about_text(origin: str, reader: Reader, sessions: int, untouched: int, *, was_redacted: bool) -> None:
-    """For an origin that had text. Its file has ``sessions``, and the warehouse ``untouched`` that it did not send."""
-    if sessions and not reader.content:
-        advice = "A sync with content (--content) brings it back for the sessions that Hermes still has."
-        _log.warning("Origin %r has lost its text, since this sync was without content. %s", origin, advice)
+def _warn_about_text(origin: str, reader: Reader, untouched: int, *, was_redacted: bool) -> None:
+    """For an origin that had text, of whose stored sessions this sync did not send ``untouched``."""
     if untouched and (not reader.content or (reader.redacted and not was_redacted)):
         warning = "Origin %r: %d sessions that Hermes cannot send again keep their text as it was. %s"
         _log.warning(warning, origin, untouched, "`hermes-orm forget --text-before TIME` removes it.")
-
-
-def _count_listed_costs(warehouse: Connection, origin: str) -> int:
-    usage = tables.usage.c
-    return warehouse.scalar(select(func.count()).where(usage.origin == origin, usage.cost_basis == "listed")) or 0
 
 
 def _note_sync(warehouse: Connection, origin: str, reader: Reader, **cells: object) -> None:
@@ -198,8 +167,6 @@ def _note_sync(warehouse: Connection, origin: str, reader: Reader, **cells: obje
         last_sync=datetime.now(UTC),
         last_active=warehouse.scalar(last_active),
         version=snapshot.shape.version,
-        content=reader.content,
-        redact=reader.redacted,
         absent_columns=json.dumps([f"{column.table.name}.{column.name}" for column in absent(snapshot.reflected)]),
         **cells,
     )

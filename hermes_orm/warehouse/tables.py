@@ -81,6 +81,8 @@ _extend(
 _extend(
     origins,
     Column("change", Text),  # A random value, which is new whenever a row of the origin has changed.
+    Column("price_list", Text),  # See ``choices``.
+    Column("reprice", Boolean),
     Column("absent_columns", Text),  # Hermes' columns that the file lacked, as a JSON list of "table.column".
 )
 

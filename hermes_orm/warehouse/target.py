@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,8 @@ from ..snapshot.uris import path_of_uri
 from ..snapshot.verify import error_code, is_damage, is_full_disk
 from . import tables
 from .archive import archive_file
-from .postgresql import set_up_transactions
-from .sqlite import leave_in_wal_mode, make_archive, notice_emptiness, remedy_for_damage, require_sound
+from .postgresql import set_up_transactions, watched
+from .sqlite import make_file, refuse_empty_file, remedy_for_damage, require_sound, writing
 from .waiting import NO_WAIT, WAIT_SECONDS, make_patient, patiently
 
 Target = Engine | URL | str | None
@@ -32,6 +32,7 @@ Target = Engine | URL | str | None
 _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///warehouse.db."
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 _POSTGRESQL_NO_SUCH_TABLE = "42P01"
+_POSTGRESQL_LOCK_TIMEOUT, _POSTGRESQL_SILENT_TOO_LONG = "55P03", "25P03"
 _EVERYTHING = "everything"
 
 
@@ -116,25 +117,29 @@ def connected(
             refuse_hermes_file(file, source)
         if is_hermes_file(file):
             raise BadInput(f"{file} is a Hermes database, which is never written. Sync into another file.")
-        if target is None and not file.exists():
-            make_archive(file)
-        elif check:
-            notice_emptiness(file, is_archive=target is None)
-    with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"):
+        refuse_empty_file(file)
+        if target is None:
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        elif not file.parent.is_dir():
+            raise BadInput(f"There is no folder {file.parent}. Check the warehouse's address, or make the folder.")
+    with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"), ExitStack() as stack:
+        if file and not file.exists():
+            make_file(file)
         is_ours = not isinstance(target, Engine)
         engine = listenable(target) if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
-        with engine.connect() as connection:
-            if connection.dialect.name == "postgresql":
-                # What was committed while we waited for a lock must be seen, whatever the engine's own setting.
-                set_up_transactions(connection.execution_options(isolation_level="READ COMMITTED"))
-            if file and check and file.exists():
+        connection = stack.enter_context(engine.connect())
+        if connection.dialect.name == "postgresql":
+            # What was committed while we waited for a lock must be seen, whatever the engine's own setting.
+            set_up_transactions(connection.execution_options(isolation_level="READ COMMITTED"))
+            stack.enter_context(watched(connection))
+        if file:
+            if check:
                 require_sound(connection, file)
-            if file and is_ours:  # Text that a sync removes or redacts must not linger in free pages.
+            if is_ours:  # Text that a sync removes or redacts must not linger in free pages.
                 connection.exec_driver_sql("PRAGMA secure_delete=ON").close()
                 connection.rollback()
-            yield connection
-            if file:
-                leave_in_wal_mode(connection)
+            stack.enter_context(writing(connection))
+        yield connection
 
 
 def require_undamaged(target: Target) -> None:
@@ -165,8 +170,10 @@ def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
             advice = "Check the address, and the name: a warehouse has tables of its own, such as hermes_sessions"
         if is_damage(original):
             cause, advice = f"the file is damaged ({cause})", remedy_for_damage(sqlite_file(url))
-        if error_code(original) == sqlite3.SQLITE_BUSY:
+        if error_code(original) == sqlite3.SQLITE_BUSY or state == _POSTGRESQL_LOCK_TIMEOUT:
             advice = "Another program has kept it locked. End that program or let it finish, and try again"
+        if state == _POSTGRESQL_SILENT_TOO_LONG:
+            advice = "This machine was silent for minutes, perhaps asleep, while others may have waited. Try again"
         raise HermesError(f"{what}: {cause}. {advice}.") from None
 
 

@@ -10,9 +10,10 @@ from ..errors import HermesError
 from . import tables
 from .clones import mark_clones
 from .lineage import add_up_task_costs
+from .privileges import apply_access, record_access
 from .target import locked
 
-REVISIONS = ("1", "2", "3")
+REVISIONS = ("1", "2", "3", "4")
 
 # The table is Alembic's own, under a name of ours.
 _version = Table(
@@ -43,6 +44,8 @@ def upgrade(connection: Connection) -> None:
         current = revision_of(connection)  # Another sync may have come first.
         if current == REVISIONS[-1]:
             return
+        names = [_version.name, *tables.sessions.metadata.tables, "hermes_spend"]
+        access = record_access(connection, names) if current else {}
         operations = Operations(MigrationContext.configure(connection))
         for revision in REVISIONS[REVISIONS.index(current) + 1 if current else 0 :]:
             import_module(f"{__package__}.revisions.v{revision}").upgrade(operations)
@@ -52,3 +55,4 @@ def upgrade(connection: Connection) -> None:
         for origin in connection.scalars(select(tables.origins.c.origin)).all():
             add_up_task_costs(connection, origin)
         mark_clones(connection)
+        apply_access(connection, access, {name: (name, tables.messages.name) for name in names})

@@ -14,9 +14,10 @@ from sqlalchemy.exc import OperationalError
 from ..snapshot.verify import error_code
 
 WAIT_SECONDS = 600
+QUIET_SECONDS = 3  # A shorter wait is not worth a word.
+ANNOUNCEMENT = "Waiting for another program that is using the warehouse, such as a sync, for up to 10 minutes."
 NO_WAIT = "PRAGMA busy_timeout=0"
 
-_QUIET_SECONDS = 3
 _SECONDS_BETWEEN_ATTEMPTS = 0.02
 _log = logging.getLogger("hermes_orm")
 
@@ -31,8 +32,8 @@ def patiently(run: Callable[..., object], *arguments: object) -> None:
             waited = time.monotonic() - began
             if error_code(getattr(error, "orig", error)) != sqlite3.SQLITE_BUSY or waited >= WAIT_SECONDS:
                 raise
-            if waited >= _QUIET_SECONDS and not has_said_so:
-                _log.warning("Waiting for another program that is using the warehouse, such as a sync.")
+            if waited >= QUIET_SECONDS and not has_said_so:
+                _log.warning(ANNOUNCEMENT)
                 has_said_so = True
             time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
         else:

@@ -33,7 +33,7 @@ def other(small, sqlite, tmp_path):
 @pytest.fixture
 def lets_go_when_told(other, monkeypatch):
     """The other program ends its transaction as soon as we say that we are waiting. Gives what was said."""
-    monkeypatch.setattr(waiting, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0)
     said, log = [], logging.getLogger("hermes_orm")
     monkeypatch.setattr(log, "filters", [lambda record: said.append(record.getMessage()) or other.rollback()])
     return said

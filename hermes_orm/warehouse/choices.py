@@ -1,0 +1,108 @@
+"""What a warehouse remembers for each origin: whether it keeps text, whether it redacts, and its price list.
+
+A sync that leaves a choice out gets the remembered one, so an omission never deletes text, exposes a secret or drops
+a cost.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Table, exists, select
+
+from ..database import HermesDB
+from ..engine.dialect import store_of
+from ..errors import BadInput
+from ..facts.pricing import Pricing
+from ..prices import PriceList, Prices, load_prices
+from ..prices.stored import from_text, to_text
+
+# In ``price_list``: the origin's costs come from a list, but the release that stored them did not keep it.
+LIST_NOT_KEPT = "not kept"
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What one sync was told. None leaves a choice as it was."""
+
+    content: bool | None = None
+    redact: bool | None = None
+    prices: PriceList | Literal[False] | None = None
+    reprice: bool | None = None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What holds for one sync. With ``begins_redacting``, the origin may have stored text that is not redacted."""
+
+    content: bool
+    redact: bool
+    pricing: Pricing | None
+    begins_redacting: bool = False
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """What to store in the origin's row."""
+        return {
+            "content": self.content,
+            "redact": self.redact,
+            "price_list": to_text(self.pricing.prices) if self.pricing else None,
+            "reprice": bool(self.pricing and self.pricing.reprice),
+        }
+
+    @property
+    def key(self) -> list[object]:
+        """Plain values that differ whenever the same file would be stored differently."""
+        return [self.content, self.redact, self.pricing.digest if self.pricing else None]
+
+
+def asked_of(
+    db: HermesDB,
+    content: bool | None,
+    redact: bool | None,
+    prices: Prices | Literal[False] | None = None,
+    reprice: bool | None = None,
+) -> Asked:
+    """The arguments of ``warehouse.sync``. Without ``prices``, a list that ``db`` was opened with counts as given."""
+    if prices is None and (opened_with := store_of(db.engine).pricing):
+        # open() cannot tell reprice=False from leaving it out, so there only True is a choice.
+        return Asked(content, redact, opened_with.prices, (opened_with.reprice or None) if reprice is None else reprice)
+    return Asked(content, redact, prices if prices is None or prices is False else load_prices(prices), reprice)
+
+
+def choose(connection: Connection, origins: Table, origin: str, asked: Asked) -> Choices:
+    """Call it with the origin locked, and store ``cells`` in the same transaction, or a rival's choice can be lost."""
+    c = origins.c
+    stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).first()
+    if stored is None:
+        is_server = connection.dialect.name != "sqlite"
+        content, redact = False, is_server or connection.scalar(select(exists().where(c.redact)))
+        price_list, reprice = None, False
+    else:
+        content, redact, price_list, reprice = stored
+    return Choices(
+        content=_either(asked.content, content),
+        redact=_either(asked.redact, redact),
+        pricing=_pricing(origin, asked, price_list, reprice=_either(asked.reprice, reprice)),
+        begins_redacting=bool(stored is not None and asked.redact and not redact),
+    )
+
+
+def _either(asked: bool | None, remembered: object) -> bool:
+    return bool(remembered if asked is None else asked)
+
+
+def _pricing(origin: str, asked: Asked, remembered: str | None, *, reprice: bool) -> Pricing | None:
+    if asked.prices is False or (asked.prices is None and remembered is None):
+        if asked.reprice:
+            raise BadInput('reprice needs prices. Give the path of a CSV file, or "published".')
+        return None
+    if asked.prices is not None:
+        return Pricing(asked.prices, reprice)
+    if remembered is None or remembered == LIST_NOT_KEPT:
+        raise BadInput(
+            f"The costs of {origin!r} come from a price list, which an earlier release did not store. Sync once with "
+            "--prices and that list, or with --no-prices for Hermes' own costs (in Python, prices=LIST or False)."
+        )
+    return Pricing(from_text(remembered), reprice)
