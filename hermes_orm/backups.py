@@ -13,6 +13,8 @@ from .facts.sqlite_files import connect, require_recent_sqlite
 from .profiles import StrPath, absolute, locate, refuse_hermes_file
 from .snapshot.verify import ONLY_AN_INDEX, checking_pages, damage_in, explained, sidecars
 
+_REPAIR = "Run `hermes sessions repair`."
+
 
 def backup(
     destination: StrPath, path: StrPath | None = None, *, profile: str | None = None, timeout: float = 30
@@ -40,12 +42,12 @@ def backup(
     finally:
         snapshot.close()
     if warning:
-        logging.getLogger("hermes_orm").warning("%r is damaged: %s Run `hermes sessions repair`.", str(source), warning)
+        logging.getLogger("hermes_orm").warning("%r is damaged: %s", str(source), warning)
     return target
 
 
 def _examine(snapshot: Snapshot) -> str | None:
-    """Check the whole file, repair its indexes if they need it, and say what was wrong."""
+    """Check the whole file, repair its indexes if they need it, and say what was wrong and what to do."""
     file = snapshot.file
     with closing(connect(file)) as database:
         if found := damage_in(database):
@@ -57,11 +59,13 @@ def _examine(snapshot: Snapshot) -> str | None:
                     database.execute("REINDEX")
             if damage_in(database):
                 return (
-                    f"{found}. The backup has all its sessions and messages, and is not sound: it has the damage too."
+                    f"{found}. The backup has all its sessions and messages, and is not sound: it has the damage too. "
+                    "Restore an earlier backup, or salvage the file with "
+                    "`hermes sessions recover --source FILE --output NEW`, which late builds of Hermes have."
                 )
-            return f"{found}. The backup's indexes were built again, and it is sound."
+            return f"{found}. The backup's indexes were built again, and it is sound. {_REPAIR}"
     if snapshot.had_search_twice:
-        return "its search index is listed twice. The backup lists it once."
+        return f"its search index is listed twice. The backup lists it once. {_REPAIR}"
     return None
 
 
