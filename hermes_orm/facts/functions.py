@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..errors import BadInput
-from ..rules import calls, cells, content, times
+from ..rules import calls, cells, content, spend, times
 
 
 def functions() -> dict[str, Callable[..., Any]]:
@@ -34,6 +34,7 @@ def functions() -> dict[str, Callable[..., Any]]:
         "hermes_object": lambda cell: None if (found := cells.json_object(cell)) is None else cells.to_json(found),
         "hermes_json_problem": cells.json_problem,
         "hermes_is_utf8": lambda cell: cell is None or cells.decode(cell).encode() == cell,
+        "hermes_is_too_dear": spend.is_too_dear,
         "hermes_seconds": lambda cell: times.valid_seconds(cells.as_text(cell)),
         "hermes_time": times.utc_text,
         "hermes_utc": _utc,

@@ -5,25 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Select, Text, case, cast, func, null, select
 
 from ..models import Base, fact_tables
 from ..models.session import start_of
 from ..models.sql import blob, constant
 from ..models.times import valid
+from ..rules.admissions import SCHEDULER, CronJob
 from ..rules.cells import decode, json_object
 from ..rules.content import BOOKKEEPING_ROLES, plain_text
 from ..rules.forks import COMPARED_BYTES, EDITOR, Glimpse, find_forks
-from ..rules.lineage import Key, Lineage, Link, alone, markers_of, source_of, task_costs, trace
-from ..rules.purposes import IMPORT_HINT, KANBAN_HINT, is_imported, job_name_of, kanban_task_of, profile_of, project_of
+from ..rules.lineage import Key, Lineage, Link, alone, markers_of, task_costs, trace
+from ..rules.purposes import (
+    IMPORT_HINT,
+    KANBAN,
+    KANBAN_HINT,
+    is_imported,
+    job_name_of,
+    kanban_task_of,
+    profile_of,
+    project_of,
+)
 from ..rules.rows import comparable
 from ..rules.shares import Timeline
+from ..rules.surfaces import has_chat, has_person, known_sources, source_of
 from ..rules.threads import Chat, is_shared
 from ..rules.times import valid_seconds
 from .filling import Filling
+from .further_tables import cron_jobs, kanban_requests
 from .pricing import Pricing
 from .timelines import timelines_of
-from .usage import UsageBySession, read_usage, totals, usage_cells
+from .usage import UsageBySession, read_usage, totals, usage_cells, usage_id
 
 _sessions = Base.metadata.tables["sessions"]
 _OPENING = f"""
@@ -67,14 +79,27 @@ class _Stored(NamedTuple):
     thread_id: str | None = None
     has_import_hint: int | None = None
     profile_name: str | None = None
+    job: CronJob | None = None  # From the gateway's own tables.
 
     @property
     def surface(self) -> str | None:
         return source_of(self.source, self.created_source)
 
-    def is_shared(self) -> bool | None:
+    def alone(self, kanban_task: str | None) -> Lineage:
         owner = decode(self.owner) if self.owner else None
-        return is_shared(Chat(self.surface, self.session_key, self.chat_type, self.chat, self.thread_id, owner))
+        routing = Chat(self.surface, self.session_key, self.chat_type, self.chat, self.thread_id, owner)
+        return alone(
+            self.key,
+            owner=self.owner if has_person(routing) else None,
+            cron_job=self.job.id.encode() if self.job else None,
+            project=project_of(self.repository_root, self.working_directory),
+            chat=self.chat if has_chat(routing, decode(self.key)) else None,
+            kanban_task=kanban_task,
+            is_shared=is_shared(routing),
+        )
+
+    def job_name(self, job: bytes) -> str | None:
+        return (self.job and self.job.name) or job_name_of(self.title, decode(job))
 
     def link(self) -> Link:
         return Link(
@@ -90,6 +115,9 @@ class _Stored(NamedTuple):
 
 def fill(filling: Filling) -> None:
     sessions = {session.key: session for session in map(_Stored._make, filling.read(_stored_sessions()))}
+    of_scheduler = [key for key, session in sessions.items() if session.owner == SCHEDULER.encode()]
+    jobs = cron_jobs(filling.connection, of_scheduler)
+    sessions |= {key: sessions[key]._replace(job=job) for key, job in jobs.items() if key in sessions}
     usage = read_usage(filling.connection)
     lineages = _lineages(filling, sessions)
     named = {key for (key,) in filling.read(f"SELECT CAST(session_id AS BLOB) FROM ({_NAMED_BY_MESSAGES})")}
@@ -141,6 +169,7 @@ def _stored_sessions() -> Select[*tuple[Any, ...]]:
         "thread_id": cast(c.thread_id, Text),
         "has_import_hint": func.instr(c.origin_json, constant(IMPORT_HINT)),
         "profile_name": cast(c.profile_name, Text),
+        "job": null(),
     }
     return select(*(cells[name].label(name) for name in _Stored._fields)).where(c.id.is_not(None))
 
@@ -153,23 +182,21 @@ def _lineages(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Li
         )
         return len(first) == 2 and first == second
 
-    tasks = {key: kanban_task_of(plain_text(content)) for key, content in filling.read(_KANBAN_PROMPTS)}
-    own = {
-        key: alone(
-            key,
-            owner=session.owner,
-            project=project_of(session.repository_root, session.working_directory),
-            chat=session.chat,
-            kanban_task=tasks.get(key),
-            is_shared=session.is_shared(),
-        )
-        for key, session in sessions.items()
-    }
+    tasks = _kanban_tasks(filling, sessions)
+    own = {key: session.alone(tasks.get(key)) for key, session in sessions.items()}
     links = {key: session.link() for key, session in sessions.items()}
     for key, parent in _forks(filling, sessions).items():
         if links[key].parent is None:
             links[key] = links[key].forked_from(parent)
     return trace(own, links, same_opening)
+
+
+def _kanban_tasks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, str | None]:
+    """The gateway's note of a worker's task outranks the words of its prompt."""
+    prompts = ((key, plain_text(content)) for key, content in filling.read(_KANBAN_PROMPTS) if key in sessions)
+    tasks = {key: kanban_task_of(prompt, sessions[key].surface) for key, prompt in prompts}
+    workers = {key for key, session in sessions.items() if KANBAN in (session.source, session.created_source)}
+    return tasks | {key: task for key, task in kanban_requests(filling.connection).items() if key in workers}
 
 
 def _forks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Key]:
@@ -182,9 +209,12 @@ def _forks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Key]:
 
 
 def _usage_rows(sessions: Mapping[Key, _Stored], usage: UsageBySession) -> Iterator[Sequence[Any]]:
+    taken: set[int] = set()
     for key, spends in usage.items():
         started = None if key is None else sessions[key].started_at
-        yield from (fact_tables.UsageRow(id=None, session_id=key, **usage_cells(spend, started)) for spend in spends)
+        for spend in spends:
+            cells = usage_cells(spend, started) | {"has_unpriced_call": spend.has_unpriced_call}
+            yield fact_tables.UsageRow(id=usage_id(key, spend, taken), session_id=key, **cells)
 
 
 def _session_rows(
@@ -192,19 +222,20 @@ def _session_rows(
 ) -> Iterator[Sequence[Any]]:
     spent = {key: totals(usage.get(key, ())) for key in lineages}
     with_subagents = task_costs({key: own["cost_usd"] for key, own in spent.items()}, lineages)
+    sources = known_sources({key: session.surface for key, session in sessions.items()}, lineages)
     profiles: dict[Key | None, str] = {}
     for key, lineage in lineages.items():  # Parents come first.
         session = sessions[key]
         profiles[key] = profile_of(session.session_key, session.profile_name) or profiles.get(lineage.parent, origin)
         yield fact_tables.SessionRow(
             id=key,
-            source=session.surface,
+            source=sources[key],
             **lineage.cells(),
             **spent[key],
             started_at=session.started_at,
             task_cost_usd=with_subagents.get(key),
             heartbeat_at=session.heartbeat_at,
-            job_name=job_name_of(session.title, decode(lineage.cron_job)) if lineage.cron_job else None,
+            job_name=session.job_name(lineage.cron_job) if lineage.cron_job else None,
             is_imported=is_imported(session.surface, session.has_import_hint),
             origin=origin,
             profile=profiles[key],

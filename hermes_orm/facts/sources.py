@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..models import fact_tables
+from ..rules.admissions import ADMISSIONS, FURTHER_TABLES, META
 from ..rules.rows import COLUMNS
 from ..rules.spend import TOKENS
 
@@ -37,6 +38,9 @@ def _hints(sources: StoredColumns) -> StoredColumns:
 _SESSION = _of("sessions", "id")
 _MESSAGE = _of("messages", "id", "session_id", "role")
 _START = _of("sessions", "started_at") | _of("messages", "session_id", "timestamp")
+_CODEX = _hints(_of("messages", "session_id", "role", "timestamp", "finish_reason", "tool_calls", "message_uid"))
+_ADMITTED = _hints(_of(ADMISSIONS, *FURTHER_TABLES[ADMISSIONS]))
+_JOB = _ADMITTED | _hints(_of(META, *FURTHER_TABLES[META]) | _of("sessions", "user_id"))
 _SURFACE = _of("sessions", "source") | _hints(_of("sessions", "created_source"))
 _LINEAGE = (
     _of("sessions", "id", "parent_session_id", "session_key", "ended_at", "end_reason", "model_config")
@@ -50,7 +54,7 @@ _IMPORTED = _SURFACE | _of("sessions", "origin_json")
 _SPENDER = _SESSION | _of("session_model_usage", "session_id")
 _TASK = _of("session_model_usage", "task") | _hints(_SPENDER)
 _SEEN = _of("session_model_usage", "first_seen", "last_seen")
-_TOKENS = _spend(*TOKENS) | _TASK
+_TOKENS = _spend(*TOKENS) | _TASK | _CODEX | _hints(_SEEN | _spend("billing_provider"))
 _STORED_COST = _spend("actual_cost_usd", "estimated_cost_usd", "cost_status", "billing_mode") | _TASK
 # A session has a row of usage of its own if any of its counters, or its cost, exceeds what its split explains.
 _USAGE_ROWS = _hints(_TOKENS | _spend("api_call_count", "reasoning_tokens", "actual_cost_usd", "estimated_cost_usd"))
@@ -59,7 +63,7 @@ _COST = _STORED_COST | _USAGE_ROWS | _hints(_spend("model", "billing_provider") 
 # The rules for messages work together, so whatever one of them reads can change what any of them finds.
 _RULES = _hints(_of("messages", "session_id", *COLUMNS) | _LINEAGE)
 # These say who wrote a request, and whether its times are true. They have no say in which calls and replies count.
-_REQUESTS = _hints(_SHARED | _IMPORTED)
+_REQUESTS = _hints(_SHARED | _IMPORTED | _JOB)
 _UNDONE = _of("messages", "active", "compacted") | _RULES
 _COPIES = (
     _LINEAGE
@@ -74,8 +78,9 @@ _SPREAD = _TIMELINE | _hints(_SEEN)
 
 _USAGE = {
     **{name: _spend(name) | _TASK for name in (*TOKENS, "reasoning_tokens", "model")},
-    **dict.fromkeys(("cost_usd", "cost_basis", "lacks_rate"), _COST),
+    **dict.fromkeys(("cost_usd", "cost_basis", "lacks_rate", "has_unpriced_call"), _COST),
     **dict.fromkeys(("spent_at", "first_seen", "last_seen"), _hints(_SEEN | _START)),
+    "input_tokens": _spend("input_tokens") | _TASK | _hints(_TOKENS),
     "task": _TASK,
     "provider": _spend("billing_provider"),
     "api_calls": _spend("api_call_count") | _TASK,
@@ -87,7 +92,8 @@ _TURN_SPEND = {"total_tokens": _TOKENS | _USAGE_ROWS | _SPREAD, "cost_usd": _COS
 _CALLS = dict.fromkeys(("turn_id", "duration", "is_undone"), _TURNS)
 _SESSIONS = {
     **dict.fromkeys(("id", "origin", ROWS), _SESSION),
-    "source": _SURFACE,
+    "source": _SURFACE | _hints(_LINEAGE),
+    "cron_job": _LINEAGE | _JOB,
     "started_at": _START,
     "heartbeat_at": _of("sessions", "last_activity_at"),
     "total_tokens": _TOKENS,
@@ -96,12 +102,12 @@ _SESSIONS = {
     "task_cost_usd": _COST | _LINEAGE,
     "owner_id": _LINEAGE | _of("sessions", "user_id"),
     "project": _LINEAGE | _of("sessions", "git_repo_root", "cwd"),
-    "chat": _LINEAGE | _of("sessions", "chat_id"),
-    "kanban_task": _LINEAGE | _of("messages", "content"),
+    "chat": _LINEAGE | _of("sessions", "chat_id") | _hints(_of("sessions", "user_id")),
+    "kanban_task": _LINEAGE | _of("messages", "content") | _ADMITTED,
     "is_shared": _SHARED,
     "profile": _LINEAGE | _hints(_of("sessions", "profile_name")),
     "is_imported": _IMPORTED,
-    "job_name": _LINEAGE | _of("sessions", "title"),
+    "job_name": _LINEAGE | _of("sessions", "title") | _JOB,
 }
 _MESSAGES = {**dict.fromkeys(("id", ROWS), _RULES | _REQUESTS), "is_undone": _UNDONE, "is_copy": _COPIES}
 _ACTIVITY = {

@@ -45,6 +45,13 @@ def _usage_columns() -> list[Column[Any]]:
     ]
 
 
+def _doubt_columns() -> list[Column[Any]]:
+    return [
+        Column("lacks_rate", Boolean),  # A price list has its model, and leaves blank a rate that it needs.
+        Column("has_unpriced_call", Boolean),  # Hermes stored a cost, but had no price for the latest call.
+    ]
+
+
 # A row for every session id in the file, also for one that only messages or usage still name.
 sessions = _table(
     "sessions",
@@ -66,14 +73,14 @@ sessions = _table(
 usage = _table(
     "usage",
     "sessions",
-    Column("id", Integer, primary_key=True, doc="Tells the rows of one snapshot apart, and means nothing else."),
+    Column("id", Integer, primary_key=True, doc="Names the row, also after a refresh, and means nothing else."),
     *_usage_columns(),
     Column("spent_at", REAL),  # Its session's start or, without one, its own first call.
     *_columns(REAL, "first_seen", "last_seen"),
-    Column("lacks_rate", Boolean),
+    *_doubt_columns(),
     Index("hermes_orm_usage_by_session", "session_id"),
 )
-USAGE_ONLY_FOR_US = ("spent_at", "first_seen", "last_seen", "lacks_rate")
+USAGE_ONLY_FOR_US = ("spent_at", "first_seen", "last_seen", "lacks_rate", "has_unpriced_call")
 SessionRow, UsageRow = _row_of(sessions), _row_of(usage)
 
 # Only the rows that are not ordinary. An ordinary row is in the history, and its role gives its author.
@@ -147,9 +154,7 @@ turns = _table(
 
 def _shares(name: str) -> Table:
     """Rows of usage cut into parts, each with the time that it is put on and the id of the whole row."""
-    return _table(
-        name, name, Column("id", Integer), *_usage_columns(), Column("spent_at", REAL), Column("lacks_rate", Boolean)
-    )
+    return _table(name, name, Column("id", Integer), *_usage_columns(), Column("spent_at", REAL), *_doubt_columns())
 
 
 # Days and hours need no finer parts than quarters of an hour. A period that begins in between needs each reply's.

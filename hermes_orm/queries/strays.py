@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import (
     REAL,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
@@ -56,8 +57,8 @@ def strays(connection: Connection) -> list[Stray]:
 
 def soundness_of(connection: Connection, *, has_lost_columns: bool) -> Soundness:
     """Count the rows whose spend, or the time that it falls on, cannot be read; and the sessions that cost too much."""
-    unreadable, too_dear = 0, set()
-    for session, has_problem, is_dear in connection.exec_driver_sql(_spend_strays()):
+    unreadable, too_dear, options = 0, set(), {"hermes_reads_lost_columns": True}
+    for session, has_problem, is_dear in connection.exec_driver_sql(_spend_strays(), execution_options=options):
         unreadable += has_problem
         too_dear |= {session} if is_dear else set()
     return Soundness(unreadable, len(too_dear), has_lost_columns)
@@ -77,8 +78,7 @@ def _spend_strays() -> str:
 
 def _is_too_dear(cost: Column[Any]) -> ColumnElement[bool]:
     tokens = sum((number(cost.table.c[name]) for name in TOKENS[1:]), number(cost.table.c[TOKENS[0]]))
-    # A fee for each call can outweigh a few tokens, so a small cost is never doubted.
-    return (number(cost) > 1) & (tokens > 0) & (number(cost) > tokens * DEAREST_TOKEN_USD)
+    return func.hermes_is_too_dear(number(cost), tokens, type_=Boolean)
 
 
 def _strays_of(connection: Connection, table: Table) -> Iterator[Stray]:

@@ -94,4 +94,10 @@ def json_object(cell: object) -> JsonObject | None:
     return value if isinstance(value, dict) else None
 
 
+def metadata_value(cell: object, key: str) -> Any:
+    """One value of a ``display_metadata``. A gateway fills that on every request, so it is parsed only if need be."""
+    text = as_text(cell) or ""
+    return (json_object(text) or {}).get(key) if key in text else None
+
+
 to_json = json.JSONEncoder(ensure_ascii=False).encode

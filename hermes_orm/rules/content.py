@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
+from .cells import JsonObject, as_text, json_object, json_value, metadata_value, parse_json, to_json
 from .forms import Kind
 from .unwrapping import Said, read_user_row, request_after_delivery
 
@@ -151,7 +151,11 @@ def read_message(
     if role != "user":
         return Words(text)
     said = request_after_delivery(text, shared) if follows_delivery else read_user_row(text, shared)
-    return Words("") if holds_summary and said.kind is Kind.RESTATED else Words(said.text, said.sender)
+    if holds_summary and said.kind is Kind.RESTATED:
+        return Words("")
+    # In a request with an image, Hermes adds context with no mark, and keeps what was typed beside it.
+    typed = metadata_value(metadata, "typed_ask")
+    return Words(read_user_row(typed, shared).text if isinstance(typed, str) else said.text, said.sender)
 
 
 def is_bare_summary(said: Said, has_calls: object) -> bool:

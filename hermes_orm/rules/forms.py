@@ -129,6 +129,9 @@ FORMS = (
     ),
     Form("[Slack app context: ", Kind.TYPED, _PARAGRAPH),
     Form("[Mentioned: ", Kind.TYPED, r"[^\n]*\]\n\n", alone=Kind.TYPED),
+    # The open folder, from hermes-webui. In the first form, a bracket or a backslash of the path is escaped.
+    Form("[Workspace::v1:", Kind.TYPED, r"(?:\\.|[^\]\\])+\]\s*", alone=Kind.TYPED),
+    Form("[Workspace: ", Kind.TYPED, r"[^\]\n]*\]\n+", alone=Kind.TYPED),
     Form("[Quoted message]:", Kind.TYPED, r".*?\n\n", alone=Kind.TYPED),
     Form("[Context from the interrupted assistant response]", Kind.TYPED, r".*\n\n"),
     Form("[OUT-OF-BAND USER MESSAGE", Kind.TYPED, _BRACKETED),
@@ -173,6 +176,7 @@ CONTEXT_STARTS = (
 ATTACHMENT_LINES = (
     r"\[Image attached(?: at)?: .*\]",
     r"\[(?:Replied-to )?(?:image|video|audio|document) '.*' saved at: .*\]",
+    r"\[Attached files: .*\]",
     r"@image:\S.*",
     r"\[image attached\]",  # In the Codex runtime's echo of a request.
     r"\[The user attempted to send a .* could not be downloaded.*\]",

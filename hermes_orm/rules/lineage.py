@@ -10,7 +10,12 @@ from .cells import JsonObject
 
 Key = bytes  # A session id as stored, which need not be valid UTF-8.
 
-_MARKERS = (("_delegate_from", "delegate"), ("_branched_from", "branch"), ("_reset_from", "reset"))
+_MARKERS = (
+    ("_delegate_from", "delegate"),
+    ("_branched_from", "branch"),
+    ("_reset_from", "reset"),
+    ("_compressed_from", "compression"),
+)
 _RESET_REASONS = ("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired")
 _CRON_RUN = re.compile(rb"cron_(.+)_\d{8}_\d{6}")
 # The names of a ``Lineage``'s fields, in their order, as columns of a snapshot's facts and of a warehouse.
@@ -55,23 +60,19 @@ def alone(
     key: Key,
     *,
     owner: bytes | None = None,
+    cron_job: bytes | None = None,
     project: str | None = None,
     chat: str | None = None,
     kanban_task: str | None = None,
     is_shared: bool | None = False,
 ) -> Lineage:
     """What a session says of itself, as if it had no parent."""
-    job = run[1] if (run := _CRON_RUN.fullmatch(key)) else None
+    job = run[1] if (run := _CRON_RUN.fullmatch(key)) else cron_job
     return Lineage("root", None, key, key, owner or None, job, 0, project, chat or None, kanban_task, is_shared)
 
 
 def markers_of(config: JsonObject | None) -> JsonObject:
     return {marker: config[marker] for marker, _ in _MARKERS if config and marker in config}
-
-
-def source_of(source: str | None, created_source: str | None) -> str | None:
-    """Late builds write 'local' as the source of every session, and the real one beside it."""
-    return created_source or source if source == "local" else source
 
 
 def task_costs(own: Mapping[Key, float | None], lineages: Mapping[Key, Lineage]) -> dict[Key, float]:
@@ -146,15 +147,16 @@ def _marked_kind(link: Link, parent: Key) -> str | None:
 
 
 def _kind_without_parent(link: Link) -> str:
-    if link.parent is not None and (marked := _marked_kind(link, link.parent)):
+    if link.parent is not None and (marked := _marked_kind(link, link.parent)) and marked != "compression":
         return marked
     # A migration stamped ordinary conversations with "__orphaned__" on a guess.
     return "root" if link.markers.get("_delegate_from") in (None, "__orphaned__") else "delegate"
 
 
 def _kind(key: Key, link: Link, parent: Key, above: Link, same_opening: Callable[[Key, Key], bool]) -> str:
-    if link.source == "tool":
-        return "delegate"
+    if link.source == "tool":  # A program's. Unless a marker or a compaction says otherwise, its parent started it.
+        is_continued = above.source == "tool" and above.end_reason == "compression" and _starts_after(link, above)
+        return _marked_kind(link, parent) or ("compression" if is_continued else "delegate")
     if above.end_reason == "session_switch" and link.source == above.source and same_opening(key, parent):
         return "branch"  # Made in a gateway. A migration marks these as delegates.
     if marked := _marked_kind(link, parent):

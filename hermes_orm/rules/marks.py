@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from .cells import as_text, json_object
+from .cells import as_text, metadata_value
 from .content import BOOKKEEPING_ROLES
 from .forms import Kind
 
 AUTHORS = {"user": "person", "assistant": "model", "tool": "tool"}  # Of an ordinary row. Any other role is Hermes'.
 HIDDEN = "hidden"
 FAILED_TURN = "failed_turn"  # On the assistant row with which Hermes closes a turn that the provider refused.
+REFUSED = "content_refused"  # On a request that a provider's filter refused. It replaces any other mark.
 FINISHED = ("stop", "end_turn")  # The values of ``finish_reason`` after which a model writes nothing unasked.
 
 _USER_KINDS = {
@@ -21,23 +22,25 @@ _USER_KINDS = {
     "model_switch": Kind.NUDGE,
     "personality_switch": Kind.NUDGE,
 }
-_KNOWN_KINDS = {*_USER_KINDS, HIDDEN, FAILED_TURN}
+_KNOWN_KINDS = {*_USER_KINDS, HIDDEN, FAILED_TURN, REFUSED}
 _LONGEST_NAME = 60  # Damage can put anything in these columns.
 
 
 def marked_kind(display_kind: object) -> Kind | None:
     """The kind that its mark gives to a user row. To Hermes, a row of any kind but a steer is not a person's."""
-    if not display_kind or display_kind == HIDDEN:
+    if not display_kind or display_kind in (HIDDEN, REFUSED):
         return None
     return _USER_KINDS.get(as_text(display_kind) or "", Kind.NOTICE)
 
 
 def is_hidden(display_kind: object, display_metadata: object) -> bool:
     """Whether Hermes keeps a row for the model alone."""
-    if display_kind == HIDDEN:
-        return True
-    metadata = as_text(display_metadata) or ""  # A gateway fills it on every request, so parse it only if need be.
-    return "model_only" in metadata and bool((json_object(metadata) or {}).get("model_only"))
+    return display_kind == HIDDEN or bool(metadata_value(display_metadata, "model_only"))
+
+
+def is_completion_note(display_metadata: object) -> bool:
+    """Whether a user row is the result of a job or a process, which Hermes stored without calling the model."""
+    return bool(metadata_value(display_metadata, "completion_note"))
 
 
 def unknown_kind(role: object, display_kind: object) -> str | None:

@@ -74,7 +74,8 @@ def _mark_undone(rows: Sequence[Row]) -> None:
     undone: set[Row] = set()
     for turn in _turns(list(last)):
         own = [message for message in turn if not message.is_outside_turns]
-        if own and turn[0] not in joined and all(last[message].is_retired for message in own):
+        is_taken_back = own and turn[0] not in joined and all(last[message].is_retired for message in own)
+        if is_taken_back or last[turn[0]].is_refused:
             undone.update(message for message in turn if last[message].is_retired)
         else:
             undone.update(m for m in turn if last[m].is_retired and last[m].rowid > last_compaction)

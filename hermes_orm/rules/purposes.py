@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
+KANBAN = "kanban"  # The source of a worker.
 KANBAN_HINT = "work kanban task "  # Every worker's prompt holds this, so SQL can pass over other rows.
 IMPORT_HINT = '"imported_from"'  # The key of ``origin_json`` under which `hermes sessions import` names its file.
 
 _IMPORTED_SOURCES = ("claude-code", "codex-cli")
 # For the images on a card, Hermes puts descriptions in brackets before the prompt, or their addresses after it.
 _KANBAN_PROMPT = re.compile(rf"(?:\[.*\]\n\n)?{KANBAN_HINT}(t_\w+)(?:\n\n\[Image attached.*)?", re.DOTALL)
+_KANBAN_CARD = re.compile(rf"^{KANBAN_HINT}(t_\w+)$", re.MULTILINE)
 # The job's name, the time of the run, and a number if that title was taken. The month is in the host's language.
 _RUN_TITLE = re.compile(r"(.+) · [^·]+ \d\d \d\d:\d\d(?: #\d+)?")
 
@@ -28,8 +30,13 @@ def profile_of(session_key: str | None, profile_name: str | None) -> str | None:
     return "main" if named == "main~" else named
 
 
-def kanban_task_of(prompt: str | None) -> str | None:
-    """The id of the task, if this is the prompt with which the kanban dispatcher starts a worker."""
+def kanban_task_of(prompt: str | None, source: str | None = None) -> str | None:
+    """The id of the task, if this is the prompt with which the kanban dispatcher starts a worker.
+
+    Under the unified runtime the whole card comes before those words, and only the ``source`` shows a worker.
+    """
+    if source == KANBAN and (named := _KANBAN_CARD.findall(prompt or "")):
+        return str(named[-1])
     found = _KANBAN_PROMPT.fullmatch((prompt or "").strip())
     return found[1] if found else None
 

@@ -9,7 +9,7 @@ from .calls import Call, calls
 from .content import STRUCTURED, SUMMARY_HINT, is_bare_summary, plain_text, reply_in_items, split_summary
 from .forms import Kind
 from .lineage import Key
-from .marks import FAILED_TURN, is_hidden, marked_kind, unknown_kind
+from .marks import FAILED_TURN, REFUSED, is_completion_note, is_hidden, marked_kind, unknown_kind
 from .times import LATEST, valid_seconds
 from .unwrapping import Said, read_user_row, request_after_delivery
 
@@ -42,6 +42,7 @@ class Row:
     is_live = True
     is_retired = False  # Out of the context, and not marked as compacted.
     is_hidden = False
+    is_refused = False  # Hermes has undone its turn, but keeps this request on show.
     is_flagged = False  # Hermes has marked it as a summary, which it does from schema 26.
     has_summary = False
     is_summary = False
@@ -111,6 +112,10 @@ class Row:
         self.is_hidden = is_hidden(display_kind, display_metadata)
         self.unknown_kind = unknown_kind(self.role, display_kind)
         self.is_by_hermes = display_kind == FAILED_TURN
+        self.is_refused = display_kind == REFUSED
+        if self.role == "user" and is_completion_note(display_metadata):
+            self.is_outside_turns = True
+            return Kind.NOTICE
         return marked_kind(display_kind) or unmarked
 
     def _read_request(self, marked: Kind | None, shared: bool | None, is_text: bool) -> None:

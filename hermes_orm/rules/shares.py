@@ -7,7 +7,7 @@ therefore go by the size of the context before each reply, and output tokens by 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -158,20 +158,31 @@ def _apportioned(whole: int, weights: Sequence[int], cuts: Sequence[int]) -> lis
     return [upto - before for before, upto in pairwise((whole * weights[cut] + total // 2) // total for cut in cuts)]
 
 
-def spend_by_turn(turns: Sequence[TurnSpan], exact_shares: Iterable[Share]) -> list[TurnSpend]:
-    """Add up one conversation's shares by turn. Each goes to at most one, so turns never hold more than the total.
+def turn_finder(turns: Sequence[TurnSpan]) -> Callable[[float | None], Any]:
+    """Return a function that gives the ``message_id`` of the turn, among one conversation's, in which a time falls.
 
-    A share falls in the first turn that is under way, since a request can wait for the turn before it to end.
-    Between turns, as when a title is made, it falls in the last that began. Before the first, it falls in none.
+    That is the first turn that is under way, since a request can wait for the turn before it to end.
+    Between turns, as when a title is made, it is the last that began. Before the first, it is None.
     """
     dated = sorted((turn for turn in turns if turn.started is not None), key=lambda turn: turn.started or 0)
     starts = [turn.started or 0 for turn in dated]
     ends = list(accumulate((turn.ended or 0 for turn in dated), max))
+
+    def turn_at(time: float | None) -> Any:
+        if time is None or not (begun := bisect_right(starts, time + _STEER_LATE)):
+            return None
+        return dated[min(bisect_left(ends, time), begun - 1)].message_id
+
+    return turn_at
+
+
+def spend_by_turn(turns: Sequence[TurnSpan], exact_shares: Iterable[Share]) -> list[TurnSpend]:
+    """Add up one conversation's shares by turn. Each goes to at most one, so turns never hold more than the total."""
+    turn_at = turn_finder(turns)
     tokens = {turn.message_id: 0 for turn in turns}
     costs: dict[Any, float] = {}
     for share in exact_shares:
-        if share.time is not None and (begun := bisect_right(starts, share.time + _STEER_LATE)):
-            key = dated[min(bisect_left(ends, share.time), begun - 1)].message_id
+        if (key := turn_at(share.time)) is not None:
             tokens[key] += share.total_tokens
             if share.cost is not None:
                 costs[key] = costs.get(key, 0.0) + share.cost

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .calls import call_id
+from .codex import CODEX_CALL
 from .forms import Kind
 from .rows import SAME_WRITE_SECONDS, Row
 from .times import elapsed
 
-_CODEX_CALL = "codex_"  # The Codex runtime stores all the rows of a turn when it ends.
 _Waiting = dict[str | None, list[tuple[Row, int, int]]]  # By their id: each call's row, position and entry.
 
 
@@ -79,7 +79,7 @@ def _turn(rows: Sequence[Row]) -> Exchange:
         row.turn = request
         if row.role == "assistant":
             call_count += len(row.calls)
-            if row.calls and (row.calls[0].id or "").startswith(_CODEX_CALL):
+            if row.calls and (row.calls[0].id or "").startswith(CODEX_CALL):  # It stores a turn's rows when that ends.
                 has_true_times = False
             if previous.role != "assistant" and _came_at_once(previous, row):
                 has_true_times = False

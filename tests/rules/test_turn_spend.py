@@ -14,8 +14,8 @@ TWO_TURNS = talk("a", "u:one call:c1 result:c1 call:c2 result:c2 a:done u:two a:
 
 
 def test_usage_goes_to_turns_by_their_replies(opened):
-    db = opened(session("a", input_tokens=4, estimated_cost_usd=8.0) + TWO_TURNS)
-    expected = [(3, 6.0), (1, 2.0)]
+    db = opened(session("a", input_tokens=4, estimated_cost_usd=0.5) + TWO_TURNS)
+    expected = [(3, 0.375), (1, 0.125)]
     assert rows(db, SPENT) == expected
     assert [row[-2:] for row in rows(db, text("SELECT * FROM hermes_turns ORDER BY message_id"))] == expected
     assert [row[-2:] for row in rows(db, select(Turn).order_by(Turn.message_id))] == expected
@@ -31,11 +31,11 @@ def test_each_model_and_side_task_falls_in_its_own_turn(opened):
     db = opened(
         session("a")
         + TWO_TURNS
-        + row("paid", 90, 10, 50, estimated_cost_usd=3.0)
+        + row("paid", 90, 10, 50, estimated_cost_usd=0.25)
         + row("paid", 5, 55, 55, task="title_generation", api_call_count=1, estimated_cost_usd=0.5)
         + row("unpriced", 700, 70, 70)
     )
-    assert rows(db, SPENT) == [(95, 3.5), (700, None)]
+    assert rows(db, SPENT) == [(95, 0.75), (700, None)]
 
 
 def test_a_turn_goes_on_in_a_continuation_and_leaves_out_its_subagents(opened):
