@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .exporting import export as export
     from .models import AsyncDelegation as AsyncDelegation
     from .models import Base as Base
+    from .models import Conversation as Conversation
     from .models import HermesSession as HermesSession
     from .models import Message as Message
     from .models import SessionModelUsage as SessionModelUsage
@@ -47,6 +48,7 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         "exporting": ["export"],
         "models": ["AsyncDelegation", "Base", "HermesSession", "Message", "SessionModelUsage", "SystemPrompt"],
         "models.binding": ["Binding"],
+        "models.conversation": ["Conversation"],
         "models.tool_call": ["ToolCall"],
         "models.turn": ["Turn"],
         "models.usage": ["Usage"],
@@ -57,7 +59,8 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         "warehouse.profiles": ["open_all"],
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-    __all__ = sorted([*_HOMES, "queries", "testing", "warehouse"])
+    # A star import must not hide the builtin open().
+    __all__ = sorted({*_HOMES, "queries", "testing", "warehouse"} - {"open"})
 
     def __getattr__(name):
         if name in _HOMES:
@@ -67,4 +70,4 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *_HOMES, *__all__})

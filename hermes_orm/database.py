@@ -132,7 +132,7 @@ class HermesDB:
     def strays(self) -> list[Stray]:
         """Every row with an unreadable key, time, counter or JSON cell: its ``table``, ``key`` and ``reason``."""
         with self._engine.connect() as connection:
-            return strays(connection.execution_options(hermes_takes_what_is_kept=True))
+            return strays(connection.execution_options(hermes_takes_what_is_kept=True, hermes_reads_lost_columns=True))
 
     def match(self, query: str) -> Select[Message]:
         """Select the history messages that match an FTS5 query in Hermes' own index, best first."""

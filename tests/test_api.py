@@ -29,7 +29,7 @@ def describe(name, thing):
 
 def public_api():
     for module in (hermes_orm, queries, testing, warehouse):
-        for name in module.__all__:
+        for name in sorted({*module.__all__, "open"}) if module is hermes_orm else module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     for builder in (queries.usage_by, queries.tool_stats, queries.conversations, queries.message_counts):
         yield f"{builder.__name__}() selects {', '.join(builder().selected_columns.keys())}"

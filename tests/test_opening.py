@@ -157,7 +157,7 @@ def test_an_engine_sees_one_instant_also_after_dispose(small):
 def test_engine_options_are_passed_on_and_a_bad_one_leaves_no_copy(small, copies):
     with hermes_orm.open(small, poolclass=NullPool) as db:
         assert (type(db.engine.pool), db.units()) == (NullPool, 11)
-    with pytest.raises(TypeError, match="pool_sise"):
+    with pytest.raises(HermesError, match="no option 'pool_sise'"):
         hermes_orm.open(small, pool_sise=3)
     with pytest.raises(HermesError, match="timeout"):
         hermes_orm.open(small, timeout=-1)

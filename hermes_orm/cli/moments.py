@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import date, tzinfo
 
 from ..errors import BadInput
-from ..queries.period import Period, zone_of
-from ..rules.times import parse_bound
-
-_AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
-_DAYS_AGO = {"today": 0, "yesterday": 1}
+from ..queries.period import FORMS, Period, parse_time, zone_of
 
 
 def period_of(since: str | None, until: str | None, tz: str | None) -> Period:
@@ -23,17 +17,7 @@ def period_of(since: str | None, until: str | None, tz: str | None) -> Period:
 
 
 def moment_of(option: str, text: str | None, zone: tzinfo | None) -> date | None:
-    if text is None:
-        return None
-    word = text.strip().lower()
-    if ago := _AGO.fullmatch(word):
-        return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-    if word in _DAYS_AGO:
-        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
     try:
-        return parse_bound(word.upper())
+        return None if text is None else parse_time(text, zone)
     except ValueError:
-        raise BadInput(
-            f"{option} {text!r} is not a time. Use a form such as 2026-06-01, 2026-06, '2026-06-01 14:30', "
-            "today, yesterday, 12h, 7d or 4w."
-        ) from None
+        raise BadInput(f"{option} {text!r} is not a time. Use a form such as {FORMS}.") from None

@@ -59,6 +59,7 @@ from ..models.times import (
     seconds_between,
     seconds_of,
 )
+from .brought_keys import with_exact_keys
 from .types import CHOOSING, true_type
 
 _KINDS: tuple[tuple[Any, str], ...] = (
@@ -78,6 +79,12 @@ _KINDS: tuple[tuple[Any, str], ...] = (
 )
 _TIMES = ("epoch", "local", "instant", "utc")
 _RANGE_WITH_DISTANCE = re.compile(r"RANGE BETWEEN .*(?<!UNBOUNDED) (PRECEDING|FOLLOWING)")
+# SQLite's date functions, each with the places of the arguments that are times. Modifiers follow the last of them.
+_DATE_FUNCTIONS = {
+    **dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch"), (0,)),
+    "strftime": (1,),
+    "timediff": (0, 1),
+}
 _Conversion = Callable[[ColumnElement[Any]], ColumnElement[Any]]
 
 
@@ -151,6 +158,7 @@ class HermesCompiler(SQLiteCompiler):
         return text
 
     def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
+        binary = with_exact_keys(binary)
         op, left, right = binary.operator, _typed(binary.left), _typed(binary.right)
         if op in ARITHMETIC and {_kind(left), _kind(right)} & {"instant", "utc", "day", "day text", "interval"}:
             return self.process(_calculated(binary, left, right), **options)
@@ -206,6 +214,8 @@ class HermesCompiler(SQLiteCompiler):
             raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
         if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
             function = Function(name, *(instant(argument) for argument in function.clauses))
+        if name in _DATE_FUNCTIONS and "epoch" in kinds:
+            function = Function(name, *_with_readable_times(name, list(function.clauses)), type_=function.type)
         return super().visit_function(function, *args, **options)
 
     def visit_case(self, clause: Any, **options: Any) -> str:
@@ -236,6 +246,27 @@ class HermesCompiler(SQLiteCompiler):
         if selected is not None and isinstance(type_, NullType | Boolean | Interval | DateTime):
             type_ = true_type(selected)
         super()._add_to_result_map(keyname, name, objects, type_)
+
+
+def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
+    """A date function would take Unix seconds for a Julian day, unless its first modifier says what the number is.
+
+    The modifier is a parameter, whose value can differ when the statement is run again. So SQL must look at it.
+    """
+    places = _DATE_FUNCTIONS[name]
+    modifiers = arguments[places[-1] + 1 :]
+
+    def readable(seconds: ColumnElement[Any]) -> ColumnElement[Any]:
+        time = instant(_typed(seconds))
+        if not modifiers:
+            return time
+        is_explained = func.lower(modifiers[0]).in_([constant(word) for word in ("unixepoch", "auto", "julianday")])
+        return case((is_explained, seconds), else_=time)
+
+    return [
+        readable(argument) if place in places and _kind(argument) == "epoch" else argument
+        for place, argument in enumerate(arguments)
+    ]
 
 
 def _calculated(

@@ -12,7 +12,7 @@ from typing import Any
 from ..facts import sqlite_files
 from ..snapshot.forks import Work, lock_for
 from .failures import explain, hide_values
-from .view_names import with_temporary_views
+from .sql_tokens import moved_from_main
 
 _REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
 # A fork waits for each connection's lock, which it finds by a weak reference. The garbage collector clears that
@@ -122,7 +122,8 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             self.snapshot.fill(group)
             self.guarded(self.snapshot.facts.attach, self, group)
             self._attached.add(group)
-        return with_temporary_views(statement, self.snapshot.view_names)
+        # The views in "main" are only there to be listed.
+        return moved_from_main(statement, self.snapshot.view_names, to="temp")
 
 
 class Cursor(sqlite3.Cursor):

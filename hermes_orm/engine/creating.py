@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine
 from sqlalchemy.dialects import registry
 
-from ..errors import HermesError
+from ..errors import BadInput, HermesError
 from ..prices import Prices
 from ..profiles import StrPath, locate
 from ..schema.identify import IDENTIFYING, lacking
@@ -51,9 +53,25 @@ def create_readonly_engine(
 
     Raises ``FileNotFoundError``, ``ErrNotHermes``, ``ErrCorrupt`` or ``ErrBusy`` here, not at the first query.
     """
+    _check_engine_options(engine_options)
     options = options_of(snapshot_dir, prices, reprice, timeout=timeout, verify=verify, pad=pad, cache=cache)
     subject = subject_of(path, profile, archive, warehouse, origins)
     return engine_on(Store(subject, options, max_age), **engine_options)
+
+
+def _check_engine_options(engine_options: dict[str, Any]) -> None:
+    """Name a misspelt option before any file is looked for. Only SQLAlchemy knows its own, so each is tried there."""
+    for name, value in engine_options.items():
+        try:
+            create_engine("sqlite:///never-opened.db", **{name: value})
+        except TypeError as error:
+            if f"'{name}'" in str(error):
+                own = [known for known in signature(create_readonly_engine).parameters if known != "engine_options"]
+                hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, own, 1))
+                raise BadInput(
+                    f"There is no option {name!r}.{hint}"
+                    f" Give one of {', '.join(own)}, or one of sqlalchemy.create_engine."
+                ) from None
 
 
 def engine_on(store: Store, **engine_options: Any) -> Engine:

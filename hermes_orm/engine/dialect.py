@@ -10,7 +10,7 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from sqlalchemy.util import asbool
 
 from ..errors import BadInput
-from . import lending
+from . import lacking, lending
 from .arguments import options_of, subject_of
 from .compiler import HermesCompiler
 from .reflection import Reflection
@@ -69,6 +69,11 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
     def do_begin(self, dbapi_connection: Any) -> None:
         lending.begin(dbapi_connection, self)
 
+    def reset_isolation_level(self, dbapi_conn: Any) -> None:
+        """A tool can give its connection back at exit, when the snapshot has already closed it."""
+        if not getattr(lending.ours(dbapi_conn), "is_closed", False):
+            super().reset_isolation_level(dbapi_conn)
+
     def do_ping(self, dbapi_connection: object) -> bool:
         return True  # Every checkout already replaces a connection that is closed.
 
@@ -85,6 +90,7 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         assert isinstance(engine.dialect, HermesDialect)
         engine.hide_parameters = engine.dialect.hide_parameters
         lending.listen(engine, engine.dialect)
+        lacking.listen(engine, engine.dialect.store)
         if engine.dialect.is_unpacked:
             event.listen(engine, "before_cursor_execute", _check, named=True)
 

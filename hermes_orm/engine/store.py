@@ -127,7 +127,7 @@ class Store:
             old.retire()
         if new.lost and (old is None or new.lost != old.lost):
             logging.getLogger("hermes_orm").warning(
-                "%r lacks columns that its schema version must have, so figures that rest on them are wrong: %s. "
+                "%r lacks columns that its schema version must have, so statements that rest on them will fail: %s. "
                 "Run `hermes-orm drift` on it.",
                 str(self.source),
                 ", ".join(new.lost),

@@ -5,13 +5,44 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Date, Integer, Select, Table, Text, case, cast, func, inspect, select
+from sqlalchemy import ColumnElement, Connection, Date, Select, Table, Text, case, cast, func, inspect, select
 
-from ..models import ToolCall, Turn, Usage, fact_tables
-from ..models.sql import Fact, constant
+from ..models import HermesSession, Message, ToolCall, Turn, Usage, fact_tables
+from ..models.message import in_history
+from ..models.sql import Fact, Portable, constant
 from ..models.times import Instant
 from ..rules.spend import COUNTERS
 from .filling import as_sql
+
+_DERIVED_OF_SESSIONS = (
+    *("started", "ended", "last_active", "duration", "lineage_kind", "conversation_id", "task_root_id", "owner_id"),
+    *("cron_job", "project", "chat", "kanban_task", "is_shared", "total_tokens", "cost_usd", "compaction_count"),
+    "profile",
+)
+_OF_MESSAGES = (
+    "session_id",
+    "id",
+    "role",
+    "author",
+    "sender",
+    "sent",
+    "text",
+    "tool_name",
+    "tool_call_id",
+    "finish_reason",
+)
+
+
+class _WholeSecond(Portable):
+    type = Instant()
+    sqlite = "datetime(CAST({0} AS INTEGER), 'unixepoch')"
+    postgresql = "to_timestamp(floor({0}))"
+
+
+class _UtcDay(Portable):
+    type = Date()
+    sqlite = "date(CAST({0} AS INTEGER), 'unixepoch')"
+    postgresql = "CAST(to_timestamp(floor({0})) AT TIME ZONE 'UTC' AS DATE)"
 
 
 def view_of(model: Any) -> Select[*tuple[Any, ...]]:
@@ -20,19 +51,45 @@ def view_of(model: Any) -> Select[*tuple[Any, ...]]:
     return select(*(column for column in getattr(table, "element", table).exported_columns if column.key not in hidden))
 
 
+def _origin(session_id: Any) -> ColumnElement[str]:
+    return Fact(fact_tables.sessions.c.origin, session_id).label("origin")
+
+
+def _with_origin(view: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    return view.add_columns(_origin(view.selected_columns.session_id))
+
+
+def _sessions() -> Select[*tuple[Any, ...]]:
+    stored, facts = HermesSession.__table__.c, fact_tables.sessions.c
+    return select(
+        _origin(stored.id),
+        *stored["id", "title", "model"],
+        Fact(facts.source, stored.id).label("source"),
+        func.coalesce(Fact(fact_tables.activity.c.messages, stored.id), constant(0)).label("message_count"),
+        Fact(facts.unpriced_tokens, stored.id).label("unpriced_tokens"),
+        *stored["parent_session_id", "end_reason"],
+        *(getattr(HermesSession, name).label(name) for name in _DERIVED_OF_SESSIONS),
+    ).where(stored.id.is_not(None))
+
+
+def _messages() -> Select[*tuple[Any, ...]]:
+    columns = (getattr(Message, name).label(name) for name in _OF_MESSAGES)
+    return select(_origin(Message.session_id), *columns).where(in_history())
+
+
 def _turns() -> Select[*tuple[Any, ...]]:
-    turns = view_of(Turn)
+    turns = view_of(Turn).selected_columns
     spent = fact_tables.turn_spend.c.total_tokens, fact_tables.turn_spend.c.cost_usd
-    return turns.add_columns(*(Fact(column, turns.selected_columns.message_id).label(column.name) for column in spent))
+    released = (column for column in turns if column.key != "skill")  # A view gains columns only at its end.
+    return select(*released, *(Fact(column, turns.message_id).label(column.name) for column in spent), turns.skill)
 
 
 def _spend() -> Select[*tuple[Any, ...]]:
-    """Dated usage in one flat relation. Its columns are those of a warehouse's view, so one SQL text serves both."""
+    """Dated usage in one flat relation."""
     share, session = fact_tables.shares.c, fact_tables.sessions.c
-    seconds = cast(share.spent_at, Integer), constant("unixepoch")
     return select(
-        func.datetime(*seconds, type_=Instant).label("spent"),
-        func.date(*seconds, type_=Date).label("day"),
+        _WholeSecond(share.spent_at).label("spent"),
+        _UtcDay(share.spent_at).label("day"),
         session.origin,
         share.session_id,
         *session["conversation_id", "owner_id", "source", "cron_job"],
@@ -43,16 +100,20 @@ def _spend() -> Select[*tuple[Any, ...]]:
 
 
 VIEWS = {
+    "hermes_messages": _messages(),
+    "hermes_sessions": _sessions(),
     "hermes_spend": _spend(),
-    "hermes_tool_calls": view_of(ToolCall),
-    "hermes_turns": _turns(),
-    "hermes_usage": view_of(Usage),
+    "hermes_tool_calls": _with_origin(view_of(ToolCall)),
+    "hermes_turns": _with_origin(_turns()),
+    "hermes_usage": _with_origin(view_of(Usage)),
 }
 TABLES_BEHIND: dict[str, tuple[Table, ...]] = {
+    "hermes_messages": (fact_tables.messages, fact_tables.sessions),
+    "hermes_sessions": (fact_tables.activity, fact_tables.sessions),
     "hermes_spend": (fact_tables.shares, fact_tables.sessions),
-    "hermes_tool_calls": (fact_tables.calls,),
-    "hermes_turns": (fact_tables.turns, fact_tables.turn_spend),
-    "hermes_usage": (fact_tables.usage,),
+    "hermes_tool_calls": (fact_tables.calls, fact_tables.sessions),
+    "hermes_turns": (fact_tables.turns, fact_tables.turn_spend, fact_tables.sessions),
+    "hermes_usage": (fact_tables.usage, fact_tables.sessions),
 }
 
 

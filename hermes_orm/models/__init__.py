@@ -1,6 +1,7 @@
-"""Hermes' five tables, their derived attributes, and the three derived models."""
+"""Hermes' five tables, their derived attributes, and the four derived models."""
 
 from .base import Base as Base
+from .conversation import Conversation as Conversation
 from .delegation import AsyncDelegation as AsyncDelegation
 from .message import Message as Message
 from .model_usage import SessionModelUsage as SessionModelUsage
@@ -9,3 +10,5 @@ from .session import HermesSession as HermesSession
 from .tool_call import ToolCall as ToolCall
 from .turn import Turn as Turn
 from .usage import Usage as Usage
+
+from . import plain_engines as plain_engines  # isort: skip

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from sqlalchemy import Column, ColumnElement
-from sqlalchemy.ext.hybrid import hybrid_property
+from sqlalchemy.ext.hybrid import Comparator, hybrid_property
 
 from ..rules.cells import JsonObject, json_object
 from ..rules.times import to_datetime
@@ -36,11 +36,33 @@ def json_attribute(name: str, column: str, doc: str) -> hybrid_property[JsonObje
     return hybrid_property(getter, expr=lambda model: sql.json_object(getattr(model, column)).label(name))
 
 
+class _Deferred(Comparator[Any]):
+    """The SQL side of an attribute that is mapped as ``_name``. In a subquery or a union it goes by ``name``."""
+
+    def __init__(self, model: Any, name: str) -> None:
+        self._mapped = getattr(model, f"_{name}")
+        super().__init__(self._mapped.label(name))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._mapped, name)
+
+    @property
+    def property(self) -> Any:
+        """What ``undefer`` loads."""
+        return self._mapped.property
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        return op(self.expression, *other, **options)
+
+    def reverse_operate(self, op: Any, other: Any, **options: Any) -> Any:
+        return op(other, self.expression, **options)
+
+
 def deferred_attribute(read: Callable[[Any], T]) -> hybrid_property[T]:
     """An attribute that is read once, unless ``undefer`` has loaded it with its row. ``add_fact`` gives it its SQL."""
     mapped = f"_{read.__name__}"
     getter = wraps(read)(lambda row: kept(row, mapped, lambda: read(row)))
-    return hybrid_property(getter, expr=lambda model: getattr(model, mapped))
+    return hybrid_property(getter, custom_comparator=lambda model: _Deferred(model, read.__name__))
 
 
 def fact_attribute(column: Column[Any], doc: str) -> hybrid_property[Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from sqlalchemy import BLOB, REAL, Column, Integer, Text, inspect, text
-from sqlalchemy.orm import DeclarativeBase, MappedColumn, mapped_column
+from sqlalchemy.orm import DeclarativeBase, MappedColumn, declared_attr, mapped_column
 
 from .guard import GuardedMapper
 
@@ -22,6 +22,11 @@ class Base(DeclarativeBase):
     def __repr__(self) -> str:
         """Only the key: the other columns hold private text."""
         return f"<{type(self).__name__} {', '.join(map(repr, inspect(self).identity or ('(new)',)))}>"
+
+
+def derived_mapping(**arguments: Any) -> Any:
+    """The ``__mapper_args__`` of a derived model. SQLAlchemy would not pass a plain mapping on to a subclass."""
+    return declared_attr.directive(lambda _model: arguments)
 
 
 @dataclass(frozen=True)

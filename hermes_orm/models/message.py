@@ -5,7 +5,21 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Boolean, ColumnElement, ForeignKey, Text, and_, case, event, func, inspect, or_, type_coerce
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    ForeignKey,
+    Text,
+    and_,
+    case,
+    event,
+    false,
+    func,
+    inspect,
+    or_,
+    true,
+    type_coerce,
+)
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
@@ -32,7 +46,8 @@ class Message(Base):
     """One stored row. Hermes writes rows again when it compacts or branches: `queries.history` has each once."""
 
     __tablename__ = "messages"
-    __table_args__ = ({"sqlite_autoincrement": True},)
+    # With RETURNING, SQLAlchemy could not insert several rows at once into a test database: the key is nullable.
+    __table_args__ = ({"sqlite_autoincrement": True, "implicit_returning": False},)
 
     id: Mapped[int] = stored(since(1), "Gives the order. A rewrite changes it.", primary_key=True, nullable=True)
     session_id: Mapped[str] = stored(since(1), "The session that holds it.", ForeignKey("sessions.id"))
@@ -172,14 +187,21 @@ class Message(Base):
         return str(fact_of(self, _facts.author) or AUTHORS[self.role])
 
 
+def in_history(*, with_openings: bool = False) -> ColumnElement[bool]:
+    """Whether a message is in the history. ``with_openings`` adds the copies with which a branch begins."""
+    flag = _facts.in_own_history if with_openings else _facts.in_history
+    # Only rows that are out of the ordinary have facts, and an ordinary one is in the history.
+    return func.coalesce(Fact(flag, Message.id), true(), type_=Boolean)
+
+
 def _add_facts() -> None:
     row = Message.__table__.c
     by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
-    for name, ordinary in (("is_copy", constant(0)), ("is_undone", constant(0)), ("author", by_role)):
+    for name, ordinary in (("is_copy", false()), ("is_undone", false()), ("author", by_role)):
         value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)
         add_fact(Message, name, value)
     for flag in (_facts.has_sender, _facts.follows_delivery):
-        value = func.coalesce(Fact(flag, row.id), constant(0), type_=Boolean)
+        value = func.coalesce(Fact(flag, row.id), false(), type_=Boolean)
         Message.__mapper__.add_property(f"_{flag.name}", DeferredFact(value.label(flag.name)))
 
 

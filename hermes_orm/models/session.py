@@ -28,6 +28,7 @@ from .sql import Fact, constant
 from .times import Epoch, Seconds, from_seconds, valid
 
 if TYPE_CHECKING:
+    from .conversation import Conversation
     from .tool_call import ToolCall
     from .turn import Turn
     from .usage import Usage
@@ -62,11 +63,18 @@ class HermesSession(SessionColumns, Base):
         order_by=AsyncDelegation.dispatched_at,
         doc="The background work that it dispatched.",
     )
-    usage: Mapped[list[Usage]] = relationship(viewonly=True, order_by="Usage.id", doc="What it spent, each token once.")
+    usage: Mapped[list[Usage]] = relationship(
+        viewonly=True,
+        order_by="(Usage.task, Usage.from_counters, Usage.model, Usage.provider, Usage.id)",
+        doc="What it spent, each token once.",
+    )
     turns: Mapped[list[Turn]] = relationship(viewonly=True, order_by="Turn.message_id", doc="The turns begun in it.")
     tool_calls: Mapped[list[ToolCall]] = relationship(
         viewonly=True, order_by="(ToolCall.message_id, ToolCall.position)", doc="The calls made in it, each once."
     )
+
+    if TYPE_CHECKING:
+        conversation: Mapped[Conversation]
 
     @hybrid_property
     def started(self) -> datetime | None:
@@ -150,6 +158,14 @@ class HermesSession(SessionColumns, Base):
     origin: hybrid_property[str] = fact_attribute(
         _facts.origin, "The profile that it is from: its name, or in a warehouse the name under which it was synced."
     )
+    profile: hybrid_property[str] = fact_attribute(
+        _facts.profile,
+        "The profile that it ran for: the one that its key or `profile_name` names, or an ancestor's, else its file's.",
+    )
+    is_shared: hybrid_property[bool | None] = fact_attribute(
+        _facts.is_shared,
+        "Whether several people write in it, while all its spend counts as `owner_id`'s; None if the file cannot say.",
+    )
     total_tokens: hybrid_property[int] = fact_attribute(
         _facts.total_tokens, "The tokens of its own `Usage`, without its subagents'."
     )
@@ -189,7 +205,7 @@ def start_of(session: Any) -> ColumnElement[float]:
 def _add_facts() -> None:
     key = HermesSession.__table__.c.id
     lineage = ("lineage_kind", "conversation_id", "task_root_id", "owner_id", "cron_job")
-    names = (*lineage, "project", "chat", "kanban_task", "origin", "total_tokens", "cost_usd")
+    names = (*lineage, "project", "chat", "kanban_task", "origin", "profile", "is_shared", "total_tokens", "cost_usd")
     values: dict[str, ColumnElement[Any]] = {name: Fact(fact_tables.sessions.c[name], key) for name in names}
     values["compaction_count"] = Fact(fact_tables.activity.c.compaction_count, key)
     values["last_active"] = from_seconds(Fact(fact_tables.activity.c.last_active_at, key))

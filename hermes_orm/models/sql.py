@@ -9,6 +9,7 @@ from sqlalchemy import (
     BLOB,
     JSON,
     REAL,
+    BigInteger,
     BinaryExpression,
     BindParameter,
     Column,
@@ -51,6 +52,11 @@ def number(column: ColumnElement[Any]) -> ColumnElement[Any]:
     limit = MAX_COUNTER if isinstance(column.type, Integer) else MAX_COST
     readable = column.between(cast(constant(0), REAL), cast(constant(limit), REAL))
     return case((readable, cast(column, column.type)), (column.is_(None), constant(0)))
+
+
+def total(figure: Any) -> ColumnElement[int]:
+    """A sum that is a whole number, and 0 for no rows. PostgreSQL would give a decimal."""
+    return cast(func.coalesce(func.sum(figure), constant(0)), BigInteger)
 
 
 class OwnSql(FunctionElement[Any]):
@@ -103,6 +109,14 @@ class Fact(OwnSql):
         names = (literal_column(name, Text) for name in (column.table.name, column.name))
         super().__init__(key, cast(key, Text) if is_session else key, *names)
         self.type = column.type
+
+    @property
+    def key_column(self) -> ColumnElement[Any]:
+        return self.clauses.clauses[0]
+
+    @property
+    def fact_name(self) -> str:
+        return str(self.clauses.clauses[3].name)
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         key, table, column = (compiler.process(argument, **options) for argument in list(self.clauses)[1:])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import datetime
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, ForeignKeyConstraint, Text, case, func, literal_column, select, type_coerce
@@ -13,7 +12,7 @@ from sqlalchemy.orm import Mapped, column_property, relationship
 from ..rules.cells import JsonObject
 from . import fact_tables, sql
 from .attributes import json_attribute
-from .base import Base
+from .base import Base, derived_mapping
 from .message import Message
 from .session import HermesSession
 from .times import Seconds, from_seconds
@@ -49,6 +48,7 @@ _calls = select(
     _facts.is_undone,
     type_coerce(_facts.duration, Seconds).label("duration"),
     _facts.turn_id,
+    _facts.skill,
     _facts.called_at,
 ).subquery("tool_calls")
 
@@ -57,8 +57,8 @@ class ToolCall(Base):
     """One call that was really made: undone ones too, copies not."""
 
     __table__ = _calls
-    __mapper_args__ = MappingProxyType(
-        {"primary_key": [_calls.c.message_id, _calls.c.position], "exclude_properties": ["called_at"]}
+    __mapper_args__ = derived_mapping(
+        primary_key=[_calls.c.message_id, _calls.c.position], exclude_properties=["called_at"]
     )
 
     session_id: Mapped[str] = column_property(_calls.c.session_id, doc="The session in which it was made.")
@@ -77,6 +77,7 @@ class ToolCall(Base):
         doc="Seconds to its result. For a later call of one reply, that can include the earlier ones.",
     )
     turn_id: Mapped[int | None] = column_property(_calls.c.turn_id, doc="The `message_id` of its turn.")
+    skill: Mapped[str | None] = column_property(_calls.c.skill, doc="The skill that the model loaded with it.")
 
     session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session in which it was made.")
     turn: Mapped[Turn | None] = relationship(

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from datetime import datetime
-from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ForeignKeyConstraint, select, type_coerce
-from sqlalchemy.orm import Mapped, column_property, relationship
+from sqlalchemy.orm import ColumnProperty, Mapped, column_property, relationship
 
 from . import fact_tables
-from .base import Base
+from .base import Base, derived_mapping
 from .message import Message
 from .session import HermesSession
 from .sql import Fact
@@ -30,6 +29,7 @@ _turns = select(
     _facts.failure_count,
     _facts.reply_message_id,
     _facts.is_undone,
+    _facts.skill,
     _facts.started_at,
 ).subquery("turns")
 
@@ -38,7 +38,7 @@ class Turn(Base):
     """One request and everything up to the next, each once. It runs on across a compaction."""
 
     __table__ = _turns
-    __mapper_args__ = MappingProxyType({"primary_key": [_turns.c.message_id], "exclude_properties": ["started_at"]})
+    __mapper_args__ = derived_mapping(primary_key=[_turns.c.message_id], exclude_properties=["started_at"])
 
     message_id: Mapped[int] = column_property(_turns.c.message_id, doc="The row of its request.")
     session_id: Mapped[str] = column_property(_turns.c.session_id, doc="The session in which it began.")
@@ -50,6 +50,7 @@ class Turn(Base):
     failure_count: Mapped[int] = column_property(_turns.c.failure_count, doc="Those of them that failed.")
     reply_message_id: Mapped[int | None] = column_property(_turns.c.reply_message_id, doc="None without a final reply.")
     is_undone: Mapped[bool] = column_property(_turns.c.is_undone, doc="Whether it was taken back afterwards.")
+    skill: Mapped[str | None] = column_property(_turns.c.skill, doc="The skill that its request invoked: 'notes'.")
 
     session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session in which it began.")
     request: Mapped[Message] = relationship(
@@ -70,13 +71,20 @@ class Turn(Base):
         cost_usd: Mapped[float | None]
 
 
+class _KeepsName(ColumnProperty.Comparator[Any]):
+    """On an alias of the model, SQLAlchemy would give an expression an anonymous name."""
+
+    def __clause_element__(self) -> Any:
+        return self.expressions[0].label(self.prop.key)
+
+
 def _add_estimate(name: str, doc: str) -> None:
     """In the body of the class, SQLAlchemy would put it before the other columns.
 
     It is no part of the model's table, so only a statement that selects it has usage shared out among the turns.
     """
     value = Fact(fact_tables.turn_spend.c[name], _turns.c.message_id).label(name)
-    Turn.__mapper__.add_property(name, column_property(value, doc=doc))
+    Turn.__mapper__.add_property(name, column_property(value, doc=doc, comparator_factory=_KeepsName))
 
 
 _add_estimate("total_tokens", "An estimate: the shares of usage that fall in it, without its subagents'.")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
-
 from sqlalchemy import ForeignKeyConstraint
 from sqlalchemy.orm import Mapped, relationship
 
 from . import fact_tables
-from .base import Base
+from .base import Base, derived_mapping
 from .session import HermesSession
 
 fact_tables.usage.append_constraint(ForeignKeyConstraint(["session_id"], [HermesSession.__table__.c.id]))
@@ -18,7 +16,7 @@ class Usage(Base):
     """What one session spent on one model, route and task. Each token is in exactly one row, on every schema."""
 
     __table__ = fact_tables.usage
-    __mapper_args__ = MappingProxyType({"exclude_properties": fact_tables.USAGE_ONLY_FOR_US})
+    __mapper_args__ = derived_mapping(exclude_properties=fact_tables.USAGE_ONLY_FOR_US)
 
     id: Mapped[int]
     session_id: Mapped[str]

@@ -5,18 +5,17 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, SQLColumnExpression, select
+from sqlalchemy import Select
 
 from ..models import Message
-from ..models.sql import constant
 from . import conversation_list, messages, tools, usage
 from .period import Bound, Period, Zone
 
-__all__ = ["context", "conversations", "history", "message_counts", "search", "tool_stats", "usage_by"]
+__all__ = ["context", "conversations", "history", "message_counts", "search", "skill_stats", "tool_stats", "usage_by"]
 
 
 def usage_by(
-    *dimensions: str | SQLColumnExpression[Any],
+    *dimensions: usage.Dimension,
     since: Bound = None,
     until: Bound = None,
     tz: Zone = None,
@@ -25,8 +24,9 @@ def usage_by(
     """Select ``Usage`` totals for each combination of ``dimensions``; with none, the grand total.
 
     A dimension is ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"model"``, ``"provider"``, ``"source"``,
-    ``"task"``, ``"cron_job"``, ``"owner_id"``, ``"project"``, ``"chat"``, ``"kanban_task"``, ``"origin"``, or any
-    column. After them come ``api_calls``, the five kinds of token, ``total_tokens``, ``cost_usd``,
+    ``"task"``, ``"cron_job"``, ``"owner_id"``, ``"project"``, ``"chat"``, ``"kanban_task"``, ``"origin"``,
+    ``"conversation_id"``, ``"lineage_kind"``, ``"profile"``, or any column.
+    After them come ``api_calls``, the five kinds of token, ``total_tokens``, ``cost_usd``,
     ``unpriced_tokens`` and ``cache_hit_rate``.
 
     Hermes stores no usage for each day. With ``spread``, a session's usage is shared among its replies, which is
@@ -44,32 +44,42 @@ def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Sel
     return tools.tool_stats(Period.of(since, until, tz))
 
 
-def conversations() -> Select[
-    str, str | None, str, str, datetime | None, datetime | None, int, int, int, float | None, float | None
-]:
+def skill_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str, int, int, int]:
+    """Select ``name``, ``uses``, ``typed`` and ``sessions`` for each skill, most used first.
+
+    A use is a request that invokes the skill, or a call with which the model loads it. ``typed`` counts the
+    requests that a person wrote. The period is as in ``tool_stats``.
+    """
+    return tools.skill_stats(Period.of(since, until, tz))
+
+
+def conversations(
+    since: Bound = None, until: Bound = None, tz: Zone = None
+) -> Select[str, str | None, str, str, datetime | None, datetime | None, int, int, int, float | None, float | None]:
     """Select one row for each conversation, newest activity first.
 
     The columns are ``id``, ``title``, ``source``, ``lineage_kind``, ``started``, ``last_active``, ``messages``,
     ``total_tokens``, ``unpriced_tokens`` and ``cost_usd`` over all its segments, and ``task_cost_usd``, which adds
-    its subagents. A subagent has a row too. Conditions on ``HermesSession`` apply to the first segment.
+    its subagents. A subagent has a row too. Conditions can name ``Conversation``, and of ``HermesSession`` what all
+    segments share. A period keeps the conversations that began or have a message in it, with their whole figures.
     """
-    return conversation_list.conversations()
+    return conversation_list.conversations(Period.of(since, until, tz))
 
 
-def history(session_id: str | None = None) -> Select[Message]:
+def history(
+    session_id: str | None = None, since: Bound = None, until: Bound = None, tz: Zone = None
+) -> Select[Message]:
     """Select the messages of a session's whole conversation, or of all: each once, in order.
 
     Summaries, bookkeeping and undone rows are left out. A branch's history keeps the opening that it took from
-    its parent; the history of all has those messages only in the parent.
+    its parent; the history of all has those messages only in the parent. A period keeps those sent in it.
     """
-    return messages.history(session_id)
+    return messages.history(session_id, Period.of(since, until, tz))
 
 
 def context(session_id: str) -> Select[Message]:
     """Select the rows of one session that the model would see now: the live ones, with summaries and copies."""
-    live = Message.active.is_not(constant(0)), Message.role != "session_meta"
-    found = select(Message).where(Message.session_id == session_id, *live).order_by(Message.id)
-    return found.execution_options(hermes_needs_copies=True)
+    return messages.context(session_id)
 
 
 def message_counts() -> Select[str, int]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, literal, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import ColumnElement, Select, literal, select
 
 from ..facts.views import view_of
-from ..models import HermesSession, Message, ToolCall, Turn, Usage
+from ..models import Conversation, HermesSession, Message, ToolCall, Turn, Usage
 from ..rules.spend import COUNTERS
 from . import conversation_list, messages
 from .period import Period
@@ -20,6 +19,7 @@ from .usage import usage_by
 Listing = Select[*tuple[Any, ...]]
 
 _USAGE = tuple(column.name for column in view_of(Usage).selected_columns if column.name != "id")
+_FIRST = ("session_id", "task", "from_counters")  # These order the rows of usage.
 _CALLS, _TURNS = (tuple(view_of(model).selected_columns.keys()) for model in (ToolCall, Turn))
 _MESSAGES = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name", "author")
 
@@ -42,13 +42,8 @@ class Listings:
         return [*(getattr(model, name).label(name) for name in names), *self._origin(model.session_id)]
 
     def conversations(self) -> Listing:
-        found = conversation_list.conversations().where(*self._of_conversation(HermesSession.id))
-        if self.period.bounded:
-            segment = aliased(HermesSession)
-            written = select(Message.session_id).where(*self.period.holds(Message.sent), messages.in_history())
-            is_active = segment.id.in_(written.correlate(None)) | and_(*self.period.holds(segment.started))
-            found = found.where(HermesSession.id.in_(select(segment.conversation_id).where(is_active)))
-        return found.add_columns(*self._origin(HermesSession.id))
+        found = conversation_list.conversations(self.period).where(*self._of_conversation(Conversation.id))
+        return found.add_columns(*self._origin(Conversation.id))
 
     def usage(self) -> Listing:
         """A row for each row of usage; in a period, the part of it that falls there."""
@@ -56,8 +51,8 @@ class Listings:
         source, *others = (session_fact(name, HermesSession.id).label(name) for name in names)
         origin = self._origin(Usage.session_id)
         about = source, HermesSession.started.label("started"), *others, *origin
-        own = [getattr(Usage, name) for name in _USAGE if name not in (*COUNTERS, "total_tokens", "cost_usd")]
-        spent = usage_by([*origin, Usage.session_id, Usage.id, *own, *about], self.period)
+        own = [getattr(Usage, name) for name in _USAGE if name not in (*COUNTERS, "total_tokens", "cost_usd", *_FIRST)]
+        spent = usage_by([*origin, *(getattr(Usage, name) for name in _FIRST), *own, Usage.id, *about], self.period)
         shown = (spent.selected_columns[name] for name in _USAGE)
         return spent.with_only_columns(*shown, *about).where(*self._of_conversation(Usage.session_id))
 
@@ -77,5 +72,5 @@ class Listings:
         return self._events(Turn, Turn.__table__.c.started_at, _TURNS).order_by(Turn.message_id)
 
     def messages(self) -> Listing:
-        history = messages.history(self.session).where(*self.period.holds(Message.sent))
+        history = messages.history(self.session, self.period)
         return history.with_only_columns(*self._columns(Message, _MESSAGES))

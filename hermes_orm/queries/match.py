@@ -9,8 +9,9 @@ from sqlalchemy.exc import OperationalError
 
 from ..errors import BadInput, ErrCorrupt, HermesError
 from ..models import Message
+from ..models.message import in_history
 from ..rules.cells import without_surrogates
-from .messages import in_history
+from .scope import in_scope
 
 _index = table("messages_fts", column("rowid"), column("rank"), column("messages_fts"))
 _INSTEAD = "Use queries.search(), which needs no index."
@@ -33,7 +34,7 @@ def match(connection: Connection, source: Path, query: str, is_listed_twice: boo
         advice = 'Put words that hold punctuation in double quotes, as in "tide-table", or use queries.search().'
         raise BadInput(f"{query!r} is not a valid full-text query ({error.orig}). {advice}") from None
     matching = select(Message).join(_index, _index.c.rowid == Message.id)
-    return matching.where(found, in_history()).order_by(_index.c.rank, Message.id)
+    return matching.where(found, in_history(), in_scope(Message.session_id)).order_by(_index.c.rank, Message.id)
 
 
 def _check_index(connection: Connection, source: Path) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -16,6 +17,11 @@ from ..rules.times import first_second, parse_bound, to_utc
 
 Bound = date | str | None
 Zone = tzinfo | str | None
+
+_AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+FORMS = "2026-06-01, 2026-06, '2026-06-01 14:30', today, yesterday, 12h, 7d or 4w"
 
 ROUNDED = (
     "The period is rounded: a warehouse dates usage by the quarter of an hour, and a bound falls within one. "
@@ -66,8 +72,21 @@ class Period:
         ]
 
 
+ALL_TIME = Period(None, None, None)
+
+
+def parse_time(text: str, zone: tzinfo | None) -> date:
+    """Read a bound that is given as text, in one of the ``FORMS``. Raises ``ValueError``."""
+    word = text.strip().lower()
+    if ago := _AGO.fullmatch(word):
+        return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if word in _DAYS_AGO:
+        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
+    return parse_bound(word.upper())
+
+
 def _instant(name: str, bound: Bound, zone: tzinfo | None) -> datetime | None:
     try:
-        return None if bound is None else to_utc(parse_bound(bound) if isinstance(bound, str) else bound, zone)
+        return None if bound is None else to_utc(parse_time(bound, zone) if isinstance(bound, str) else bound, zone)
     except (TypeError, ValueError):
-        raise BadInput(f"{name}={bound!r} is not a time. Give a date, a datetime or ISO text.") from None
+        raise BadInput(f"{name}={bound!r} is not a time. Give a date, a datetime, or text such as {FORMS}.") from None

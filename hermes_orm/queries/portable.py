@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, FromClause, Join, String, cast, func
+from sqlalchemy import ColumnElement, FromClause, Join, String
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.visitors import InternalTraversal
 
-from ..models.sql import Portable, constant
+from ..models.sql import Portable
 
 
 class Bytewise(Portable):
@@ -21,11 +21,6 @@ class Bytewise(Portable):
 
 def ascending(*columns: Any) -> list[ColumnElement[Any]]:
     return [(Bytewise(column) if isinstance(column.type, String) else column).nulls_first() for column in columns]
-
-
-def total(figure: Any) -> ColumnElement[int]:
-    """A sum that is a whole number, and 0 for no rows. PostgreSQL would give a decimal."""
-    return cast(func.coalesce(func.sum(figure), constant(0)), BigInteger)
 
 
 class StandIn(Join):

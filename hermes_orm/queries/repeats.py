@@ -1,61 +1,119 @@
-"""Warns of a join that repeats rows of usage. SQL would add up each of them several times, and say nothing."""
+"""Refuses what would make the sums of ``usage_by`` wrong: a join that repeats usage, or a test of a mere share."""
 
 from __future__ import annotations
 
-import inspect
-import traceback
-import warnings
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Alias, BinaryExpression, BooleanClauseList, ColumnClause, FromClause, Grouping, Join
-from sqlalchemy.exc import SAWarning
-from sqlalchemy.orm import Mapper
-from sqlalchemy.sql import operators
-from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy import (
+    CTE,
+    Alias,
+    BinaryExpression,
+    BooleanClauseList,
+    ColumnClause,
+    FromClause,
+    Grouping,
+    Null,
+    Over,
+    ScalarSelect,
+    Select,
+    Subquery,
+)
+from sqlalchemy.sql import operators, visitors
 
-from ..models import Usage
-from ..models.sql import OwnSql
+from ..errors import BadInput
+from ..models import Base, Message, ToolCall, Turn, Usage, fact_tables
+from ..rules.spend import COUNTERS
+from .checked import Checked, is_table, join_conditions
+from .portable import StandIn
 
-_LIBRARIES = ("hermes_orm", "sqlalchemy", "pandas", "polars")
-
-
-class WatchedSessionId(OwnSql):
-    """The ``session_id`` of usage. It looks at its statement as that is compiled, when the user has added all joins."""
-
-    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        # Only the compiler knows which tables belong to this statement, and which to one around it.
-        if compiler.stack and (statement := compiler.stack[-1]):
-            where = getattr(statement["selectable"], "whereclause", None)
-            if repeating := _repeating_models(statement["asfrom_froms"], where):
-                warnings.warn(_advice(repeating), SAWarning, stacklevel=_level_of_caller())
-        return super().spell(compiler, **options)
+_FIGURES = (*COUNTERS, "total_tokens", "cost_usd")
 
 
-def _repeating_models(froms: Collection[FromClause], where: Any) -> list[str]:
+class _Keyed(NamedTuple):
+    """What a table holds, and the columns that pick one row of it. A None is a part of the key that is not selected."""
+
+    name: str
+    key: list[str | None]
+
+
+class UsageSessionId(Checked):
+    def check(self, statement: Select[*tuple[Any, ...]], froms: list[FromClause]) -> None:
+        conditions = [statement.whereclause, *join_conditions(froms)]
+        if repeating := _repeating(froms, conditions):
+            raise BadInput(
+                f"Joined to {' and '.join(repeating)}, usage_by() would count a session's usage once for each row that "
+                "it meets. To keep only some sessions, use any() instead of a join, as in "
+                ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). "
+                "For a part of a session, sum Turn.cost_usd."
+            )
+        if any(isinstance(table, StandIn) for table in froms):
+            refuse_tests_of_shares(conditions)
+
+
+def refuse_tests_of_shares(expressions: Collection[Any]) -> None:
+    for name in (name for expression in expressions if expression is not None for name in _figures_in(expression)):
+        raise BadInput(
+            f"With days or a period, usage_by() cuts each row of Usage into shares, so Usage.{name} would be only a "
+            f"share. To choose whole rows, use .where(Usage.id.in_(select(Usage.id).where(Usage.{name} > 6))). "
+            f"To choose rows of the result, use .having(statement.selected_columns.{name} > 6)."
+        )
+
+
+def _figures_in(element: Any) -> Iterator[str]:
+    """A subquery reads whole rows. And whether a figure is NULL is the same for a row and its shares."""
+    is_null_test = isinstance(element, BinaryExpression) and isinstance(element.right, Null)
+    if isinstance(element, ColumnClause):
+        if element.table == Usage.__table__ and element.name in _FIGURES:
+            yield element.name
+    elif not (
+        is_table(element) or isinstance(element, ScalarSelect) or (is_null_test and _table_of(element.left) is not None)
+    ):
+        yield from (name for child in element.get_children() for name in _figures_in(child))
+
+
+def _repeating(froms: Collection[FromClause], conditions: Collection[Any]) -> list[str]:
     """Our models of which one row of usage can meet several rows, since the conditions do not settle their key."""
-    mappers = {mapper.local_table: mapper for mapper in Usage.registry.mappers}
-    unsettled: dict[FromClause, Mapper[Any]] = {
-        table: mapper for table in froms if table != Usage.__table__ and (mapper := mappers.get(_without_alias(table)))
-    }
-    conditions = [where, *(join.onclause for join in froms if isinstance(join, Join))]
+    unsettled = {table: keyed for table in froms if table != Usage.__table__ and (keyed := _keyed(table))}
     equal = [pair for condition in conditions for pair in _equalities(condition)]
 
-    def is_settled(table: FromClause, key: Any) -> bool:
+    def is_settled(table: FromClause, key: str | None) -> bool:
         return any(
-            (_table_of(one), one.name) == (table, key.name) and _table_of(other) not in unsettled
+            (one.table, one.name) == (table, key) and _table_of(other) not in unsettled
             for one, other in equal
             if isinstance(one, ColumnClause)
         )
 
-    while settled := [t for t, mapper in unsettled.items() if all(is_settled(t, key) for key in mapper.primary_key)]:
+    while settled := [table for table, it in unsettled.items() if all(is_settled(table, key) for key in it.key)]:
         for table in settled:
             del unsettled[table]
-    return sorted({mapper.class_.__name__ for mapper in unsettled.values()})
+    return sorted({keyed.name for keyed in unsettled.values()})
 
 
-def _without_alias(table: FromClause) -> FromClause:
-    return _without_alias(table.element) if isinstance(table, Alias) else table
+def _keyed(table: FromClause) -> _Keyed | None:
+    """None for a table that is not ours, or a subquery that may have one row for each session."""
+    for mapper in Base.registry.mappers:
+        if mapper.local_table == table and not mapper.inherits:
+            return _Keyed(mapper.class_.__name__, [column.name for column in mapper.primary_key])
+    if table == fact_tables.sessions:  # It links sessions and conversations.
+        return _Keyed("HermesSession", ["id"])
+    if isinstance(table, Alias | Subquery | CTE):
+        return _of_plain_subquery(table, table.element) if isinstance(table.element, Select) else _keyed(table.element)
+    return None
+
+
+def _of_plain_subquery(subquery: FromClause, query: Select[*tuple[Any, ...]]) -> _Keyed | None:
+    """A subquery that only filters messages, calls or turns repeats a session just as the model does."""
+    is_reduced = query.compare(query.distinct()) or not query.compare(query.group_by(None).limit(None))
+    if is_reduced or any(
+        isinstance(part, Over) for column in query.selected_columns for part in visitors.iterate(column)
+    ):
+        return None
+    for model in Message, ToolCall, Turn:
+        if subquery.corresponding_column(model.__table__.c.session_id) is not None:
+            key = (subquery.corresponding_column(column) for column in model.__mapper__.primary_key)
+            return _Keyed(model.__name__, [None if column is None else column.name for column in key])
+    return None
 
 
 def _table_of(side: Any) -> FromClause | None:
@@ -71,18 +129,3 @@ def _equalities(condition: Any) -> Iterator[tuple[Any, Any]]:
             yield from _equalities(part)
     elif isinstance(condition, BinaryExpression) and condition.operator is operators.eq:
         yield from ((condition.left, condition.right), (condition.right, condition.left))
-
-
-def _advice(models: list[str]) -> str:
-    return (
-        f"Joined to {' and '.join(models)}, usage_by() counts a session's usage once for each row that it meets, so "
-        "its sums are too high. To keep only some sessions, use any() instead of a join, as in "
-        ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). For a part of a session, sum Turn.cost_usd."
-    )
-
-
-def _level_of_caller() -> int:
-    """The ``stacklevel`` at which a warning names the user's own line."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
-    return next((level for level, package in enumerate(packages) if package not in _LIBRARIES), 1)

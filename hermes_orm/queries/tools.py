@@ -1,14 +1,16 @@
-"""Figures for each tool."""
+"""Figures for each tool and each skill."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, false, func, select, union_all
 
-from ..models import ToolCall
+from ..models import ToolCall, fact_tables
+from ..models.sql import constant
 from .period import Period
 from .portable import ascending
+from .scope import in_scope
 
 CALLED_AT = ToolCall.__table__.c.called_at
 
@@ -20,8 +22,30 @@ def call_counts(name: Any, called_at: Any, period: Period) -> Select[*tuple[Any,
 
 
 def tool_stats(period: Period) -> Select[*tuple[Any, ...]]:
-    return call_counts(ToolCall.name, CALLED_AT, period).add_columns(
-        func.count().filter(ToolCall.failed).label("failures"),
-        (func.count() - func.count(ToolCall.result_message_id)).label("unanswered"),
-        func.count(ToolCall.session_id.distinct()).label("sessions"),
+    return (
+        call_counts(ToolCall.name, CALLED_AT, period)
+        .where(in_scope(ToolCall.session_id))
+        .add_columns(
+            func.count().filter(ToolCall.failed.is_(True)).label("failures"),
+            (func.count() - func.count(ToolCall.result_message_id)).label("unanswered"),
+            func.count(ToolCall.session_id.distinct()).label("sessions"),
+        )
     )
+
+
+def skill_stats(period: Period) -> Select[*tuple[Any, ...]]:
+    turn, call = fact_tables.unjudged_turns.c, fact_tables.unjudged_calls.c  # These need no result to be read.
+    invoked = select(turn.skill, turn.session_id, (turn.author == constant("person")).label("is_typed"))
+    loaded = select(call.skill, call.session_id, false())
+    use = (
+        union_all(
+            invoked.where(turn.skill.is_not(None), *period.holds(turn.started_at)),
+            loaded.where(call.skill.is_not(None), *period.holds(call.called_at)),
+        )
+        .subquery("skill_uses")
+        .c
+    )
+    uses = func.count().label("uses")
+    typed, sessions = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
+    found = select(use.skill.label("name"), uses, typed.label("typed"), sessions.label("sessions"))
+    return found.where(in_scope(use.session_id)).group_by(use.skill).order_by(uses.desc(), *ascending(use.skill))

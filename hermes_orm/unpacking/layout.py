@@ -15,7 +15,6 @@ from sqlalchemy.schema import CreateTable
 
 from ..facts import views
 from ..models import Base, fact_tables
-from ..queries.messages import WITH_OPENINGS
 from ..rules.content import kept_mark
 
 MESSAGES, PROMPTS = Base.metadata.tables["messages"], Base.metadata.tables["system_prompts"]
@@ -30,7 +29,7 @@ message_rows = Table(
     "hermes_orm_message_rows",
     MetaData(),
     *(Column(c.name, c.type, primary_key=c.primary_key) for c in MESSAGES.c if c.name not in MESSAGE_TEXT),
-    Column("is_opening", Boolean),  # A copy that begins a branch. Only the branch's own history shows it.
+    Column("is_opening", Boolean),  # In a warehouse, a copy that begins a branch.
     *(Column(name, fact_tables.messages.c[name].type) for name in WAREHOUSE_FACTS),
     Index("hermes_orm_message_rows_by_session", "session_id"),
 )
@@ -64,8 +63,7 @@ def temporary_views(text: Collection[str], *, has_only_words: bool) -> list[str]
         cells["display_metadata"] = f"CASE WHEN role IS NOT 'tool' AND NOT _compressed_summary THEN {mark} END"
     columns = ", ".join(f"{cells.get(name, name)} AS {name}" for name in (column.name for column in MESSAGES.c))
     return [
-        f"CREATE TEMP VIEW {WITH_OPENINGS} AS SELECT {columns} FROM {message_rows.name}",
-        f"CREATE TEMP VIEW messages AS SELECT {columns} FROM {message_rows.name} WHERE NOT is_opening",
+        f"CREATE TEMP VIEW messages AS SELECT {columns} FROM {message_rows.name}",
         "CREATE TEMP VIEW system_prompts AS SELECT hash, hermes_kept_prompt(hash) AS prompt FROM main.system_prompts",
         *views.temporary_views(is_unpacked=True),
     ]

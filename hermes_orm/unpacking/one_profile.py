@@ -15,8 +15,8 @@ from ..engine.creating import engine_on
 from ..engine.snapshot import Options
 from ..engine.store import OneFile, Store
 from ..facts.sqlite_files import records, rows_of
-from ..models import Message, Turn, fact_tables
-from ..queries.messages import in_history
+from ..models import Message, Turn
+from ..models.message import in_history
 from ..queries.strays import Soundness, soundness_of
 from ..rules.times import to_datetime
 from ..warehouse.clones import Course, Twin
@@ -25,7 +25,7 @@ from .identities import Held
 from .renumbering import SESSION_IDS, OriginRows, holds_message, owner_column
 from .snapshot import DELEGATIONS
 
-_WANTED = {"sessions": "id IS NOT NULL", fact_tables.messages.name: "in_own_history OR NOT is_copy"}
+_WANTED = {"sessions": "id IS NOT NULL"}
 _ROWIDS = ("message_row", "result_row")
 _SESSIONS = """
     SELECT hermes_spelt(CAST(id AS BLOB)), hermes_spelt(CAST(conversation_id AS BLOB)),
@@ -126,11 +126,10 @@ class OneProfile:
         return OriginRows(names, self._fetched(its_session, [self._cell(table, name) for name in names], found))
 
     def message_rows(self) -> OriginRows:
-        names = [c.name for c in layout.message_rows.c if c.name not in ("session_id", *layout.WAREHOUSE_FACTS)]
-        special = {"id": "r.rowid", "is_opening": "coalesce(f.is_copy, 0)"}
-        found = """messages AS r LEFT JOIN hermes_orm_messages AS f ON f.id = r.id
-                   WHERE f.id IS NULL OR f.in_own_history OR NOT f.is_copy"""
-        return OriginRows(names, self._fetched("session_id", [special.get(name, f"r.{name}") for name in names], found))
+        left_out = ("session_id", "is_opening", *layout.WAREHOUSE_FACTS)
+        names = [column.name for column in layout.message_rows.c if column.name not in left_out]
+        cells = ["r.rowid" if name == "id" else f"r.{name}" for name in names]
+        return OriginRows(names, self._fetched("session_id", cells, "messages AS r"))
 
     def _cell(self, table: Table, name: str) -> str:
         if name in SESSION_IDS:

@@ -22,7 +22,7 @@ from ..queries.strays import Soundness
 from ..snapshot.stamp import stamp_of
 from ..warehouse.clones import Twin, clones_of
 from . import layout
-from .identities import Held, Identities
+from .identities import Held, Identities, Identity
 from .one_profile import OneProfile
 from .snapshot import MESSAGE_ROWS, UnpackedSnapshot
 from .totals import join_families
@@ -49,6 +49,7 @@ class EveryProfile:
         self._home, self.on_failure = None if home is None else absolute(home), on_failure
         if self._home and self._home.is_file():
             raise BadInput(f"{self._home} is a file, so it has no profiles. Give a Hermes home, or no profile.")
+        self.numbers: dict[str, int] = {}  # Of each profile that was ever read, in the order of their first reading.
         first = next(iter(self.files().values()))
         self.path = self._home or (first.parent if profile_name(first) == "default" else first.parents[2])
         self.url = URL.create("hermes", database=str(self.path), query={"profile": EVERY})
@@ -58,6 +59,24 @@ class EveryProfile:
 
     def snapshot(self, options: Options) -> Snapshot:
         return _ProfilesSnapshot(self, options)
+
+
+class _ByProfile(Identities):
+    """No id repeats within a file, so a row's new id needs only its profile's number, and outlasts a refresh."""
+
+    def __init__(self, sessions: Sequence[Held], numbers: Mapping[str, int]) -> None:
+        super().__init__(sessions)
+        self._numbers, self._names = numbers, list(numbers)
+        self.step = 10 ** max(3, len(str(len(numbers))))
+
+    def message(self, new_id: int) -> tuple[tuple[str, str], int]:
+        own_id, number = divmod(new_id, self.step)
+        return (self._names[number], ""), own_id
+
+    def __iter__(self) -> Iterator[Identity]:
+        for identity in super().__iter__():
+            counted_origin, _ = self.conversations[identity.lane]
+            yield identity._replace(number=self._numbers[identity.origin], lane=self._numbers[counted_origin])
 
 
 class _ProfilesSnapshot(UnpackedSnapshot):
@@ -90,7 +109,11 @@ class _ProfilesSnapshot(UnpackedSnapshot):
         snapshots = [profile.snapshot for profile in profiles]
         self.lost = []  # Each profile has warned of its own.
         self.absent = {name for snapshot in snapshots for name in snapshot.absent}
-        self.identities = Identities(self._without_clones([held for it in profiles for held in it.sessions()]))
+        numbers = self._subject.numbers
+        for name in self._profiles:
+            numbers.setdefault(name, len(numbers))
+        sessions = self._without_clones([held for it in profiles for held in it.sessions()])
+        self.identities = _ByProfile(sessions, numbers)
         tables = Base.metadata.tables["sessions"], Base.metadata.tables["session_model_usage"]
         self._write_main_file(
             max((snapshot.shape.version for snapshot in snapshots if snapshot.shape.version), default=None),

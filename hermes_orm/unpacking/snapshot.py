@@ -20,7 +20,6 @@ from ..facts.filling import Filling
 from ..facts.groups import Facts, Group
 from ..facts.sqlite_files import connect_to_write
 from ..models import Base
-from ..queries.messages import WITH_OPENINGS
 from ..queries.strays import Soundness
 from ..schema import indexes
 from ..schema.shape import read_shape
@@ -33,7 +32,9 @@ from .renumbering import OriginRows, Renumbering, write_down
 MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
 DELEGATIONS = Base.metadata.tables["async_delegations"]
 # Not the label or the column "messages", which only counts them.
-_NAMES_MESSAGES = re.compile(rf"(?<!AS )(?<!\w\.)\bmessages\b|\b(main|temp)\.messages\b|{WITH_OPENINGS}", re.IGNORECASE)
+_NAMES_MESSAGES = re.compile(
+    r"(?<!AS )(?<!\w\.)\bmessages\b|\b(main|temp)\.messages\b|\bhermes_messages\b", re.IGNORECASE
+)
 
 
 class _Facts(Facts):
@@ -91,9 +92,9 @@ class UnpackedSnapshot(Snapshot):
             raise
 
     def check(self, connection: Connection, sql: str, context: Any) -> None:
-        if context.execution_options.get("hermes_needs_copies"):
+        if self.has_only_words and context.execution_options.get("hermes_needs_copies"):
             logging.getLogger("hermes_orm").warning(
-                "A snapshot of several origins has no copies, so context() lacks the rows that a compaction or a "
+                "A warehouse has no copies, so context() lacks the rows that a compaction or a "
                 "branch carried over. For those, open the one profile."
             )
 

@@ -47,7 +47,7 @@ def test_the_report_divides_its_tokens(build):
 
 
 def replies(*seconds):
-    return "".join(at(second, "assistant", f"reply {second}") for second in seconds)
+    return "".join(at(second, "assistant", "", finish_reason="stop") for second in seconds)
 
 
 def seen(first, last):
@@ -102,7 +102,7 @@ def test_a_start_that_is_text_or_zero(opened, stored, started):
 def one_token_at(*moments):
     times = [datetime.fromisoformat(moment).timestamp() for moment in moments]
     return session("a", input_tokens=len(times)) + "".join(
-        message("a", "assistant", str(t), timestamp=t) for t in times
+        message("a", "assistant", "", timestamp=t, finish_reason="stop") for t in times
     )
 
 

@@ -77,7 +77,10 @@ def test_nothing_adds_up_to_no_tokens_and_no_cost(opened):
 def long_session(opened):
     """100 tokens, with one reply at 23:00 UTC on 1 June and three at 01:00 on 4 June."""
     times = [JUNE_1 + 23 * 3600, *(JUNE_1 + 3 * DAY + 3600 + n for n in range(3))]
-    return opened(session("a", input_tokens=100) + "".join(message("a", "assistant", timestamp=t) for t in times))
+    return opened(
+        session("a", input_tokens=100)
+        + "".join(message("a", "assistant", timestamp=t, finish_reason="stop") for t in times)
+    )
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,11 @@ def test_replies_without_usage_make_no_row_and_usage_without_a_session_id_counts
 
 def test_a_session_whose_replies_are_all_copies_falls_on_its_start_once(opened):
     branch = {"parent_session_id": "a", "model_config": '{"_branched_from": "a"}', "started_at": JUNE_1 + 5 * DAY}
-    replies = [message(chat, "assistant", "ok", timestamp=JUNE_1 + day * DAY) for chat in "ab" for day in (0, 1)]
+    replies = [
+        message(chat, "assistant", "", finish_reason="stop", timestamp=JUNE_1 + day * DAY)
+        for chat in "ab"
+        for day in (0, 1)
+    ]
     db = opened(session("a", input_tokens=2) + session("b", input_tokens=10, **branch) + "".join(replies))
     by_day = usage_by("day").subquery()
     assert rows(db, select(by_day.c.day, by_day.c.total_tokens)) == [
@@ -174,7 +181,7 @@ def test_a_session_whose_replies_are_all_copies_falls_on_its_start_once(opened):
 
 
 def test_a_users_own_sums_are_shared_too_and_a_sessions_total_is_not(opened):
-    replies = "".join(message("a", "assistant", f"{day}", timestamp=JUNE_1 + day * DAY) for day in range(4))
+    replies = "".join(message("a", "assistant", finish_reason="stop", timestamp=JUNE_1 + day * DAY) for day in range(4))
     db = opened(session("a", input_tokens=100, estimated_cost_usd=2) + replies)
     own = func.sum(Usage.total_tokens), func.sum(Usage.cost_usd), HermesSession.total_tokens
     assert [row[-3:] for row in rows(db, usage_by("month").add_columns(*own))] == [(100, 2, 100)]

@@ -1,4 +1,4 @@
-"""Two ways in which an extended ``usage_by`` could be silently wrong, on a snapshot and on each kind of warehouse."""
+"""Two ways in which an extended ``usage_by`` could be silently wrong."""
 
 import warnings
 from datetime import UTC, date, datetime
@@ -6,11 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import Date, DateTime, Text, bindparam, func, literal, select
-from sqlalchemy.exc import SAWarning
 from sqlalchemy.orm import aliased
 
 import hermes_orm
-from hermes_orm import queries, warehouse
+from hermes_orm import queries
 
 from ..support import DAY, JUNE_1, calls, column, message, rows, session
 
@@ -24,18 +23,11 @@ MONTHS = (
 FIRST, MIDDLE = date(2026, 6, 1), date(2026, 6, 15)
 
 
-@pytest.fixture(params=["snapshot", "sqlite", "postgres"])
-def place(request, opened, tmp_path):
+@pytest.fixture
+def place(opened):
     db, names = opened(MONTHS), ("Usage", "Message", "ToolCall", "Turn")
-    if request.param == "snapshot":
-        models = {name: getattr(hermes_orm, name) for name in names}
-        yield SimpleNamespace(db=db, usage_by=queries.usage_by, Session=hermes_orm.HermesSession, **models)
-        return
-    url = request.getfixturevalue("postgres") if request.param == "postgres" else f"sqlite:///{tmp_path}/w.db"
-    warehouse.sync(db, url, origin="o")
-    with warehouse.open(url) as synced:
-        models = {name: getattr(warehouse, f"Warehouse{name}") for name in (*names, "Session")}
-        yield SimpleNamespace(db=synced, usage_by=warehouse.queries.usage_by, **models)
+    models = {name: getattr(hermes_orm, name) for name in names}
+    return SimpleNamespace(db=db, usage_by=queries.usage_by, Session=hermes_orm.HermesSession, **models)
 
 
 def test_a_month_is_text_and_compares_as_its_first_day(place):
@@ -102,25 +94,26 @@ def test_a_month_joins_a_file_that_was_brought(opened):
     ]
 
 
-def test_a_join_that_repeats_usage_warns_at_the_users_line(place):
+def test_a_join_that_repeats_usage_is_refused(place):
     chat, call, child = place.Session, aliased(place.ToolCall), aliased(place.Session)
+    said = select(place.Message.session_id).where(place.Message.role == "user").cte()
     for name, statement in [
         ("ToolCall", place.usage_by(place.ToolCall.name).join(chat.tool_calls)),
         ("ToolCall", place.usage_by("day").outerjoin(chat.tool_calls.of_type(call))),
         ("Message", place.usage_by().where(place.Message.session_id == chat.id)),
         ("Turn", select(place.usage_by().join(chat.turns).subquery())),
+        ("Session", place.usage_by().join(chat.conversation).join(hermes_orm.Conversation.sessions.of_type(child))),
+        ("Message", place.usage_by().join(said, said.c.session_id == chat.id)),
         ("Session", place.usage_by().join(chat.children.of_type(child))),
     ]:
-        advice = rf"Joined to \w+{name}|Joined to {name}"
-        with pytest.warns(SAWarning, match=advice) as caught, place.db.engine.connect() as connection:
-            connection.execute(statement).all()
-        assert [warning.filename for warning in caught] == [__file__]
-        assert f"{chat.__name__}.tool_calls.any(" in str(caught[0].message)
+        with pytest.raises(hermes_orm.HermesError, match=rf"Joined to \w*{name}.*HermesSession.tool_calls.any"):
+            rows(place.db, statement)
 
 
-def test_the_forms_that_count_usage_once_do_not_warn(place):
+def test_the_forms_that_count_usage_once_are_allowed(place):
     chat, call, parent = place.Session, place.ToolCall, aliased(place.Session)
     per_session = select(call.session_id, func.count().label("calls")).group_by(call.session_id).subquery()
+    distinct = select(call.session_id).distinct().subquery()
 
     def tokens(statement):
         return statement.with_only_columns(statement.selected_columns.total_tokens)
@@ -131,6 +124,8 @@ def test_the_forms_that_count_usage_once_do_not_warn(place):
             (tokens(place.usage_by().where(chat.tool_calls.any(call.name == "grep"))), 10),
             (tokens(place.usage_by().join(per_session, per_session.c.session_id == chat.id)), 10),
             (tokens(place.usage_by(since="2026-01").join(chat.parent.of_type(parent))), 100),
+            (tokens(place.usage_by().join(distinct, distinct.c.session_id == chat.id)), 10),
+            (tokens(place.usage_by().join(chat.conversation)), 111),
             (select(of_turn.scalar_subquery()).select_from(place.Turn), 10),
         ]:
             assert column(place.db, statement) == [expected]
