@@ -22,8 +22,11 @@ from ..snapshot.uris import sqlite_uri
 from ..snapshot.verify import sidecars
 from .waiting import patiently
 
-# With a size limit of 0, the first write after a whole checkpoint cuts the old pages off the WAL.
-_WHILE_WRITING = {"wal_autocheckpoint": 0, "main.journal_size_limit": 0}
+_WHILE_WRITING = {
+    "wal_autocheckpoint": 0,
+    "main.journal_size_limit": 0,  # The first write after a whole checkpoint then cuts the old pages off the WAL.
+    "main.secure_delete": 1,  # Text that a sync removes or redacts must not linger in free pages.
+}
 
 
 def remedy_for_damage(file: Path | None) -> str:

@@ -125,7 +125,6 @@ def connected(
     with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"), ExitStack() as stack:
         if file and not file.exists():
             make_file(file)
-        is_ours = not isinstance(target, Engine)
         engine = listenable(target) if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
         connection = stack.enter_context(engine.connect())
         if connection.dialect.name == "postgresql":
@@ -135,9 +134,6 @@ def connected(
         if file:
             if check:
                 require_sound(connection, file)
-            if is_ours:  # Text that a sync removes or redacts must not linger in free pages.
-                connection.exec_driver_sql("PRAGMA secure_delete=ON").close()
-                connection.rollback()
             stack.enter_context(writing(connection))
         yield connection
 
