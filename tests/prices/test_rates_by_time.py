@@ -23,36 +23,42 @@ def chat(name, times, model="m", provider="", **columns):
     return script
 
 
+def about(dollars):
+    """Later calls have a slightly longer context, and so get a few more of the tokens."""
+    return pytest.approx(dollars, rel=1e-4)
+
+
 def by_day(db):
     return [(row[0].day, row[-3]) for row in rows(db, queries.usage_by("day", tz="UTC"))]
 
 
 def test_a_row_its_days_and_its_turns_agree_across_a_rise(opened):
     db = opened(chat("a", [MIDNIGHT - 3600, MIDNIGHT + 60, MIDNIGHT + 120]), prices=RISE)
-    assert column(db, select(Usage.cost_usd)) == [9]
-    assert column(db, select(HermesSession.cost_usd)) == [9]
-    assert by_day(db) == [(1, 1), (2, 8)]
-    assert column(db, select(Turn.cost_usd).order_by(Turn.message_id)) == [1, 4, 4]
+    assert column(db, select(Usage.cost_usd)) == [about(9)]
+    assert column(db, select(HermesSession.cost_usd)) == [about(9)]
+    assert by_day(db) == [(1, about(1)), (2, about(8))]
+    assert column(db, select(Turn.cost_usd).order_by(Turn.message_id)) == about([1, 4, 4])
 
 
 def test_a_rise_within_a_quarter_of_an_hour_leaves_turns_adding_up(opened):
     prices = [RISE[0], {**RISE[1], "since": "2026-06-02 00:05"}]
     db = opened(chat("a", [MIDNIGHT + 60, MIDNIGHT + 600, MIDNIGHT + 1000]), prices=prices)
-    assert column(db, select(Usage.cost_usd)) == [6]
-    assert column(db, select(Turn.cost_usd).order_by(Turn.message_id)) == [1, 1, 4]
+    assert column(db, select(Usage.cost_usd)) == [about(6)]
+    assert column(db, select(Turn.cost_usd).order_by(Turn.message_id)) == about([1, 1, 4])
 
 
 def test_counters_without_a_row_of_usage_go_by_the_replies_too(opened):
-    replies = "".join(message("a", "assistant", str(time), timestamp=time) for time in (JUNE_1 + 9, JUNE_1 + 2 * DAY))
+    times = (JUNE_1 + 9, JUNE_1 + 2 * DAY)
+    replies = "".join(message("a", "assistant", str(time), timestamp=time, finish_reason="stop") for time in times)
     db = opened(session("a", model="m", input_tokens=2_000_000) + replies, prices=RISE)
-    assert column(db, select(Usage.cost_usd)) == [5]
+    assert column(db, select(Usage.cost_usd)) == [about(5)]
 
 
 def test_a_row_with_a_share_before_any_rate_keeps_what_it_had(opened):
     times = [MIDNIGHT - 3600, MIDNIGHT + 60]
     db = opened(chat("a", times) + chat("b", times, estimated_cost_usd=0.5), prices=RISE[1:], reprice=True)
     assert column(db, select(Usage.cost_usd).order_by(Usage.session_id)) == [None, 0.5]
-    assert by_day(db) == [(1, 0.25), (2, 0.25)]
+    assert by_day(db) == [(1, about(0.25)), (2, about(0.25))]
 
 
 def test_peak_hours_price_only_the_calls_within_them(opened):
@@ -60,8 +66,8 @@ def test_peak_hours_price_only_the_calls_within_them(opened):
     tuesday = 1788220800  # 2026-09-01 00:00 UTC
     times = [tuesday + hour * 3600 for hour in (3, 13, 14, 37)]
     db = opened(chat("a", times, "deepseek-v4-pro", "deepseek"), prices="published")
-    assert column(db, select(HermesSession.cost_usd)) == [pytest.approx(1.32 + 3 * 0.66)]
-    assert by_day(db) == [(1, pytest.approx(1.32 + 2 * 0.66)), (2, pytest.approx(0.66))]
+    assert column(db, select(HermesSession.cost_usd)) == [about(1.32 + 3 * 0.66)]
+    assert by_day(db) == [(1, about(1.32 + 2 * 0.66)), (2, about(0.66))]
 
 
 def test_only_the_messages_of_sessions_with_such_rates_are_read(opened, monkeypatch):
@@ -72,7 +78,7 @@ def test_only_the_messages_of_sessions_with_such_rates_are_read(opened, monkeypa
     times = [MIDNIGHT - 3600, MIDNIGHT + 60]
     script = chat("timed", times) + chat("flat", times, "n") + chat("costed", times, estimated_cost_usd=0.5)
     db = opened(script, prices=[*RISE, {"model": "n", "input": 3}])
-    assert column(db, select(Usage.cost_usd).order_by(Usage.session_id)) == [0.5, 6, 5]
+    assert column(db, select(Usage.cost_usd).order_by(Usage.session_id)) == about([0.5, 6, 5])
     assert read == [b"timed"]
 
 

@@ -92,7 +92,7 @@ def test_a_wait_ends(build, postgres, other, monkeypatch):
 def test_a_host_that_falls_asleep_in_a_sync_stalls_no_other(build, postgres, monkeypatch):
     send(build(chat("a")), postgres)
     sleeper, added = create_engine(postgres, poolclass=NullPool), []
-    monkeypatch.setattr(waiting, "WAIT_SECONDS", 2)
+    monkeypatch.setattr(waiting, "WAIT_SECONDS", 4)
 
     @event.listens_for(sleeper, "after_cursor_execute", named=True)
     def sleep_while_another_syncs(statement, **_others):

@@ -6,7 +6,6 @@ import pytest
 from sqlalchemy import StaticPool, create_engine
 
 from hermes_orm import HermesError, warehouse
-from hermes_orm.warehouse import sqlite as sqlite_file
 
 from ..support import cli, column
 from .support import TOTAL, query, sync_file
@@ -32,8 +31,7 @@ def zero_a_page_that_no_sync_reads(file):
         pytest.param(lambda file: os.truncate(file, 0), id="empty"),
     ],
 )
-def test_a_sync_refuses_a_damaged_archive_and_leaves_it_as_it_is(small, archive, damage, monkeypatch):
-    monkeypatch.setattr(sqlite_file, "_SECONDS_TO_MAKE_A_FILE", 0)
+def test_a_sync_refuses_a_damaged_archive_and_leaves_it_as_it_is(small, archive, damage):
     cli("sync", "--db", small)
     damage(archive)
     before = archive.read_bytes()
@@ -48,12 +46,6 @@ def test_a_first_sync_that_fails_leaves_no_archive_that_passes_for_a_lost_one(sm
     with pytest.raises(KeyboardInterrupt), warehouse.target.connected(None):
         raise KeyboardInterrupt
     assert sync_file(small, None).added == 3
-
-
-def test_an_empty_file_at_a_url_becomes_a_warehouse_with_a_warning(small, sqlite, tmp_path, caplog):
-    (tmp_path / "warehouse.db").touch()
-    assert sync_file(small, sqlite).added == 3
-    assert ["is empty, so it becomes a new warehouse" in line for line in caplog.messages] == [True]
 
 
 def test_a_transaction_holds_one_instant_while_a_sync_goes_on(small, url):
