@@ -27,6 +27,7 @@ from .support import ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODELS = [
     "HermesSession",
+    "Conversation",
     "Message",
     "Usage",
     "ToolCall",

@@ -9,7 +9,7 @@ import hermes_orm
 from .support import gate_on_filling, scalar
 
 HERMES_TABLES = ["async_delegations", "messages", "session_model_usage", "sessions", "system_prompts"]
-VIEWS = ["hermes_spend", "hermes_tool_calls", "hermes_turns", "hermes_usage"]
+VIEWS = ["hermes_messages", "hermes_sessions", "hermes_spend", "hermes_tool_calls", "hermes_turns", "hermes_usage"]
 
 
 def test_reflection_lists_hermes_tables_and_our_views_and_fills_nothing(db, monkeypatch):
@@ -34,7 +34,7 @@ def test_the_views_have_their_column_types(db):
 
 def test_reflected_views_can_be_read_with_and_without_a_schema(db):
     for schema in (None, "main"):
-        usage, calls = (Table(name, MetaData(), schema=schema, autoload_with=db.engine) for name in VIEWS[::-2])
+        usage, calls = (Table(name, MetaData(), schema=schema, autoload_with=db.engine) for name in VIEWS[:2:-2])
         assert scalar(db.engine, select(func.sum(usage.c.total_tokens))) == 2250
         assert scalar(db.engine, select(calls.c.called).order_by("called")) == datetime(2026, 6, 1, 10, 0, 20)
 
