@@ -85,5 +85,6 @@ def test_a_turns_tokens_are_near_those_of_its_calls_in_the_ledger(agent_run, orm
             errors.append(abs(turn.total_tokens - true) / true)
     print(f"{len(errors)} turns: median {median(errors):.0%}, 90th percentile {quantiles(errors, n=10)[-1]:.0%}")
     assert len(errors) > 0.9 * len(turns)
-    assert median(errors) < 0.15
+    assert median(errors) <= 0.05
+    assert quantiles(errors, n=10)[-1] <= 0.2
     assert sum(turn.total_tokens for turn in turns) <= orm.execute(queries.usage_by()).one().total_tokens

@@ -23,7 +23,7 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     if too_dear := sum(profile.soundness.too_dear_sessions for profile in figures.profiles):
         found.append(
             f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${DEAREST_TOKEN_USD} a token, which no "
-            "model costs. That cost is in the sums: see `hermes-orm info`, and correct it with --prices and --reprice."
+            "model costs. Those tokens count as unpriced: see `hermes-orm info`, and price them with --prices."
         )
     if unknown := sum(figures.unknown_kinds.values()):
         found.append(
@@ -35,13 +35,22 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
         found.append(f"{dollars(figures.listed_cost_usd)} of the cost comes from a price list.")
     if figures.blank_rates:
         found.append(f"The price list leaves blank a rate that is needed for: {', '.join(figures.blank_rates)}.")
-    if total.unpriced_tokens:
-        share = total.unpriced_tokens / total.total_tokens
-        found.append(f"{total.unpriced_tokens:,} tokens ({share:.1%}) have no price, and are in no cost.")
-    elif total.total_tokens:
-        found.append("0 tokens have no price.")
+    found += _gaps_in_cost(figures)
     if figures.is_rounded:
         found.append(ROUNDED)
     if total.total_tokens and (figures.period.bounded or any(name in UNITS for names in by for name in names)):
         found.append("The split by day is an estimate: a session's usage is shared among its replies.")
     return found
+
+
+def _gaps_in_cost(figures: Figures) -> list[str]:
+    """What the cost leaves out. Only when it leaves out nothing that the file shows does the report say so."""
+    total, found = figures.total, []
+    if total.unpriced_tokens:
+        share = total.unpriced_tokens / total.total_tokens
+        found.append(f"{total.unpriced_tokens:,} tokens ({share:.1%}) have no price, and are in no cost.")
+    if partly := figures.partly_priced_sessions:
+        found.append(f"The cost of {counted(partly, 'session')} leaves out calls for which Hermes had no price.")
+    if silent := figures.sessions_without_usage:
+        found.append(f"{counted(silent, 'session')} {'has' if silent == 1 else 'have'} replies and no recorded usage.")
+    return found or (["0 tokens have no price."] if total.total_tokens else [])

@@ -15,26 +15,36 @@ from ..database import HermesDB
 from ..engine.dialect import store_of
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
-from ..queries.report import Figures, Grouping, Profile, Sums
+from ..queries.report import Figures, Grouping, Profile, Sums, with_subagents
 from ..queries.strays import Soundness, soundness_of
 from ..rules.spend import COUNTERS
 from . import plot
 from .caveats import caveats
 from .chosen import Chosen
 from .output import note, one_line, print_json
+from .reading import find_session
 
 _HOST_AND_REST = re.compile(r"(?P<host>[^/:]+)(/(?P<profile>.+)|:(?P<path>.+))")
 
 
 def report(
-    chosen: Chosen, period: Period, by: list[Grouping], picture: Path | None, details: bool, redact: bool, as_json: bool
+    chosen: Chosen,
+    period: Period,
+    by: list[Grouping],
+    picture: Path | None,
+    details: bool,
+    redact: bool,
+    as_json: bool,
+    session: str | None = None,
 ) -> None:
     if picture:
         plot.check(picture)
         for database in () if chosen.is_warehouse else chosen.profiles().values():
             refuse_hermes_file(absolute(picture), database)
-    with _reading(chosen) as found:
-        figures = Figures(*found, period, [*by, plot.GROUPING] if picture else by, details=details)
+    with _reading(chosen) as (connection, profiles):
+        sessions = None if session is None else with_subagents(connection, find_session(connection, session))
+        groupings = [*by, plot.GROUPING] if picture else by
+        figures = Figures(connection, profiles, period, groupings, details=details, sessions=sessions)
     figures.is_rounded = chosen.is_warehouse and not period.has_whole_quarters
     if chosen.is_warehouse and not figures.profiles:
         note("The warehouse is empty. Run `hermes-orm sync`, or let the first one finish.")
@@ -92,11 +102,12 @@ def _redact(figures: Figures) -> None:
     figures.conversations = [top._replace(id=redact(top.id), title=redact(top.title)) for top in figures.conversations]
     figures.job_names = {redact(job): redact(name) for job, name in figures.job_names.items()}
     figures.tools, figures.blank_rates = redact(figures.tools), redact(figures.blank_rates)
+    figures.skills = redact(figures.skills)
 
 
 def _as_dict(spend: Sums) -> dict[str, Any]:
     counts = {name: getattr(spend, name) for name in (*COUNTERS, "total_tokens", "unpriced_tokens")}
-    return counts | {"cost_usd": spend.cost_usd and round(spend.cost_usd, 9)}
+    return counts | {"cost_usd": spend.cost_usd and round(spend.cost_usd, 9), "cache_hit_rate": spend.cache_hit_rate}
 
 
 def _rows(figures: Figures, names: Grouping) -> Iterator[dict[str, Any]]:
@@ -121,4 +132,7 @@ def _document(figures: Figures, by: list[Grouping], failed: dict[str, str]) -> d
         "notes": caveats(figures, by, list(failed)),
         "turns": asdict(figures.turns),
         "listed_cost_usd": figures.listed_cost_usd,
+        "skills": figures.skills,
+        "sessions_without_usage": figures.sessions_without_usage,
+        "partly_priced_sessions": figures.partly_priced_sessions,
     }

@@ -39,6 +39,7 @@ def print_report(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]
     ]
     _print_spend(screen, ["Top conversations", "Id"], top, bars=False)
     _print_tools(screen, figures)
+    _print_skills(screen, figures)
 
 
 def _headline(figures: Figures) -> Iterator[str]:
@@ -46,10 +47,12 @@ def _headline(figures: Figures) -> Iterator[str]:
     if figures.conversations:
         calls = sum(tool["calls"] for tool in figures.tools)
         yield f"{total.total_tokens:,} tokens, {dollars(total.cost_usd)}, {counted(calls, 'tool call')}"
-        yield (
-            f"{total.input_tokens:,} input, {total.output_tokens:,} output, "
-            f"{total.cache_read_tokens:,} cache reads, {total.cache_write_tokens:,} cache writes"
-        )
+        counts = [f"{total.input_tokens:,} input", f"{total.output_tokens:,} output"]
+        if total.cache_read_tokens is not None:  # The earliest files did not record these.
+            counts += [f"{total.cache_read_tokens:,} cache reads", f"{total.cache_write_tokens:,} cache writes"]
+        yield ", ".join(counts)
+        if total.cache_hit_rate is not None:
+            yield f"Cache hit rate: {total.cache_hit_rate:.1%} of prompt tokens"
     else:
         yield "No usage."
     if turns.median_seconds is not None:
@@ -74,6 +77,12 @@ def _print_tools(screen: Console, figures: Figures) -> None:
         cells,
         [tool["calls"] for tool in tools],
     )
+
+
+def _print_skills(screen: Console, figures: Figures) -> None:
+    skills = figures.skills[:TOP]
+    cells = [[one_line(skill["name"]), *(f"{skill[n]:,}" for n in ("uses", "typed", "sessions"))] for skill in skills]
+    print_bars(screen, ["Top skills"], ["Uses", "Typed", "Sessions"], cells, [skill["uses"] for skill in skills])
 
 
 def _label(figures: Figures, dimension: str, value: Any) -> str:

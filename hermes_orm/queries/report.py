@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
 from ..models import HermesSession, ToolCall, Usage, fact_tables
+from ..rules.spend import MAIN_LOOP
 from .calendar import UNITS
 from .conversation_list import title_of
 from .messages import unknown_kinds
@@ -19,15 +20,13 @@ from .period import Period
 from .portable import ascending
 from .session_facts import origin_of, session_fact
 from .strays import Soundness
-from .tools import CALLED_AT, call_counts, tool_stats
+from .tools import CALLED_AT, call_counts, skill_stats, tool_stats
 from .usage import usage_by
 
 TOP = 10
 Grouping = tuple[str, ...]
 Labels = tuple[Any, ...]
 Sums = Any  # A row of ``usage_by``.
-
-_OF_PROFILE = ("profile", "origin")
 
 
 class Profile(NamedTuple):
@@ -60,8 +59,25 @@ class Timing:
         )
 
 
+def with_subagents(connection: Connection, session_id: str) -> list[str]:
+    """The sessions of this one's conversation, and those of its subagents, at any depth."""
+    c = fact_tables.sessions.c
+    own = connection.execute(select(c.conversation_id, c.task_root_id).where(c.id == session_id)).one_or_none()
+    if own is None:
+        return [session_id]
+    found: set[str] = set()
+    of_task = select(c.id, c.parent_id, c.conversation_id).where(c.task_root_id == own.task_root_id)
+    for row in connection.execute(of_task.order_by(c.depth)):
+        if row.conversation_id == own.conversation_id or row.parent_id in found:
+            found.add(row.id)
+    return sorted(found)
+
+
 class Figures:
-    """``profiles`` are by origin; a snapshot's only one is under any name. ``details`` adds what needs every result."""
+    """``profiles`` are by origin; a snapshot's only one is under any name. ``details`` adds what needs every result.
+
+    With ``sessions``, only those count.
+    """
 
     is_rounded = False  # Whether a bound of the period falls within one of a warehouse's quarters of an hour.
 
@@ -73,9 +89,10 @@ class Figures:
         groupings: Iterable[Grouping],
         *,
         details: bool,
+        sessions: Collection[str] | None = None,
     ) -> None:
         self.period, self.profiles = period, list(profiles.values())
-        self._connection, self._by_origin = connection, profiles
+        self._connection, self._by_origin, self._sessions = connection, profiles, sessions
         self._origin = [origin_of(Usage.session_id)] if len(profiles) > 1 else []  # Grouping by it takes a sort.
         self.total: Sums = connection.execute(self._usage_by().add_columns(func.count().label("rows"))).one()
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
@@ -84,28 +101,38 @@ class Figures:
         self.unknown_kinds = unknown_kinds(connection)
         self.conversations = self._top_conversations()
         self.listed_cost_usd, self.blank_rates = self._prices()
-        self.tools = self._tools(details)
+        self.partly_priced_sessions = self._partly_priced_sessions()
+        self.sessions_without_usage = self._sessions_without_usage()
+        self.tools, self.skills = self._tools(details), self._skills()
         turns = fact_tables.unjudged_turns.c  # Without their failures, which take every result to know.
-        self.turns = Timing.of(connection.scalars(select(turns.duration).where(*period.holds(turns.started_at))).all())
+        self.turns = Timing.of(connection.scalars(select(turns.duration).where(*self._chosen_turns())).all())
+
+    def _chosen(self, session_id: Any) -> list[ColumnElement[bool]]:
+        return [] if self._sessions is None else [session_id.in_(self._sessions)]
+
+    def _chosen_turns(self) -> list[ColumnElement[bool]]:
+        turns = fact_tables.unjudged_turns.c
+        return [*self.period.holds(turns.started_at), *self._chosen(turns.session_id)]
 
     def _usage_by(self, *dimensions: Any) -> Select[*tuple[Any, ...]]:
-        return usage_by(dimensions, self.period)
+        return usage_by(dimensions, self.period).where(*self._chosen(Usage.session_id))
 
     def _origin_of(self, row: Any) -> str:
         return str(row.origin) if self._origin else next(iter(self._by_origin))
 
     def _table(self, grouping: Grouping) -> list[tuple[Labels, Sums]]:
         """The rows of one grouping: in order of time if it has one, and otherwise the dearest first."""
-        own = [name for name in grouping if name not in _OF_PROFILE]
-        if dimensions := [*own, *(self._origin if len(own) < len(grouping) else ())]:
+        ran_for = session_fact("profile", Usage.session_id)
+        if len(self.profiles) == 1:  # Usage that names no session is in the only profile that was read.
+            ran_for = func.coalesce(ran_for, bindparam("profile", self.profiles[0].name, literal_execute=True))
+        own = {"profile": [ran_for.label("profile")], "origin": self._origin}
+        if dimensions := [dimension for name in grouping for dimension in own.get(name, [name])]:
             rows = self._connection.execute(self._usage_by(*dimensions)).all()
-        else:  # The table by profile, where there is only one.
+        else:  # The table by origin, where there is only one.
             rows = [self.total] if self.total.rows else []
 
         def label(row: Any, name: str) -> Any:
-            if name not in _OF_PROFILE:
-                return getattr(row, name)
-            return self._origin_of(row) if name == "origin" else self._by_origin[self._origin_of(row)].name
+            return self._origin_of(row) if name == "origin" else getattr(row, name)
 
         rows = sorted(rows, key=lambda row: (round(row.cost_usd or 0, 9), row.total_tokens), reverse=True)
         times = [name for name in grouping if name in UNITS]
@@ -146,13 +173,39 @@ class Figures:
         costs = [row.cost_usd for row in rows if row.cost_basis == "listed"]
         return round(sum(costs), 9) if costs else None, sorted({row.model for row in rows if row.lacks_rate})
 
+    def _partly_priced_sessions(self) -> int:
+        """How many sessions have a cost of Hermes' own that leaves out some of its calls."""
+        partly = Usage.__table__.c.has_unpriced_call, Usage.cost_basis != "listed"
+        return len(self._connection.execute(self._usage_by(Usage.session_id).where(*partly)).all())
+
+    def _sessions_without_usage(self) -> int:
+        """How many sessions had answers in the period, although nothing is booked for their main loop."""
+        turns, sessions, usage = (t.c for t in (fact_tables.unjudged_turns, fact_tables.sessions, fact_tables.usage))
+        is_answered = or_(turns.reply_message_id.is_not(None), turns.call_count > 0)
+        is_spent = or_(usage.total_tokens > 0, usage.cost_usd > 0)
+        is_booked = (
+            select(usage.id).where(usage.session_id == sessions.id, usage.task.in_(MAIN_LOOP), is_spent).exists()
+        )
+        answered = select(turns.session_id).where(is_answered, *self._chosen_turns())
+        # Another agent's transcript has replies for which Hermes called no model.
+        silent = sessions.id.in_(answered), ~is_booked, sessions.is_imported.is_not(True)
+        return self._connection.execute(select(func.count(sessions.id)).where(*silent)).scalar_one()
+
+    def _skills(self) -> list[dict[str, Any]]:
+        stats = skill_stats(self.period)
+        (uses,) = stats.get_final_froms()
+        return [row._asdict() for row in self._connection.execute(stats.where(*self._chosen(uses.c.session_id)))]
+
     def _tools(self, details: bool) -> list[dict[str, Any]]:
         run = self._connection.execute
         if not details:
             calls = fact_tables.unjudged_calls.c
-            return [row._asdict() for row in run(call_counts(calls.name, calls.called_at, self.period))]
-        durations = defaultdict(list)
-        for name, duration in run(select(ToolCall.name, ToolCall.duration).where(*self.period.holds(CALLED_AT))):
+            counts = call_counts(calls.name, calls.called_at, self.period).where(*self._chosen(calls.session_id))
+            return [row._asdict() for row in run(counts)]
+        durations, chosen = defaultdict(list), self._chosen(ToolCall.session_id)
+        for name, duration in run(
+            select(ToolCall.name, ToolCall.duration).where(*self.period.holds(CALLED_AT), *chosen)
+        ):
             durations[name].append(duration)
         return [
             {
@@ -161,5 +214,5 @@ class Figures:
                 "failures": row.failures,
                 "median_seconds": Timing.of(durations[row.name]).median_seconds,
             }
-            for row in run(tool_stats(self.period))
+            for row in run(tool_stats(self.period).where(*chosen))
         ]

@@ -13,7 +13,7 @@ from .threads import Chat
 
 _LOCAL = "local"
 _NO_SURFACE = (None, "", "unknown", _LOCAL)
-_API = ("api_server", "api")  # The source and the user of every session of the API server.
+_API_SERVER, _API_USER = "api_server", "api"  # Every session of the API server has this user, hosted rooms included.
 
 
 def source_of(source: str | None, created_source: str | None) -> str | None:
@@ -37,7 +37,8 @@ def known_sources(sources: Mapping[Key, str | None], lineages: Mapping[Key, Line
 def has_person(chat: Chat) -> bool:
     """Whether its ``user_id`` is a person's, and not that of the scheduler or the API server."""
     is_scheduler = chat.user_id == SCHEDULER and _platform(chat) in ("", _LOCAL)
-    return not is_scheduler and (chat.source, chat.user_id) != _API
+    is_api = chat.user_id == _API_USER and _API_SERVER in (chat.source, _platform(chat))
+    return not (is_scheduler or is_api)
 
 
 def has_chat(chat: Chat, session_id: str) -> bool:

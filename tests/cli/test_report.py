@@ -21,7 +21,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HERMES_HOME", str(tmp_path))
     write_database(tmp_path / "state.db", fixture_sql("small"))
     write_database(
-        tmp_path / "profiles/work/state.db", session("w", model="large", input_tokens=9, estimated_cost_usd=2.0), 6
+        tmp_path / "profiles/work/state.db", session("w", model="large", input_tokens=9, estimated_cost_usd=0.9), 6
     )
     return tmp_path
 
@@ -30,14 +30,14 @@ def test_it_adds_up_every_profile(home):
     report = cli_json("report")
     assert (report["total"]["total_tokens"], report["total"]["cost_usd"], report["total"]["unpriced_tokens"]) == (
         2259,
-        2.64,
+        1.54,
         50,
     )
     assert tokens(report, "profile") == {"default": 2250, "work": 9}
     assert tokens(report, "model") == {"large": 1509, "small": 700, "local": 50}
     assert tokens(report, "day") == {"2026-06-01": 2209, "2026-06-02": 50}
     assert [(top["id"], top["title"], top["cost_usd"]) for top in report["conversations"]] == [
-        ("w", None, 2.0),
+        ("w", None, 0.9),
         ("chat", "Tide tables", 0.54),
         ("helper", None, 0.1),
         ("cron_digest_20260602_060000", None, None),
@@ -60,7 +60,7 @@ def test_the_text_says_what_is_unpriced_and_what_is_estimated(home):
     assert "50 tokens (2.2%) have no price" in text
     assert "The split by day is an estimate" in text
     assert ["local", "50", "50", "no", "price"] in [line.split() for line in text.splitlines()]
-    assert ["large", "1,509", "$2.50", "█" * 20] in [line.split() for line in text.splitlines()]
+    assert ["large", "1,509", "$1.40", "█" * 20] in [line.split() for line in text.splitlines()]
     assert "estimate" not in cli("report", "--by", "model").stdout
 
 

@@ -67,9 +67,10 @@ def test_a_table_of_admissions_in_another_shape_is_passed_over(opened):
 def test_services_are_no_people_and_own_ids_are_no_chats(opened):
     script = local("job", "cron", "cron-owner") + local("term") + local("anew", first="term")
     script += session("api", source="api_server", user_id="api", chat_id="api-first")
+    script += session("room", source="bot_room", user_id="api", chat_id="r", session_key="agent:main:api_server:dm:r")
     script += session("slack", source="slack", user_id="api", chat_id="C1", session_key="agent:main:slack:dm:C1")
     assert facts(opened(script, 31), "owner_id", "chat") == {
-        **dict.fromkeys(("job", "api"), (None, None)),
+        **dict.fromkeys(("job", "api", "room"), (None, None)),
         **dict.fromkeys(("term", "anew"), ("uid:501", None)),
         "slack": ("api", "C1"),
     }
