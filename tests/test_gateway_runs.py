@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import select
 
 import hermes_orm
-from hermes_orm import HermesSession, Message, ToolCall, Turn, queries, warehouse
+from hermes_orm import HermesSession, Message, ToolCall, Turn, queries
 
 from .support import cli, cli_json
 
@@ -73,8 +73,8 @@ def test_a_transcript_has_each_reply_after_its_request(ledger, db, orm):
     said = [row.text for row in orm.scalars(queries.history(chat))]
     assert said == [turn[field] for turn in turns for field in ("typed", "reply")]
     cli("sync", "--content", "--db", db.path)
-    with warehouse.open() as archive, archive.orm() as kept_orm:
-        assert [row.text for row in kept_orm.scalars(warehouse.queries.history(chat))] == said
+    with hermes_orm.open(archive=True) as archive, archive.orm() as kept_orm:
+        assert [row.text for row in kept_orm.scalars(queries.history(chat))] == said
 
 
 def test_an_editors_fork_is_a_branch(orm):
@@ -93,5 +93,5 @@ def test_only_the_shared_thread_has_senders_and_each_person_has_one_name(ledger,
 def test_the_commands_read_a_run(gateway_run):
     notes = cli_json("report", "--details", "--by", "owner_id", "--db", gateway_run.path)["notes"]
     assert [note for note in notes if "1 shared thread" in note]
-    assert "unknown_kinds" not in cli_json("info", "--db", gateway_run.path)
+    assert cli_json("info", "--db", gateway_run.path)["unknown_kinds"] == {}
     assert "vision_analyze" not in cli("search", "please", "--limit", 500, "--db", gateway_run.path).stdout
