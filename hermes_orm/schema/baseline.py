@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadInput
+from ..rules.admissions import FURTHER_TABLES
 from .identify import lacking
 from .shape import AFFINITIES, Shape, TableShape, is_ignored
 
@@ -15,7 +16,8 @@ MAX_BYTES = 10_000_000
 
 
 def to_json(shape: Shape) -> str:
-    tables = {name: {"columns": t.columns, "primary_key": t.primary_key} for name, t in shape.tables.items()}
+    listed = shape.tables | shape.further_in_use
+    tables = {name: {"columns": t.columns, "primary_key": t.primary_key} for name, t in listed.items()}
     document = {"format_version": FORMAT, "schema_version": shape.version, "tables": tables}
     return json.dumps(document, indent=2, sort_keys=True)
 
@@ -44,12 +46,11 @@ def read(path: Path) -> Shape:
         raise refused(f"has format {written}, and this release reads up to {FORMAT}", "Upgrade hermes-agent-orm.")
     if problem := _problem(document) if written == FORMAT else "format_version":
         raise refused(f"is malformed: {problem} is missing or wrong")
-    tables = {
-        name: TableShape(table["columns"], tuple(table["primary_key"]))
-        for name, table in document["tables"].items()
-        if not is_ignored(name)  # The release that wrote the baseline may not have known it yet.
-    }
-    return Shape(document["schema_version"], tables)
+    listed = {name: TableShape(t["columns"], tuple(t["primary_key"])) for name, t in document["tables"].items()}
+    # A table that is ignored now may be in a baseline from before it was known.
+    tables = {name: table for name, table in listed.items() if not is_ignored(name)}
+    further = {name: table for name, table in listed.items() if name in FURTHER_TABLES}
+    return Shape(document["schema_version"], tables, further)
 
 
 def _problem(document: dict[str, Any]) -> str | None:

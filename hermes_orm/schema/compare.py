@@ -9,6 +9,7 @@ from typing import Literal
 from sqlalchemy.dialects import sqlite
 
 from ..models.base import NEWEST_VERSION, Added, Base, added
+from ..rules.admissions import FURTHER_TABLES
 from .shape import Shape, TableShape, affinity
 
 Severity = Literal["breaking", "newer", "older", "unused"]
@@ -143,6 +144,18 @@ def _changes(found: Shape, expected: _Models | _Baseline) -> Iterator[Change]:
         else:
             message = f"Table {name} is not in this file yet. It reads as empty until Hermes is upgraded."
             yield Change("older", "table_missing", name, name, message)
+    yield from _further_changes(found, expected.shape)
+
+
+def _further_changes(found: Shape, expected: Shape) -> Iterator[Change]:
+    """A table that only the rules read must be there if the baseline has it, and must have the columns they read."""
+    effect = "Scheduled runs and kanban workers can lose their job or task. Look for a newer hermes-agent-orm."
+    for table in expected.further.keys() - found.further.keys():
+        yield Change("breaking", "table_missing", table, table, f"Table {table} is gone. {effect}")
+    for table, shape in found.further_in_use.items():
+        for name in FURTHER_TABLES[table]:
+            if name not in shape.columns:
+                yield Change("breaking", "column_missing", table, name, f"Column {table}.{name} is gone. {effect}")
 
 
 def _advice(expected: _Models | _Baseline) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
+from ..rules.admissions import ADMISSIONS, FURTHER_TABLES
+
 # Hermes' tables that hold no history, those that it leaves behind, and those of SQLite and Alembic.
 _IGNORED = re.compile(
     r"""
@@ -36,11 +38,18 @@ class TableShape:
 class Shape:
     version: int | None
     tables: dict[str, TableShape]
+    # The tables that have no model and that the rules read, with only the columns that they read.
+    further: dict[str, TableShape] = field(default_factory=dict)
     indexes: frozenset[str] = field(default=frozenset(), compare=False)  # They are not drift, but SQL can name one.
+
+    @property
+    def further_in_use(self) -> dict[str, TableShape]:
+        """Files from before the unified runtime have ``state_meta`` too, but with nothing in it for the rules."""
+        return self.further if ADMISSIONS in self.further else {}
 
 
 def is_ignored(table: str) -> bool:
-    """Whether a table can come, change and go without being drift."""
+    """Whether a table is left out of ``Shape.tables``, so that it can come and gain columns without being drift."""
     return bool(_IGNORED.fullmatch(table.lower()))
 
 
@@ -67,7 +76,17 @@ def read_shape(connection: Connection) -> Shape:
         if name not in skipped and not is_ignored(name)
     }
     indexes = connection.exec_driver_sql("SELECT lower(name) FROM sqlite_master WHERE type = 'index'").scalars().all()
-    return Shape(_read_version(connection), tables, frozenset(indexes))
+    further = {
+        name.lower(): _columns_read(connection, name.lower())
+        for name, page in listed
+        if page and name.lower() in FURTHER_TABLES
+    }
+    return Shape(_read_version(connection), tables, further, frozenset(indexes))
+
+
+def _columns_read(connection: Connection, table: str) -> TableShape:
+    columns = _read_table(connection, table).columns
+    return TableShape({name: columns[name] for name in FURTHER_TABLES[table] if name in columns}, ())
 
 
 def _read_table(connection: Connection, name: str) -> TableShape:

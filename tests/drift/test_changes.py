@@ -149,8 +149,8 @@ def test_random_changes_are_each_found_and_nothing_else(build, columns, others, 
 def test_a_lost_column_is_never_padded_in_silence(build, small, tmp_path, caplog):
     assert (cli_json("report", "--db", small)["notes"][0][:10], caplog.messages) == ("50 tokens ", [])
     path = build("ALTER TABLE sessions RENAME input_tokens TO prompt_tokens")
-    assert cli_json("report", "--db", path)["notes"][0].startswith("Unreliable: columns are gone from default")
-    assert "figures that rest on them are wrong: sessions.input_tokens." in caplog.messages[0]
+    assert "has lost sessions.input_tokens" in cli("report", "--db", path, status=2).stderr
+    assert "statements that rest on them will fail: sessions.input_tokens." in caplog.messages[0]
     warehouse = f"sqlite:///{tmp_path}/warehouse.db"
     assert "has lost sessions.input_tokens" in cli("sync", warehouse, "--db", path, status=2).stderr
     cli("sync", warehouse, "--db", build("ALTER TABLE sessions DROP rewind_count"))

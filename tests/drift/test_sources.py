@@ -24,6 +24,7 @@ from . import varied
 
 COLUMNS = [(name, column.name) for name, table in Base.metadata.tables.items() for column in table.columns]
 FACTS = [(name, column) for name, table in fact_tables.metadata.tables.items() for column in [*table.c.keys(), ROWS]]
+EVEN_IF_LOST = {"hermes_reads_lost_columns": True}  # Otherwise the engine refuses, and no answer can be compared.
 PRICES = [{"model": "local", "input": 1, "output": 2}]
 # These are read as the rowid, for the key of a family, and with every family, whether a fact rests on them or not.
 READ_IN_PASSING = {("messages", "id"), ("messages", "tool_name"), ("sessions", "last_activity_at")}
@@ -61,7 +62,7 @@ def test_the_columns_listed_are_those_that_the_rules_read(build, monkeypatch):
 
 def facts_of(db):
     found = {}
-    with db.engine.connect() as connection:
+    with db.engine.connect().execution_options(**EVEN_IF_LOST) as connection:
         for name, table in fact_tables.metadata.tables.items():
             rows = connection.exec_driver_sql(f"SELECT {', '.join(table.c.keys())} FROM {name}").all()
             found |= {(name, column): Counter(row[n] for row in rows) for n, column in enumerate(table.c.keys())}
@@ -81,7 +82,7 @@ def as_sent(db):
 
 
 def answers_of(db, statements):
-    with db.engine.connect() as connection:
+    with db.engine.connect().execution_options(**EVEN_IF_LOST) as connection:
         return {name: Counter(map(tuple, connection.exec_driver_sql(*sent))) for name, sent in statements.items()}
 
 

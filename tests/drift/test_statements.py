@@ -249,7 +249,9 @@ def test_the_commands_ask_for_one_profile(command):
 
 @pytest.mark.slow
 def test_the_manuals_pytest_example(build, tmp_path):
-    (example,) = re.findall(r"```python\n([^`]*def test_my_statements[^`]*)```", (ROOT / "docs/drift.md").read_text("utf-8"))
+    (example,) = re.findall(
+        r"```python\n([^`]*def test_my_statements[^`]*)```", (ROOT / "docs/drift.md").read_text("utf-8")
+    )
     (tmp_path / "test_mine.py").write_text(example)
     shutil.copy(FORMAT_1, tmp_path / "hermes-schema.json")
 
@@ -260,7 +262,7 @@ def test_the_manuals_pytest_example(build, tmp_path):
 
     assert " 1 passed " in run(renamed("sessions.handoff_error"))
     assert re.search(
-        r"messages.tool_calls is gone.* read by daily cost, slow tools\.", run(renamed("messages.tool_calls"))
+        r"messages.tool_calls is gone.* read by daily cost, titles, slow tools\.", run(renamed("messages.tool_calls"))
     )
 
 
@@ -312,3 +314,30 @@ def test_only_the_older_lines_that_statements_use_are_listed(build):
         (change.severity, change.name, change.message.rpartition(". ")[2])
         for change in check_drift(path, statements=statements).changes
     ] == [("older", "api_call_count", "It is read by calls."), ("older", "system_prompts", "It is read by prompts.")]
+
+
+RUNTIME = """
+    CREATE TABLE session_admissions (request_id TEXT, principal_id TEXT, target_session_id TEXT, status TEXT);
+    CREATE TABLE state_meta (key TEXT PRIMARY KEY, value TEXT);
+"""
+
+
+@pytest.mark.parametrize("column", ["session_admissions.request_id", "state_meta.value"])
+def test_a_lost_column_of_a_table_that_only_the_rules_read_is_breaking(build, column):
+    path, name = build(RUNTIME + renamed(column), 33), column.partition(".")[2]
+    assert [(change.severity, change.name) for change in check_drift(path).changes] == [("breaking", name)]
+    assert alarms(path, select(S.cron_job)) == [("breaking", "column_missing", name)]
+    assert alarms(path, select(S.title)) == [("unused", "column_missing", name)]
+
+
+def test_such_a_table_may_come_and_gain_columns_but_not_go(build, tmp_path):
+    plain, runtime = tmp_path / "plain.json", tmp_path / "runtime.json"
+    plain.write_text(cli("schema", "--json", "--db", build(HERMES_EXTRAS, 33)).stdout)
+    runtime.write_text(cli("schema", "--json", "--db", build(RUNTIME, 33)).stdout)
+    changed = build(RUNTIME + renamed("session_admissions.status"), 33)
+    assert check_drift(changed, plain).changes == check_drift(changed, runtime).changes == []
+    assert check_drift(build(version=33), plain).changes == []
+    gone = build(RUNTIME + "DROP TABLE session_admissions", 33)
+    assert alarms(gone, select(S.kanban_task), baseline=runtime) == [
+        ("breaking", "table_missing", "session_admissions")
+    ]
