@@ -23,7 +23,7 @@ from ..rules.purposes import (
     is_imported,
     job_name_of,
     kanban_task_of,
-    profile_of,
+    profile_in_key,
     project_of,
 )
 from ..rules.rows import comparable
@@ -217,16 +217,25 @@ def _usage_rows(sessions: Mapping[Key, _Stored], usage: UsageBySession) -> Itera
             yield fact_tables.UsageRow(id=usage_id(key, spend, taken), session_id=key, **cells)
 
 
+def _profiles(sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage]) -> dict[Key, str | None]:
+    """Even an ancestor's key outranks ``profile_name``, which can be just the profile of the file."""
+    by_key: dict[Key | None, str | None] = {}
+    by_name: dict[Key | None, str | None] = {}
+    for key, lineage in lineages.items():  # Parents come first.
+        by_key[key] = profile_in_key(sessions[key].session_key) or by_key.get(lineage.parent)
+        by_name[key] = sessions[key].profile_name or by_name.get(lineage.parent)
+    return {key: by_key[key] or by_name[key] for key in lineages}
+
+
 def _session_rows(
     sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage], usage: UsageBySession, origin: str
 ) -> Iterator[Sequence[Any]]:
     spent = {key: totals(usage.get(key, ())) for key in lineages}
     with_subagents = task_costs({key: own["cost_usd"] for key, own in spent.items()}, lineages)
     sources = known_sources({key: session.surface for key, session in sessions.items()}, lineages)
-    profiles: dict[Key | None, str] = {}
-    for key, lineage in lineages.items():  # Parents come first.
+    profiles = _profiles(sessions, lineages)
+    for key, lineage in lineages.items():
         session = sessions[key]
-        profiles[key] = profile_of(session.session_key, session.profile_name) or profiles.get(lineage.parent, origin)
         yield fact_tables.SessionRow(
             id=key,
             source=sources[key],
@@ -238,5 +247,5 @@ def _session_rows(
             job_name=session.job_name(lineage.cron_job) if lineage.cron_job else None,
             is_imported=is_imported(session.surface, session.has_import_hint),
             origin=origin,
-            profile=profiles[key],
+            profile=profiles[key] or origin,
         )

@@ -125,7 +125,7 @@ class Figures:
         ran_for = session_fact("profile", Usage.session_id)
         if len(self.profiles) == 1:  # Usage that names no session is in the only profile that was read.
             ran_for = func.coalesce(ran_for, bindparam("profile", self.profiles[0].name, literal_execute=True))
-        own = {"profile": [ran_for.label("profile")], "origin": self._origin}
+        own: dict[str, Sequence[Any]] = {"profile": [ran_for.label("profile")], "origin": self._origin}
         if dimensions := [dimension for name in grouping for dimension in own.get(name, [name])]:
             rows = self._connection.execute(self._usage_by(*dimensions)).all()
         else:  # The table by origin, where there is only one.

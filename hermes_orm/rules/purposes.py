@@ -21,12 +21,11 @@ def project_of(repository_root: str | None, working_directory: str | None) -> st
     return (repository_root or "").strip() or (working_directory or "").strip() or None
 
 
-def profile_of(session_key: str | None, profile_name: str | None) -> str | None:
-    """The profile that a session names, if any. A key begins ``agent:<profile>:``, or ``agent:main:`` without one."""
-    prefix, _, rest = (session_key or "").partition(":")
-    named = rest.partition(":")[0] if prefix == "agent" else ""
-    if named in ("", "main"):  # A profile that runs a gateway of its own also writes "main".
-        return (profile_name or "").strip() or None
+def profile_in_key(session_key: str | None) -> str | None:
+    """A key begins ``agent:<profile>:``. There ``main`` names none: any profile with a gateway of its own writes it."""
+    prefix, named, *_ = f"{session_key or ''}:".split(":")
+    if prefix != "agent" or named in ("", "main"):
+        return None
     return "main" if named == "main~" else named
 
 

@@ -105,7 +105,8 @@ def test_the_children_of_a_programs_session(opened, marker, end_reason, kind):
 def test_a_session_ran_for_the_profile_that_it_or_an_ancestor_names(opened):
     script = session("own", session_key="agent:main:slack:dm:1") + session("named", profile_name="lab")
     script += session("guest", session_key="agent:shop:slack:dm:1", profile_name="default")
-    script += session("helper", parent_session_id="guest") + session("main", session_key="agent:main~:slack:dm:1")
+    script += session("helper", parent_session_id="guest", profile_name="default")
+    script += session("main", session_key="agent:main~:slack:dm:1")
     expected = {"own": "default", "named": "lab", "guest": "shop", "helper": "shop", "main": "main"}
     assert facts(opened(script, 31), "profile") == expected
 
