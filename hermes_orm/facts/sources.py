@@ -81,6 +81,7 @@ _USAGE = {
     **dict.fromkeys(("cost_usd", "cost_basis", "lacks_rate", "has_unpriced_call"), _COST),
     **dict.fromkeys(("spent_at", "first_seen", "last_seen"), _hints(_SEEN | _START)),
     "input_tokens": _spend("input_tokens") | _TASK | _hints(_TOKENS),
+    "id": _SPENDER | _hints(_spend("model", "billing_provider") | _TASK),  # It is a digest of these.
     "task": _TASK,
     "provider": _spend("billing_provider"),
     "api_calls": _spend("api_call_count") | _TASK,
