@@ -214,7 +214,7 @@ class HermesCompiler(SQLiteCompiler):
             raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
         if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
             function = Function(name, *(instant(argument) for argument in function.clauses))
-        if name in _DATE_FUNCTIONS and "epoch" in kinds:
+        if name in _DATE_FUNCTIONS and any(map(_is_stored_time, function.clauses)):
             function = Function(name, *_with_readable_times(name, list(function.clauses)), type_=function.type)
         return super().visit_function(function, *args, **options)
 
@@ -248,6 +248,11 @@ class HermesCompiler(SQLiteCompiler):
         super()._add_to_result_map(keyname, name, objects, type_)
 
 
+def _is_stored_time(operand: ColumnElement[Any]) -> bool:
+    is_as_number = isinstance(operand, Cast) and _kind(operand) == "number"
+    return _kind(operand.clause if is_as_number else operand) == "epoch"
+
+
 def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
     """A date function would take Unix seconds for a Julian day, unless its first modifier says what the number is.
 
@@ -257,14 +262,14 @@ def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list
     modifiers = arguments[places[-1] + 1 :]
 
     def readable(seconds: ColumnElement[Any]) -> ColumnElement[Any]:
-        time = instant(_typed(seconds))
+        time = instant(type_coerce(seconds, Epoch))
         if not modifiers:
             return time
         is_explained = func.lower(modifiers[0]).in_([constant(word) for word in ("unixepoch", "auto", "julianday")])
         return case((is_explained, seconds), else_=time)
 
     return [
-        readable(argument) if place in places and _kind(argument) == "epoch" else argument
+        readable(argument) if place in places and _is_stored_time(argument) else argument
         for place, argument in enumerate(arguments)
     ]
 

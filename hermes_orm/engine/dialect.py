@@ -72,7 +72,7 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
     def reset_isolation_level(self, dbapi_conn: Any) -> None:
         """A tool can give its connection back at exit, when the snapshot has already closed it."""
         if not getattr(lending.ours(dbapi_conn), "is_closed", False):
-            super().reset_isolation_level(dbapi_conn)
+            super().reset_isolation_level(dbapi_conn)  # type: ignore[no-untyped-call]
 
     def do_ping(self, dbapi_connection: object) -> bool:
         return True  # Every checkout already replaces a connection that is closed.

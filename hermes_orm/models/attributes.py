@@ -62,7 +62,7 @@ def deferred_attribute(read: Callable[[Any], T]) -> hybrid_property[T]:
     """An attribute that is read once, unless ``undefer`` has loaded it with its row. ``add_fact`` gives it its SQL."""
     mapped = f"_{read.__name__}"
     getter = wraps(read)(lambda row: kept(row, mapped, lambda: read(row)))
-    return hybrid_property(getter, custom_comparator=lambda model: _Deferred(model, read.__name__))
+    return hybrid_property(getter).comparator(lambda model: _Deferred(model, read.__name__))
 
 
 def fact_attribute(column: Column[Any], doc: str) -> hybrid_property[Any]:

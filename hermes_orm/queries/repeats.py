@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -10,14 +10,18 @@ from sqlalchemy import (
     Alias,
     BinaryExpression,
     BooleanClauseList,
+    Case,
     ColumnClause,
     FromClause,
+    Function,
+    FunctionFilter,
     Grouping,
     Null,
     Over,
-    ScalarSelect,
     Select,
+    SelectBase,
     Subquery,
+    TableClause,
 )
 from sqlalchemy.sql import operators, visitors
 
@@ -28,6 +32,8 @@ from .checked import Checked, is_table, join_conditions
 from .portable import StandIn
 
 _FIGURES = (*COUNTERS, "total_tokens", "cost_usd")
+_AGGREGATES = ("sum", "total", "count", "avg", "min", "max")
+_VIEWS = {"hermes_messages": Message, "hermes_tool_calls": ToolCall, "hermes_turns": Turn, "hermes_usage": Usage}
 
 
 class _Keyed(NamedTuple):
@@ -48,7 +54,7 @@ class UsageSessionId(Checked):
                 "For a part of a session, sum Turn.cost_usd."
             )
         if any(isinstance(table, StandIn) for table in froms):
-            refuse_tests_of_shares(conditions)
+            refuse_tests_of_shares([*conditions, *_tests_in_aggregates(statement.selected_columns)])
 
 
 def refuse_tests_of_shares(expressions: Collection[Any]) -> None:
@@ -60,6 +66,18 @@ def refuse_tests_of_shares(expressions: Collection[Any]) -> None:
         )
 
 
+def _tests_in_aggregates(elements: Iterable[Any], *, is_inside: bool = False) -> Iterator[Any]:
+    """The conditions in the likes of ``count().filter(...)`` and ``sum(case(...))``, which test each row."""
+    for element in elements:
+        if isinstance(element, FunctionFilter):
+            yield element.criterion
+        elif isinstance(element, Case) and is_inside:
+            yield from (condition for condition, _ in element.whens)
+        if not (is_table(element) or isinstance(element, SelectBase)):
+            is_aggregate = isinstance(element, Function) and element.name.lower() in _AGGREGATES
+            yield from _tests_in_aggregates(element.get_children(), is_inside=is_inside or is_aggregate)
+
+
 def _figures_in(element: Any) -> Iterator[str]:
     """A subquery reads whole rows. And whether a figure is NULL is the same for a row and its shares."""
     is_null_test = isinstance(element, BinaryExpression) and isinstance(element.right, Null)
@@ -67,7 +85,7 @@ def _figures_in(element: Any) -> Iterator[str]:
         if element.table == Usage.__table__ and element.name in _FIGURES:
             yield element.name
     elif not (
-        is_table(element) or isinstance(element, ScalarSelect) or (is_null_test and _table_of(element.left) is not None)
+        is_table(element) or isinstance(element, SelectBase) or (is_null_test and _table_of(element.left) is not None)
     ):
         yield from (name for child in element.get_children() for name in _figures_in(child))
 
@@ -90,10 +108,11 @@ def _repeating(froms: Collection[FromClause], conditions: Collection[Any]) -> li
     return sorted({keyed.name for keyed in unsettled.values()})
 
 
-def _keyed(table: FromClause) -> _Keyed | None:
+def _keyed(table: Any) -> _Keyed | None:
     """None for a table that is not ours, or a subquery that may have one row for each session."""
     for mapper in Base.registry.mappers:
-        if mapper.local_table == table and not mapper.inherits:
+        is_its_view = isinstance(table, TableClause) and _VIEWS.get(table.name) is mapper.class_
+        if is_its_view or (mapper.local_table == table and not mapper.inherits):
             return _Keyed(mapper.class_.__name__, [column.name for column in mapper.primary_key])
     if table == fact_tables.sessions:  # It links sessions and conversations.
         return _Keyed("HermesSession", ["id"])
@@ -102,7 +121,7 @@ def _keyed(table: FromClause) -> _Keyed | None:
     return None
 
 
-def _of_plain_subquery(subquery: FromClause, query: Select[*tuple[Any, ...]]) -> _Keyed | None:
+def _of_plain_subquery(subquery: Any, query: Select[*tuple[Any, ...]]) -> _Keyed | None:
     """A subquery that only filters messages, calls or turns repeats a session just as the model does."""
     is_reduced = query.compare(query.distinct()) or not query.compare(query.group_by(None).limit(None))
     if is_reduced or any(

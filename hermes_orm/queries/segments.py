@@ -19,11 +19,17 @@ _OF_THE_WHOLE = {
     *("origin_json", "parent_session_id", "started_at", "cwd", "git_repo_root", "profile_name", "transport_profile"),
     *("lineage_kind", "conversation_id", "task_root_id", "owner_id", "cron_job", "project", "chat", "kanban_task"),
     *("origin", "is_shared", "profile"),
+    "archived",  # Hermes archives all segments together.
 }
 
 
 class FirstSegmentId(Checked):
     def check(self, statement: Select[*tuple[Any, ...]], froms: list[FromClause]) -> None:
+        if sum(isinstance(join, Join) and join.right == _SESSIONS for join in froms) > 1:
+            raise BadInput(
+                "On conversations(), HermesSession is already the first segment. To join all segments, use "
+                ".join(Conversation.sessions.of_type(aliased(HermesSession))), or begin with select(Conversation)."
+            )
         # Without its columns, what is left of a statement is its conditions and its order.
         conditions = [*statement.with_only_columns(null()).get_children(), *join_conditions(froms)]
         for name in (name for condition in conditions for name in _differing(condition)):
@@ -60,7 +66,7 @@ def _finds_rows_of_session(comparison: BinaryExpression[Any]) -> bool:
     for one, other in (comparison.left, comparison.right), (comparison.right, comparison.left):
         column = other.element.selected_columns[0] if isinstance(other, ScalarSelect) else other
         if _is_of_session(one) and one.name == "id" and isinstance(column, ColumnClause):
-            return any(key.references(_SESSIONS) for key in column.foreign_keys)
+            return any(key.column is _SESSIONS.c.id for key in column.foreign_keys)
     return False
 
 

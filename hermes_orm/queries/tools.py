@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Select, false, func, select, union_all
@@ -33,7 +34,7 @@ def tool_stats(period: Period) -> Select[*tuple[Any, ...]]:
     )
 
 
-def skill_stats(period: Period) -> Select[*tuple[Any, ...]]:
+def skill_stats(period: Period, sessions: Collection[str] | None = None) -> Select[*tuple[Any, ...]]:
     turn, call = fact_tables.unjudged_turns.c, fact_tables.unjudged_calls.c  # These need no result to be read.
     invoked = select(turn.skill, turn.session_id, (turn.author == constant("person")).label("is_typed"))
     loaded = select(call.skill, call.session_id, false())
@@ -46,6 +47,8 @@ def skill_stats(period: Period) -> Select[*tuple[Any, ...]]:
         .c
     )
     uses = func.count().label("uses")
-    typed, sessions = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
-    found = select(use.skill.label("name"), uses, typed.label("typed"), sessions.label("sessions"))
+    typed, users = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
+    found = select(use.skill.label("name"), uses, typed.label("typed"), users.label("sessions"))
+    if sessions is not None:
+        found = found.where(use.session_id.in_(sessions))
     return found.where(in_scope(use.session_id)).group_by(use.skill).order_by(uses.desc(), *ascending(use.skill))

@@ -37,7 +37,10 @@ def test_a_negative_cost_is_unknown_and_not_free(opened, cost, expected, strays)
 def test_a_cost_that_no_model_has_is_doubted(opened, cost, is_doubted):
     db = opened(session("a", input_tokens=50_000, estimated_cost_usd=cost))
     report = cli_json("report", "--db", db.path)
-    assert ([stray.key for stray in db.strays()], report["total"]["cost_usd"]) == (["a"] * is_doubted, cost)
+    assert ([stray.key for stray in db.strays()], report["total"]["cost_usd"]) == (
+        ["a"] * is_doubted,
+        None if is_doubted else cost,
+    )
     assert any(note.startswith("Doubtful") for note in report["notes"]) == is_doubted
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import create_engine, func, select, text, union_all
+from sqlalchemy import Integer, case, create_engine, func, select, text, union_all
 from sqlalchemy.orm import Session, aliased, joinedload, selectinload, with_loader_criteria
 
 import hermes_orm
@@ -145,6 +145,8 @@ def test_conditions_on_only_the_first_segment_are_refused(db):
     ):
         with pytest.raises(HermesError, match=r"Conversation\.sessions\.any"):
             rows(db, statement)
+    with pytest.raises(HermesError, match="already the first segment"):
+        rows(db, listed.join(Conversation.sessions))
 
 
 def test_a_dated_builder_never_tests_a_share(db):
@@ -152,6 +154,8 @@ def test_a_dated_builder_never_tests_a_share(db):
     for build in (
         lambda: dated.where(Usage.cost_usd > 2),
         lambda: dated.where(Usage.input_tokens + Usage.output_tokens > 3000),
+        lambda: dated.add_columns(func.count().filter(Usage.cost_usd > 2)),
+        lambda: dated.add_columns(func.sum(case((Usage.cost_usd > 2, 1)))),
         lambda: queries.usage_by("day", Usage.total_tokens > 3000),
     ):
         with pytest.raises(HermesError, match=r"Usage\.id\.in_"):
@@ -171,6 +175,7 @@ def test_date_functions_read_stored_times(db):
         (func.date(start, "+1 day"), "2026-06-11"),
         (func.datetime(func.max(start)), "2026-06-10 00:00:00"),
         (func.strftime("%m/%d", start), "06/10"),
+        (func.date(start.cast(Integer)), "2026-06-10"),
         (func.julianday(start), 2461201.5),
     ]:
         assert column(db, select(value).where(HermesSession.id == "b")) == [expected]
@@ -233,7 +238,7 @@ def test_only_statements_that_read_a_lost_column_are_refused(build, profile):
         ):
             with pytest.raises(HermesError, match=r"has lost sessions\.cache_read_tokens"):
                 rows(db, statement)
-        assert column(db, select(func.sum(Usage.input_tokens))) == [54300]
+        assert column(db, select(func.sum(HermesSession.input_tokens))) == [4300]
         assert column(db, queries.tool_stats()) == ["grep", "ls"]
         assert db.strays() == []
 

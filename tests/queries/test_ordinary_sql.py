@@ -32,7 +32,7 @@ def db(opened):
         at(10, "tool", f'{{"exit_code": {code}}}', tool_call_id=key) for key, code in zip("xyz", (1, 1, 0), strict=True)
     )
     spent = (
-        usage("a", "dear", input_tokens=100, estimated_cost_usd=2.0)
+        usage("a", "dear", input_tokens=100, estimated_cost_usd=1.0)
         + usage("a", "cheap", input_tokens=10)
         + usage("b", "cheap", input_tokens=1)
     )
@@ -175,7 +175,7 @@ def test_an_undeferred_fact_outlives_its_session(db, model):
     wanted = undefer(model.cost_usd), undefer(model.last_active)
     with db.orm() as orm:
         chats = orm.scalars(select(model).options(*wanted).order_by(model.id)).all()
-    assert [(chat.cost_usd, chat.last_active.second) for chat in chats] == [(2.0, 10), (None, 30)]
+    assert [(chat.cost_usd, chat.last_active.second) for chat in chats] == [(1.0, 10), (None, 30)]
 
 
 def test_a_reflected_view_compares_with_an_aware_time(db):

@@ -10,7 +10,7 @@ from ..support import DAY, JUNE_1, column, rows, session, usage
 from ..talk import talk
 
 SCRIPT = (
-    session("a", user_id="7", cwd="/srv/shop", chat_id="C1", model="m", input_tokens=20, estimated_cost_usd=4.0)
+    session("a", user_id="7", cwd="/srv/shop", chat_id="C1", model="m", input_tokens=20, estimated_cost_usd=1.0)
     + talk("a", "u:one a:done", -10)
     + talk("a", "u:two a:again", DAY)
     + session("helper", parent_session_id="a", source="subagent", started_at=JUNE_1 + 60, output_tokens=300)
@@ -25,8 +25,8 @@ def test_a_plain_sum_is_right(opened):
     """
     assert rows(opened(SCRIPT), text(by_day)) == [
         ("2026-06-01", None, None, None, 4000, 0.5, 0),
-        ("2026-06-01", "7", "/srv/shop", "C1", 310, 2.0, 300),
-        ("2026-06-02", "7", "/srv/shop", "C1", 10, 2.0, 0),
+        ("2026-06-01", "7", "/srv/shop", "C1", 310, 0.5, 300),
+        ("2026-06-02", "7", "/srv/shop", "C1", 10, 0.5, 0),
     ]
 
 

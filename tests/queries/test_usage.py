@@ -182,9 +182,9 @@ def test_a_session_whose_replies_are_all_copies_falls_on_its_start_once(opened):
 
 def test_a_users_own_sums_are_shared_too_and_a_sessions_total_is_not(opened):
     replies = "".join(message("a", "assistant", finish_reason="stop", timestamp=JUNE_1 + day * DAY) for day in range(4))
-    db = opened(session("a", input_tokens=100, estimated_cost_usd=2) + replies)
+    db = opened(session("a", input_tokens=100, estimated_cost_usd=1) + replies)
     own = func.sum(Usage.total_tokens), func.sum(Usage.cost_usd), HermesSession.total_tokens
-    assert [row[-3:] for row in rows(db, usage_by("month").add_columns(*own))] == [(100, 2, 100)]
+    assert [row[-3:] for row in rows(db, usage_by("month").add_columns(*own))] == [(100, 1, 100)]
     first, rest = (usage_by(**{bound: "2026-06-02"}).subquery() for bound in ("until", "since"))
     both = select(first.c.total_tokens, rest.c.total_tokens, func.sum(Usage.total_tokens))
     assert rows(db, both.select_from(Usage).join(first, true()).join(rest, true())) == [(25, 75, 100)]

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
 import pytest
-from sqlalchemy import Date, DateTime, Text, bindparam, func, literal, select
+from sqlalchemy import Date, DateTime, MetaData, Table, Text, bindparam, func, literal, select
 from sqlalchemy.orm import aliased
 
 import hermes_orm
@@ -96,6 +96,7 @@ def test_a_month_joins_a_file_that_was_brought(opened):
 
 def test_a_join_that_repeats_usage_is_refused(place):
     chat, call, child = place.Session, aliased(place.ToolCall), aliased(place.Session)
+    view = Table("hermes_turns", MetaData(), autoload_with=place.db.engine)
     said = select(place.Message.session_id).where(place.Message.role == "user").cte()
     for name, statement in [
         ("ToolCall", place.usage_by(place.ToolCall.name).join(chat.tool_calls)),
@@ -103,6 +104,7 @@ def test_a_join_that_repeats_usage_is_refused(place):
         ("Message", place.usage_by().where(place.Message.session_id == chat.id)),
         ("Turn", select(place.usage_by().join(chat.turns).subquery())),
         ("Session", place.usage_by().join(chat.conversation).join(hermes_orm.Conversation.sessions.of_type(child))),
+        ("Turn", place.usage_by().join(view, view.c.session_id == chat.id)),
         ("Message", place.usage_by().join(said, said.c.session_id == chat.id)),
         ("Session", place.usage_by().join(chat.children.of_type(child))),
     ]:

@@ -64,6 +64,7 @@ async def test_every_builder_runs(small):
     asked = {
         "usage_by": (queries.usage_by("day", tz="UTC"), lambda row: row.total_tokens, [2200, 50]),
         "tool_stats": (queries.tool_stats(), lambda row: row[:3], [("terminal", 1, 1), ("web_search", 1, 0)]),
+        "skill_stats": (queries.skill_stats(), lambda row: row.name, []),
         "conversations": (queries.conversations(), lambda row: row.total_tokens, [50, 300, 1900]),
         "history": (queries.history("chat"), lambda row: row[0].id, [1, 2, 3, 4]),
         "context": (queries.context("helper"), lambda row: row[0].id, [5, 6, 7]),
