@@ -28,8 +28,8 @@ def test_the_private_hooks_are_those_listed():
     section = (ROOT / "docs/contributing.md").read_text("utf-8").split("## Private hooks")[1].split("\n#")[0]
 
     def is_ours(name, user):
-        is_override = f"super().{name}(" in sources[user]
-        return not is_override and any(f"def {name}(self" in source for source in sources.values())
+        is_override = f"super().{name}(" in sources[user]  # Then the definition there is not the original.
+        return any(f"def {name}(self" in source for file, source in sources.items() if file != user or not is_override)
 
     listed = set()
     for names, files in re.findall(r"^\| (`.*?) \| (.*?) \|", section, re.MULTILINE):

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..facts import sqlite_files
 from ..snapshot.forks import Work, lock_for
+from ..statements.sql_tokens import moved_from_main
 from .failures import explain, hide_values
-from .sql_tokens import moved_from_main
 
 _REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
 # A fork waits for each connection's lock, which it finds by a weak reference. The garbage collector clears that

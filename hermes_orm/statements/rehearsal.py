@@ -15,7 +15,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from ..engine.sql_tokens import moved_from_main
 from ..facts.filling import as_sql
 from ..facts.sources import ROWS
 from ..facts.sqlite_files import quoted
@@ -25,6 +24,7 @@ from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
 from .reading import Name, Reading
 from .sql_text import mentions, split, without_index_hints
+from .sql_tokens import moved_from_main
 
 _EXPLAIN = re.compile(r"EXPLAIN\s+(QUERY\s+PLAN\s+)?", re.IGNORECASE)
 # Only these reach SQLite as they are. It would obey some others, such as a PRAGMA, while it merely prepares them.

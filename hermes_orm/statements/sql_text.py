@@ -11,9 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.sql_tokens import TOKEN, name_of, replace_tokens, runs_of_three
 from ..errors import BadInput
 from ..rules.cells import without_surrogates
+from .sql_tokens import TOKEN, name_of, replace_tokens, runs_of_three
 
 MAX_BYTES = 5_000_000
 
