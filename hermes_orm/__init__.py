@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from .schema.compare import Change as Change
     from .schema.compare import DriftReport as DriftReport
     from .snapshot.folder import remove_copies as remove_copies
-    from .warehouse.profiles import open_all as open_all
 else:  # Each name is imported at its first use, since SQLAlchemy takes far longer than the command's help.
     _MODULES = {
         "backups": ["backup"],
@@ -56,7 +55,6 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         "queries.strays": ["Stray"],
         "schema.compare": ["Change", "DriftReport"],
         "snapshot.folder": ["remove_copies"],
-        "warehouse.profiles": ["open_all"],
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names}
     # A star import must not hide the builtin open().

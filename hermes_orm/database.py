@@ -10,13 +10,15 @@ from typing import Any, Self, TypeVar, overload
 from sqlalchemy import URL, Connection, Engine, Executable, MetaData, Select, Table, func, select
 from sqlalchemy.orm import Session
 
+from .engine.backends import backend_of
 from .engine.creating import create_readonly_engine
 from .engine.dialect import store_of
 from .engine.orm_sessions import Sessions
-from .errors import BadInput
+from .errors import BadInput, HermesError
 from .interop.bring import bring
 from .interop.sources import Frame
 from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
+from .models.stores import is_warehouse
 from .models.times import valid
 from .prices import Prices
 from .profiles import StrPath
@@ -32,7 +34,7 @@ class HermesDB:
     """One instant of a Hermes database, made by ``hermes_orm.open``. Closing it removes the snapshot."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._store = engine, store_of(engine)
+        self._engine, self._backend = engine, backend_of(engine)
         self._sessions = Sessions(engine)
 
     def __enter__(self) -> Self:
@@ -52,38 +54,38 @@ class HermesDB:
     @property
     def path(self) -> Path:
         """Hermes' own file, not the snapshot. For every profile it is their home, and for a warehouse its place."""
-        return self._store.source
+        return self._backend.source
 
     @property
     def name(self) -> str:
         """The profile's name; or else '*', 'archive' or 'warehouse'."""
-        return self._store.subject.name
+        return self._backend.name
 
     @property
     def version(self) -> int | None:
         """The schema version that the file records, if any."""
-        return self._store.snapshot.shape.version
+        return self._backend.snapshot.shape.version
 
     @property
     def reflected(self) -> MetaData:
         """The five tables as the file has them, before padding."""
-        return self._store.snapshot.reflected
+        return self._backend.snapshot.reflected
 
     @property
     def taken(self) -> datetime:
         """When the snapshot was taken, in UTC."""
-        return self._store.snapshot.taken
+        return self._backend.snapshot.taken
 
     def refresh(self) -> None:
         """Take a new snapshot behind the same engine, unless the file is unchanged. On failure the old one stays.
 
         Transactions that are under way keep the instant that they began with.
         """
-        self._store.refresh()
+        self._backend.refresh()
 
     def orm(self) -> Session:
         """Return a new SQLAlchemy session."""
-        self._store.require_open()
+        self._backend.require_open()
         return self._sessions.new()
 
     def close(self) -> None:
@@ -91,11 +93,12 @@ class HermesDB:
         try:
             self._sessions.close()
         finally:
-            self._store.close()
-        self._engine.dispose()
+            self._backend.close()
+        if self._engine.dialect.name == "sqlite":  # A server's pool can be the caller's own.
+            self._engine.dispose()
 
     def _all(self, statement: Select[T]) -> list[T]:
-        self._store.require_open()
+        self._backend.require_open()
         return list(self._sessions.for_readers().execute(statement).scalars())
 
     def sessions(self) -> list[HermesSession]:
@@ -131,17 +134,23 @@ class HermesDB:
 
     def strays(self) -> list[Stray]:
         """Every row with an unreadable key, time, counter or JSON cell: its ``table``, ``key`` and ``reason``."""
+        self._refuse_warehouse("strays() needs the cells as Hermes stored them")
         with self._engine.connect() as connection:
             return strays(connection.execution_options(hermes_takes_what_is_kept=True, hermes_reads_lost_columns=True))
 
     def match(self, query: str) -> Select[Message]:
         """Select the history messages that match an FTS5 query in Hermes' own index, best first."""
+        self._refuse_warehouse("match() needs Hermes' search index", "Use queries.search(), or open")
         with self._engine.connect() as connection:
-            return match(connection, self.path, query, self._store.snapshot.had_search_twice)
+            return match(connection, self.path, query, store_of(self._engine).snapshot.had_search_twice)
+
+    def _refuse_warehouse(self, need: str, remedy: str = "Open") -> None:
+        if is_warehouse(self._engine.dialect):
+            raise HermesError(f"{need}, which a warehouse does not keep. {remedy} Hermes' own file.")
 
     def missing(self, statement: Executable | str) -> list[str]:
         """List, as ``table.column``, what a statement reads and this file never recorded, or no longer does."""
-        if not self._store.options.pad:
+        if not self._backend.options.pad:
             raise BadInput("missing() needs the padded snapshot. Open the database without pad=False.")
         with self._engine.connect() as connection:
             return sorted(missing(connection, statement))

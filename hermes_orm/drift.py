@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from . import database
 from .database import HermesDB
-from .engine.dialect import store_of
+from .engine.backends import backend_of
 from .profiles import StrPath, absolute, profile_name
 from .schema import baseline as baselines
 from .schema.compare import DriftReport, compare
@@ -30,11 +30,11 @@ def check_drift(
     given = None if statements is None else gather(statements)
     with nullcontext(source) if isinstance(source, HermesDB) else database.open(source, verify=False, pad=False) as db:
         if given is None:
-            parts = store_of(db.engine).snapshot.parts()
+            parts = backend_of(db.engine).snapshot.parts()
             reports = [compare(part.shape, expected) for part in parts]
         else:
             with db.engine.connect() as connection:  # With max_age, this can bring a new snapshot.
-                parts = store_of(db.engine).snapshot.parts()
+                parts = backend_of(db.engine).snapshot.parts()
                 needs = [(compare(it.shape, expected), uses(connection, given, it.shape, expected)) for it in parts]
             reports = [judge(report, used, has_baseline=expected is not None) for report, used in needs]
     if len(parts) > 1:

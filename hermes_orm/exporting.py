@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Executable
 
@@ -11,13 +10,11 @@ from .database import HermesDB
 from .errors import BadInput
 from .interop.files import write_file
 from .interop.rows import streamed
+from .models.stores import is_warehouse
 from .profiles import StrPath, absolute, refuse_hermes_file
 
-if TYPE_CHECKING:
-    from .warehouse import Warehouse
 
-
-def export(db: HermesDB | Warehouse, statement: Executable | str, path: StrPath, *, redact: bool = False) -> int:
+def export(db: HermesDB, statement: Executable | str, path: StrPath, *, redact: bool = False) -> int:
     """Stream a statement's rows to CSV, JSON, JSON Lines, Parquet or XLSX, by the file's ending; return their number.
 
     The file appears whole or not at all. With ``redact``, a marker takes the place of each secret that is recognised.
@@ -27,14 +24,12 @@ def export(db: HermesDB | Warehouse, statement: Executable | str, path: StrPath,
         return write_file(rows.redacted() if redact else rows, target)
 
 
-def safe_target(db: HermesDB | Warehouse, path: StrPath) -> Path:
+def safe_target(db: HermesDB, path: StrPath) -> Path:
     target = absolute(path)
-    if isinstance(db, HermesDB):
+    if not is_warehouse(db.engine.dialect):
         refuse_hermes_file(target, db.path)
         return target
-    from .warehouse.target import sqlite_file
-
-    if (read := sqlite_file(db.engine.url)) and target.exists() and target.samefile(read):
+    if target.exists() and db.path.exists() and target.samefile(db.path):
         raise BadInput(f"{target} is the warehouse itself. Choose another name.")
-    refuse_hermes_file(target, read or target.with_name("state.db"))
+    refuse_hermes_file(target, db.path if db.path.is_file() else target.with_name("state.db"))
     return target

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..queries.calendar import UNITS
-from ..queries.period import ROUNDED
 from ..queries.report import Figures, Grouping
 from ..rules.spend import DEAREST_TOKEN_USD
 from .output import counted, dollars
@@ -36,8 +35,6 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     if figures.blank_rates:
         found.append(f"The price list leaves blank a rate that is needed for: {', '.join(figures.blank_rates)}.")
     found += _gaps_in_cost(figures)
-    if figures.is_rounded:
-        found.append(ROUNDED)
     if total.total_tokens and (figures.period.bounded or any(name in UNITS for names in by for name in names)):
         found.append("The split by day is an estimate: a session's usage is shared among its replies.")
     return found

@@ -6,7 +6,7 @@ import click
 
 from ..queries.period import zone_of
 from ..rules.times import to_utc
-from ..warehouse.forgetting import Extent, Request, carry_out, extent_of, request_of
+from ..warehouse.privacy.forgetting import Removed, Request, carry_out, preview, request_of
 from .moments import moment_of
 from .output import counted, local_time, note, one_line, print_json
 
@@ -25,23 +25,23 @@ def forget(
     moment = moment_of("--text-before", text_before, zone := zone_of(tz))
     request = request_of(owner, session, moment and to_utc(moment, zone))
     if not yes:
-        note(f"This removes {_described(request, extent_of(warehouse, request))}")
+        note(f"This removes {_described(request, preview(warehouse, request))}")
         click.confirm("Figures stay. It cannot be undone, and later syncs keep to it. Go on?", abort=True, err=True)
-    extent = carry_out(warehouse, request)
+    removed = carry_out(warehouse, request)
     if as_json:
-        print_json({"sessions": len(extent.sessions), "messages": extent.messages, "origins": extent.origins})
+        print_json({"sessions": len(removed.sessions), "messages": removed.messages, "origins": removed.origins})
     else:
-        click.echo(f"Forgot {_described(request, extent)}")
+        click.echo(f"Forgot {_described(request, removed)}")
 
 
-def _described(request: Request, extent: Extent) -> str:
+def _described(request: Request, removed: Removed) -> str:
     what = "all text, and the ids of people and chats, names and paths,"
     if request.text_before is not None:
         what = f"the text from before {local_time(to_utc(request.text_before))}"
-    origins = extent.origins
+    origins = removed.origins
     places = counted(len(origins), "origin") if len(origins) > _MOST_ORIGINS else ", ".join(map(one_line, origins))
-    text = f"{what} in {counted(len(extent.sessions), 'session')}{f' of {places}' if places else ''}"
-    text += f": {counted(extent.messages, 'message')} with text."
-    if extent.messages_elsewhere and request.text_before is None:
-        text += f" Of those, {extent.messages_elsewhere:,} are in a branch, or under the same name in a shared thread."
+    text = f"{what} in {counted(len(removed.sessions), 'session')}{f' of {places}' if places else ''}"
+    text += f": {counted(removed.messages, 'message')} with text."
+    if removed.messages_elsewhere and request.text_before is None:
+        text += f" Of those, {removed.messages_elsewhere:,} are in a branch, or under the same name in a shared thread."
     return text

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from ..database import HermesDB
-from ..engine.dialect import store_of
+from ..engine.backends import backend_of
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report import Figures, Grouping, Profile, Sums, with_subagents
@@ -45,7 +45,6 @@ def report(
         sessions = None if session is None else with_subagents(connection, find_session(connection, session))
         groupings = [*by, plot.GROUPING] if picture else by
         figures = Figures(connection, profiles, period, groupings, details=details, sessions=sessions)
-    figures.is_rounded = chosen.is_warehouse and not period.has_whole_quarters
     if chosen.is_warehouse and not figures.profiles:
         note("The warehouse is empty. Run `hermes-orm sync`, or let the first one finish.")
     if redact:
@@ -77,8 +76,8 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, dict[str, Profile]]]:
 
 def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, Soundness]:
     """That of each profile or origin."""
-    snapshot: Any = store_of(db.engine).snapshot
-    if store_of(db.engine).subject.is_unpacked:
+    snapshot: Any = backend_of(db.engine).snapshot
+    if not backend_of(db.engine).is_one_file:
         return dict(snapshot.soundness())
     return {db.name: soundness_of(connection, has_lost_columns=bool(snapshot.lost))}
 

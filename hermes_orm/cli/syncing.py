@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from .. import database
 from ..prices import load_prices
 from ..profiles import DATABASE, find_profiles, profile_name
-from ..warehouse import SyncResult, opening, syncing
-from ..warehouse.archive import archive_file, host_name
 from ..warehouse.choices import Asked
-from ..warehouse.mirroring import Loss, loss_by_mirror
-from ..warehouse.origins import diverged, forget, listing, losing_text, rename, require_origin
-from ..warehouse.target import require_undamaged, url_of
+from ..warehouse.database.archive import archive_file, host_name
+from ..warehouse.database.target import require_undamaged, url_of
+from ..warehouse.origins import count_own_sessions, forget, listing, rename, require_origins
+from ..warehouse.revisions.upgrading import existing
+from ..warehouse.syncing.mirroring import Loss, loss_by_mirror
+from ..warehouse.syncing.run import SyncResult, is_up_to_date, sync_profile
 from .chosen import Chosen
 from .failures import Failure
 from .output import counted, local_time, note, one_line, print_json
@@ -48,13 +51,13 @@ def sync(
 
     def send(file: Path) -> None:
         origin = _origin_of(file, host, is_demo=chosen.demo)
-        if syncing.is_up_to_date(file, target, origin, asked, mirror=mirror):
+        if is_up_to_date(file, target, origin, asked, mirror=mirror):
             result = SyncResult(0, 0, 0)
         else:
             with chosen.open(file) as db:
                 if mirror and not yes:
                     _ask_about_mirror(origin, loss_by_mirror(db, target, origin))
-                result = syncing.sync_profile(db, target, origin=origin, asked=asked, mirror=mirror, check=False)
+                result = sync_profile(db, target, origin=origin, asked=asked, mirror=mirror, check=False)
         results.append({"origin": origin, **asdict(result)})
 
     chosen.each(send)
@@ -88,22 +91,12 @@ def _origin_of(file: Path, host: str | None, *, is_demo: bool) -> str:
 
 
 def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: bool) -> None:
-    with opening.open(warehouse) as opened, opened.engine.connect() as connection:
-        rows = connection.execute(listing()).all()
-        if words[:1] == ("forget",) and len(words) == 2:
-            require_origin(connection, words[1])
-        is_rename = words[:1] == ("rename",) and len(words) == 3 and words[1] != words[2]
-        if is_rename and not yes and (count := diverged(connection, *words[1:])):
-            question = f"{counted(count, 'session')} went on differently in each. Keep only the fuller side?"
-            click.confirm(question, abort=True, err=True)
-        if is_rename and not yes and (count := losing_text(connection, *words[1:])):
-            question = f"The fuller side of {counted(count, 'session')} has no text. Delete the other side's?"
-            click.confirm(question, abort=True, err=True)
     match words:
         case () if as_json:
-            print_json([row._asdict() for row in rows])
+            print_json([row._asdict() for row in _listing(warehouse)])
         case ():
-            print_rows(["origin", "last sync", "last active", "schema", "sessions", "clones", "text"], map(_line, rows))
+            names = ["origin", "last sync", "last active", "schema", "sessions", "clones", "text"]
+            print_rows(names, map(_line, _listing(warehouse)))
         case ("rename", old, new):
             done, to = ("merged", "into") if rename(warehouse, old, new) else ("renamed", "to")
             _say(
@@ -112,14 +105,24 @@ def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: b
                 as_json,
             )
         case ("forget", name):
-            sessions = next(row.sessions for row in rows if row.origin == name)
-            what = f"{one_line(name)} and its {counted(sessions, 'session')}"
+            with existing(warehouse, doing="Forgetting", check=False) as connection, connection.begin():
+                require_origins(connection, [name])
+                sessions = count_own_sessions(connection, name)
+            what = f"{one_line(name)} and the {counted(sessions, 'session')} that no other origin has sent"
             if not yes:
                 click.confirm(f"Delete {what}? What Hermes has pruned cannot be synced again.", abort=True, err=True)
             forget(warehouse, name)
             _say({"forgot": name, "sessions": sessions}, f"Forgot {what}.", as_json)
         case _:
             raise click.UsageError("Give nothing, `rename OLD NEW` or `forget NAME`.")
+
+
+def _listing(warehouse: str | None) -> Sequence[Any]:
+    with (
+        database.open(archive=warehouse is None, warehouse=warehouse, verify=False) as db,
+        db.engine.connect() as connection,
+    ):
+        return listing(connection)
 
 
 def _line(row: Any) -> list[object]:

@@ -41,9 +41,9 @@ def subject_of(
     if archive or warehouse is not None:
         if path is not None or profile is not None:
             raise BadInput("A warehouse is read in place of Hermes. Leave out the path and profile; use origins.")
-        from ..unpacking.warehouse import SomeOrigins
+        from ..warehouse.reading.file import WarehouseFile
 
-        return SomeOrigins(warehouse, origins)
+        return WarehouseFile(warehouse, origins)
     if origins is not None:
         raise BadInput("origins narrows a warehouse. Add archive=True or warehouse, or use profile.")
     if profile == EVERY:

@@ -29,7 +29,6 @@ from sqlalchemy import (
     Over,
     Select,
     String,
-    Table,
     Time,
     UnaryExpression,
     Uuid,
@@ -42,7 +41,6 @@ from sqlalchemy.exc import CompileError
 from sqlalchemy.sql import operators
 from sqlalchemy.types import NullType
 
-from ..errors import BadInput
 from ..models.days import WithoutMidnight
 from ..models.months import FirstDay, FirstMidnight, Month
 from ..models.sql import blob, constant, with_index
@@ -146,17 +144,6 @@ def _typed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 class HermesCompiler(SQLiteCompiler):
-    def visit_table(self, table: Any, *args: Any, **options: Any) -> str:
-        """Some of a warehouse's tables have the names of a snapshot's views, so SQLite might even answer."""
-        if isinstance(table, Table) and table.metadata.info.get("is_warehouse") and hasattr(self.dialect, "store"):
-            raise BadInput(
-                f"{table.name} is a warehouse's table, and this is a snapshot. Use HermesSession, Usage and the other "
-                "models with hermes_orm.queries; for the Warehouse models, use "
-                "hermes_orm.warehouse.open()."
-            )
-        text: str = super().visit_table(table, *args, **options)  # type: ignore[no-untyped-call]
-        return text
-
     def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> str:
         binary = with_exact_keys(binary)
         op, left, right = binary.operator, _typed(binary.left), _typed(binary.right)

@@ -56,6 +56,12 @@ def create_readonly_engine(
     _check_engine_options(engine_options)
     options = options_of(snapshot_dir, prices, reprice, timeout=timeout, verify=verify, pad=pad, cache=cache)
     subject = subject_of(path, profile, archive, warehouse, origins)
+    if warehouse is not None:
+        from ..warehouse.database.target import url_of
+        from ..warehouse.reading.server import Server
+
+        if url_of(warehouse).get_backend_name() == "postgresql":
+            return Server(warehouse, origins, options, **engine_options).engine
     return engine_on(Store(subject, options, max_age), **engine_options)
 
 

@@ -53,6 +53,10 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
     def is_unpacked(self) -> bool:
         return self.store.subject.is_unpacked
 
+    @property
+    def is_warehouse(self) -> bool:
+        return self.store.subject.is_warehouse
+
     def create_connect_args(self, url: URL) -> tuple[list[Any], dict[str, Any]]:
         if not hasattr(self, "store"):
             given = _options(url)
@@ -91,7 +95,7 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         engine.hide_parameters = engine.dialect.hide_parameters
         lending.listen(engine, engine.dialect)
         lacking.listen(engine, engine.dialect.store)
-        if engine.dialect.is_unpacked:
+        if engine.dialect.is_warehouse:
             event.listen(engine, "before_cursor_execute", _check, named=True)
 
 

@@ -7,10 +7,8 @@ import signal
 import sqlite3
 from typing import TYPE_CHECKING
 
-from sqlalchemy.engine import ExceptionContext
-
 from ..errors import ErrCorrupt, ErrReadOnly, HermesError
-from ..facts.sqlite_files import MAX_CELL_BYTES, PrivateConnection, closed, real_failure
+from ..facts.sqlite_files import MAX_CELL_BYTES, closed
 from ..snapshot.space import no_space
 from ..snapshot.verify import error_code, is_damage, is_full_disk
 
@@ -55,12 +53,3 @@ def hide_values(error: BaseException, statement: str) -> None:
         quoted = _QUOTING.search(text)
     if quoted and not all(word in statement for word in re.findall(r"\w+", quoted[2])):
         error.args = (f"{text[: quoted.start(2)].rstrip()} [a value, which is not shown]",)
-
-
-def cause_of(context: ExceptionContext) -> BaseException:
-    """For the "handle_error" event of a warehouse's engine. A snapshot's connection does the same by itself."""
-    running = context.execution_context
-    for error in filter(None, (context.original_exception, context.sqlalchemy_exception)):
-        hide_values(error, getattr(running, "statement", ""))
-    raw = getattr(getattr(running, "cursor", None), "connection", None)
-    return real_failure(context.original_exception, raw if isinstance(raw, PrivateConnection) else None)

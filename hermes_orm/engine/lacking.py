@@ -29,8 +29,7 @@ def listen(engine: Engine, store: Store) -> None:
 
 def _unrecorded(snapshot: Snapshot) -> dict[str, bool]:
     """Of several profiles, a figure is unknown only if none has recorded it."""
-    absent = [part.absent for part in snapshot.parts()]
-    return parameters_for(set.intersection(*absent)) if absent else {}
+    return parameters_for(snapshot.never_recorded())
 
 
 def _mark_unrecorded(

@@ -1,4 +1,4 @@
-"""The SQLAlchemy sessions that a ``HermesDB`` or a ``Warehouse`` has made."""
+"""The SQLAlchemy sessions that a ``HermesDB`` has made."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from ..models.loading import FACTS_READ
 from ..snapshot.forks import Work, lock_for
-from .lending import snapshot_of
+from .backends import contents_of
 
 
 class _Brief(Session):
@@ -47,7 +47,7 @@ class _Brief(Session):
         return super().execute(statement, params, **options).freeze()()
 
     def _notice_refresh(self) -> None:
-        taken = snapshot_of(self.connection()).taken
+        taken = contents_of(self.connection()).taken
         if self._taken not in (None, taken):
             self._token = (self._token or 0) + 1
             self.info[FACTS_READ] = {}

@@ -22,7 +22,7 @@ class Reflection(QuietReflection):
     store: Store
 
     def _shown(self, connection: Connection, names: list[str]) -> list[str]:
-        hidden = search_internals(connection) if self.store.options.pad else ()
+        hidden = {*search_internals(connection), *self.store.snapshot.hidden_names} if self.store.options.pad else ()
         return [name for name in names if name not in hidden]
 
     def get_table_names(self, connection: Connection, *args: Any, **options: Any) -> list[str]:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -57,7 +57,7 @@ class Snapshot:
     """
 
     view_names: Collection[str] = views.VIEWS.keys()
-    is_slow_to_stamp = False
+    hidden_names: Collection[str] = ()  # Tables that tools are not shown.
 
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.is_padded = source, options.pad
@@ -101,8 +101,13 @@ class Snapshot:
         """The snapshots of single files that it is made of, for a check of their schemas."""
         return [self]
 
-    def not_kept(self, connection: sqlalchemy.Connection, statement: Any) -> set[str]:
-        """What a statement reads and a warehouse has not kept, as ``table.column``."""
+    def never_recorded(self) -> set[tuple[str, str]]:
+        """The columns that every file behind it lacks."""
+        absent = [part.absent for part in self.parts()]
+        return set.intersection(*absent) if absent else set()
+
+    def not_kept(self, connection: sqlalchemy.Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:
+        """What a warehouse has not kept of what a statement names, or of the columns ``read``, as ``table.column``."""
         return set()
 
     def check(self, connection: sqlalchemy.Connection, sql: str, context: Any) -> None:
@@ -122,15 +127,12 @@ class Snapshot:
             if verify:
                 indexes.renew(connection, self.source, self.reflected.tables, has_ours=self.is_padded)
 
-    def is_current_at(self, moment: float, *, at_once: bool = False) -> bool:
-        """Whether it is sure to hold all that was committed before ``moment``, in Unix seconds.
-
-        With ``at_once``, the answer is no wherever finding out could take long.
-        """
+    def is_current_at(self, moment: float) -> bool:
+        """Whether it is sure to hold all that was committed before ``moment``, in Unix seconds."""
         now = time.time()
         if moment < self._confirmed <= now:  # A clock that was set back proves nothing.
             return True
-        if self.stamp is None or (at_once and self.is_slow_to_stamp) or self.stamp != self._stamp_now():
+        if self.stamp is None or self.stamp != self._stamp_now():
             return False
         self._confirmed = now
         return True

@@ -32,13 +32,15 @@ class Subject(Protocol):
     path: Path
     name: str
     url: URL  # The ``hermes://`` URL that stands for it.
+    is_one_file: bool  # It is one profile's.
     is_unpacked: bool
+    is_warehouse: bool
 
     def snapshot(self, options: Options) -> Snapshot: ...
 
 
 class OneFile:
-    is_unpacked = False
+    is_one_file, is_unpacked, is_warehouse = True, False, False
 
     def __init__(self, path: Path) -> None:
         self.path, self.name, self.url = path, profile_name(path), URL.create("hermes", database=str(path))
@@ -53,9 +55,10 @@ class Store:
     def __init__(self, subject: Subject, options: Options, max_age: float | None = None) -> None:
         if max_age is not None and not (isinstance(max_age, int | float) and max_age >= 0):
             raise BadInput(f"max_age is {max_age!r}. Give a number of seconds, 0 or more.")
-        if subject.is_unpacked and not options.pad:
+        if not subject.is_one_file and not options.pad:
             raise BadInput("pad=False shows the schema of one file as it is. Leave it out, or open one profile.")
         self.subject, self.options, self.max_age = subject, options, max_age
+        self.name, self.is_one_file = subject.name, subject.is_one_file
         self.source, self.pricing = subject.path, options.pricing
         self._snapshot: Snapshot | None = None
         self._in_use: weakref.WeakSet[Snapshot] = weakref.WeakSet()
@@ -83,18 +86,18 @@ class Store:
 
     def is_fresh(self) -> bool:
         """Whether ``keep_fresh`` has nothing to do. This never waits for another thread."""
-        return self._is_current_at(self._oldest_allowed(), at_once=True)
+        return self._is_current_at(self._oldest_allowed())
 
     def _oldest_allowed(self) -> float | None:
         return None if self.max_age is None else time.time() - self.max_age
 
-    def _is_current_at(self, moment: float | None, *, at_once: bool = False) -> bool:
+    def _is_current_at(self, moment: float | None) -> bool:
         """Whether there is a snapshot with all that was committed before ``moment``. For None, any will do."""
         self.require_open()
         snapshot = self._snapshot
         if snapshot is None or snapshot.is_gone_with_parent():
             return False
-        return moment is None or snapshot.is_current_at(moment, at_once=at_once)
+        return moment is None or snapshot.is_current_at(moment)
 
     def _catch_up(self, moment: float | None) -> None:
         earlier_failure = self._failure

@@ -49,10 +49,6 @@ class Pricing:
             return parts
         return [part._replace(cost=cost) for part, cost in zip(parts, costs, strict=True)]
 
-    def listed_cost(self, spend: Spend, started: float | None) -> float | None:
-        part = Share(spend.first_seen or started, spend.counters, None)
-        return self._priced(spend._replace(cost=None, basis="unknown"), [part]).cost
-
     def _may_price(self, spend: Spend) -> bool:
         return spend.basis != "actual" and (spend.cost is None or self.reprice)
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..models import fact_tables
 from ..rules.lineage import Key
-from ..rules.replies import Reply
 from ..rules.shares import Share, TurnSpan, shares, spend_by_turn
 from ..rules.spend import COUNTERS
 from .filling import Filling
@@ -18,10 +16,9 @@ from .timelines import unpack
 from .usage import spend_of
 
 _USAGE = """
-    SELECT u.*, CAST(s.conversation_id AS BLOB) AS conversation, s.started_at, a.reply_times, t.timeline
+    SELECT u.*, CAST(s.conversation_id AS BLOB) AS conversation, s.started_at, t.timeline
     FROM hermes_orm_usage AS u
     LEFT JOIN hermes_orm_sessions AS s ON s.id = CAST(u.session_id AS TEXT)
-    LEFT JOIN hermes_orm_activity AS a ON a.id = s.id
     LEFT JOIN hermes_orm_timelines AS t ON t.id = s.id
 """
 _TURNS = """
@@ -69,8 +66,6 @@ def _share_out(filling: Filling, *, exact: bool) -> Iterator[_Shared]:
     for row in records(filling.read(_USAGE)):
         spend = spend_of(row)
         timeline = unpack(row["timeline"], row["started_at"])
-        if row["timeline"] is None:  # An archive has only the times of its replies.
-            timeline = timeline._replace(replies=[Reply(time, 0, 0) for time in array("d", row["reply_times"] or b"")])
         parts = shares(spend, timeline, exact=exact)
         priced = filling.pricing.priced_shares(spend, parts) if filling.pricing else parts
         yield _Shared(row["id"], row["conversation"], priced)

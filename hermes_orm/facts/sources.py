@@ -114,7 +114,6 @@ _MESSAGES = {**dict.fromkeys(("id", ROWS), _RULES | _REQUESTS), "is_undone": _UN
 _ACTIVITY = {
     **dict.fromkeys(("id", ROWS), _SESSION),
     "last_active_at": _START | _of("sessions", "last_activity_at"),
-    "reply_times": _TIMELINE,
 }
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Date, Select, Table, Text, case, cast, func, inspect, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 from ..models import HermesSession, Message, ToolCall, Turn, Usage, fact_tables
 from ..models.message import in_history
@@ -135,3 +136,12 @@ def list_in_schema(connection: Connection) -> None:
     for name, query in VIEWS.items():
         columns = ", ".join(f"NULL AS {column.key}" for column in query.selected_columns)
         run(f"CREATE VIEW {name} AS SELECT {columns} WHERE abs({-(2**63)})")
+
+
+@cache
+def stored_views(dialect_name: str) -> dict[str, str]:
+    """The same views over a warehouse's tables, in SQL that needs none of our functions."""
+    dialect: Any = sqlite.dialect() if dialect_name == "sqlite" else postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call]
+    dialect.is_warehouse = dialect.spells_views = True
+    options = {"literal_binds": True}
+    return {name: str(query.compile(dialect=dialect, compile_kwargs=options)) for name, query in VIEWS.items()}

@@ -8,6 +8,7 @@ from datetime import date, time, timedelta
 from enum import Enum
 from typing import Any
 
+from ..rules.cells import without_nul as without_nul
 from ..rules.cells import without_surrogates
 
 
@@ -29,11 +30,6 @@ def spelt(value: Any) -> str:
         case timedelta():
             return str(value.total_seconds())
     return without_surrogates(str(value))
-
-
-def without_nul(text: str) -> str:
-    """PostgreSQL and most readers of CSV reject NUL. U+2400 is its visible symbol."""
-    return text.replace("\0", "\u2400")
 
 
 _encode = json.JSONEncoder(allow_nan=False, default=spelt).encode

@@ -1,5 +1,6 @@
 """Hermes' five tables, their derived attributes, and the four derived models."""
 
+from . import stored_tables as stored_tables
 from .base import Base as Base
 from .conversation import Conversation as Conversation
 from .delegation import AsyncDelegation as AsyncDelegation

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from sqlalchemy import BLOB, REAL, Column, Integer, Text, inspect, text
+from sqlalchemy import Column, Text, inspect, text
 from sqlalchemy.orm import DeclarativeBase, MappedColumn, declared_attr, mapped_column
 
 from .guard import GuardedMapper
+from .stores import BYTES, FLOAT, WHOLE, hermes_table
 
 NEWEST_VERSION = 33
 
@@ -17,7 +18,8 @@ class Base(DeclarativeBase):
     """Base of the models. Its ``metadata`` holds Hermes' five tables and nothing else."""
 
     __mapper_cls__ = GuardedMapper
-    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, int: Integer, float: REAL, bytes: BLOB}
+    __table_cls__ = staticmethod(hermes_table)
+    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, int: WHOLE, float: FLOAT, bytes: BYTES}
 
     def __repr__(self) -> str:
         """Only the key: the other columns hold private text."""

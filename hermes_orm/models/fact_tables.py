@@ -8,13 +8,15 @@ from __future__ import annotations
 from collections import namedtuple
 from typing import Any
 
-from sqlalchemy import BLOB, REAL, Boolean, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BLOB, Boolean, Column, Index, MetaData, Table, Text
+
+from .stores import FLOAT, WHOLE, ModelTable
 
 metadata = MetaData()
 
 
 def _table(name: str, group: str, *items: Any, **options: Any) -> Table:
-    return Table(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
+    return ModelTable(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
 
 
 def _row_of(table: Table) -> Any:
@@ -32,14 +34,14 @@ def _usage_columns() -> list[Column[Any]]:
         Column("model", Text, doc="The model, or 'unknown'."),
         Column("provider", Text, doc="Who bills for it, or ''."),
         Column("task", Text, doc="'' for the main loop; else a side task, such as 'compression'."),
-        Column("api_calls", Integer, doc="Model calls. Hermes counts them from schema 8."),
-        Column("input_tokens", Integer, doc="Prompt tokens, without cache reads and writes."),
-        Column("output_tokens", Integer, doc="Completion tokens, reasoning included."),
-        Column("cache_read_tokens", Integer, doc="Prompt tokens read from the cache."),
-        Column("cache_write_tokens", Integer, doc="Prompt tokens written to the cache."),
-        Column("reasoning_tokens", Integer, doc="The part of the output that was reasoning."),
-        Column("total_tokens", Integer, doc="Input, output, cache reads and cache writes."),
-        Column("cost_usd", REAL, doc="The billed cost, else Hermes' estimate or your price; None when unknown."),
+        Column("api_calls", WHOLE, doc="Model calls. Hermes counts them from schema 8."),
+        Column("input_tokens", WHOLE, doc="Prompt tokens, without cache reads and writes."),
+        Column("output_tokens", WHOLE, doc="Completion tokens, reasoning included."),
+        Column("cache_read_tokens", WHOLE, doc="Prompt tokens read from the cache."),
+        Column("cache_write_tokens", WHOLE, doc="Prompt tokens written to the cache."),
+        Column("reasoning_tokens", WHOLE, doc="The part of the output that was reasoning."),
+        Column("total_tokens", WHOLE, doc="Input, output, cache reads and cache writes."),
+        Column("cost_usd", FLOAT, doc="The billed cost, else Hermes' estimate or your price; None when unknown."),
         Column("cost_basis", Text, doc="'actual', 'estimated', 'included', 'listed' or 'unknown'."),
         Column("from_counters", Boolean, doc="Whether no split was stored, so that the model is the session's."),
     ]
@@ -58,8 +60,8 @@ sessions = _table(
     "sessions",
     Column("id", Text, primary_key=True),
     *_columns(Text, "source", "lineage_kind", "parent_id", "conversation_id", "task_root_id", "owner_id", "cron_job"),
-    *_columns(Integer, "depth", "total_tokens", "unpriced_tokens"),
-    *_columns(REAL, "started_at", "cost_usd", "task_cost_usd", "heartbeat_at"),
+    *_columns(WHOLE, "depth", "total_tokens", "unpriced_tokens"),
+    *_columns(FLOAT, "started_at", "cost_usd", "task_cost_usd", "heartbeat_at"),
     *_columns(Text, "project", "chat", "kanban_task"),
     Column("job_name", Text),  # What its own title calls its scheduled job.
     Column("is_shared", Boolean),  # Whether several people write in it; NULL where the file does not say.
@@ -73,10 +75,10 @@ sessions = _table(
 usage = _table(
     "usage",
     "sessions",
-    Column("id", Integer, primary_key=True, doc="Names the row, also after a refresh, and means nothing else."),
+    Column("id", WHOLE, primary_key=True, doc="Names the row, also after a refresh, and means nothing else."),
     *_usage_columns(),
-    Column("spent_at", REAL),  # Its session's start or, without one, its own first call.
-    *_columns(REAL, "first_seen", "last_seen"),
+    Column("spent_at", FLOAT),  # Its session's start or, without one, its own first call.
+    *_columns(FLOAT, "first_seen", "last_seen"),
     *_doubt_columns(),
     Index("hermes_orm_usage_by_session", "session_id"),
 )
@@ -87,22 +89,21 @@ SessionRow, UsageRow = _row_of(sessions), _row_of(usage)
 messages = _table(
     "messages",
     "messages",
-    Column("id", Integer, primary_key=True),
+    Column("id", WHOLE, primary_key=True),
     Column("author", Text),
     *_columns(Boolean, "is_copy", "is_undone", "in_history", "in_own_history"),
     *_columns(Boolean, "has_sender", "follows_delivery"),  # What ``Message.text`` cannot see in the row itself.
     Column("unknown_kind", Text),  # A role or display_kind that the rules do not know.
-    Column("original_id", Integer),
+    Column("original_id", WHOLE),
     sqlite_with_rowid=False,  # In a converted file an id can be text.
 )
 activity = _table(
     "activity",
     "messages",
     Column("id", Text, primary_key=True),
-    Column("messages", Integer),
-    Column("last_active_at", REAL),
-    Column("reply_times", BLOB),  # An array of doubles, in order.
-    Column("compaction_count", Integer),
+    Column("messages", WHOLE),
+    Column("last_active_at", FLOAT),
+    Column("compaction_count", WHOLE),
 )
 # What it takes to share out a session's usage, as ``facts.timelines`` packs it.
 timelines = _table("timelines", "messages", Column("id", Text, primary_key=True), Column("timeline", BLOB))
@@ -111,8 +112,8 @@ timelines = _table("timelines", "messages", Column("id", Text, primary_key=True)
 def _call_columns() -> list[Column[Any]]:
     return [
         *_columns(Text, "session_id", "call_id", "name"),
-        *_columns(Integer, "message_id", "position", "message_row", "result_message_id", "result_row", "turn_id"),
-        *_columns(REAL, "called_at", "duration"),
+        *_columns(WHOLE, "message_id", "position", "message_row", "result_message_id", "result_row", "turn_id"),
+        *_columns(FLOAT, "called_at", "duration"),
         Column("is_undone", Boolean),
         Column("skill", Text, doc="The skill that the model loaded with this call; else None."),
     ]
@@ -121,8 +122,8 @@ def _call_columns() -> list[Column[Any]]:
 def _turn_columns() -> list[Column[Any]]:
     return [
         *_columns(Text, "session_id", "author"),
-        *_columns(Integer, "message_id", "call_count", "reply_message_id"),
-        *_columns(REAL, "started_at", "ended_at", "duration"),
+        *_columns(WHOLE, "message_id", "call_count", "reply_message_id"),
+        *_columns(FLOAT, "started_at", "ended_at", "duration"),
         Column("is_undone", Boolean),
         Column("skill", Text, doc="The skill that its request invoked, as 'notes' for `/notes`; else None."),
     ]
@@ -146,7 +147,7 @@ turns = _table(
     "turns",
     "results",
     *_turn_columns(),
-    Column("failure_count", Integer),
+    Column("failure_count", WHOLE),
     Index("hermes_orm_turns_by_message", "message_id"),
     Index("hermes_orm_turns_by_session", "session_id"),
 )
@@ -154,7 +155,7 @@ turns = _table(
 
 def _shares(name: str) -> Table:
     """Rows of usage cut into parts, each with the time that it is put on and the id of the whole row."""
-    return _table(name, name, Column("id", Integer), *_usage_columns(), Column("spent_at", REAL), *_doubt_columns())
+    return _table(name, name, Column("id", WHOLE), *_usage_columns(), Column("spent_at", FLOAT), *_doubt_columns())
 
 
 # Days and hours need no finer parts than quarters of an hour. A period that begins in between needs each reply's.
@@ -165,8 +166,8 @@ exact_shares = _shares("exact_shares")
 turn_spend = _table(
     "turn_spend",
     "turn_spend",
-    Column("id", Integer, primary_key=True),  # The turn's request.
-    Column("total_tokens", Integer),
-    Column("cost_usd", REAL),
+    Column("id", WHOLE, primary_key=True),  # The turn's request.
+    Column("total_tokens", WHOLE),
+    Column("cost_usd", FLOAT),
     sqlite_with_rowid=False,
 )

@@ -13,6 +13,7 @@ from sqlalchemy import event, inspect
 from sqlalchemy.orm import InstanceState, Mapper, Session
 
 from ..errors import ErrReadOnly
+from .stores import is_warehouse
 
 
 class GuardedMapper(Mapper[Any]):
@@ -39,12 +40,15 @@ def _watch(state: InstanceState[Any], *_change: object) -> None:
 
 
 def _refuse(session: Session, *_flush: object) -> None:
-    def on_snapshot(instance: object) -> bool:
+    def is_read_only(instance: object) -> bool:
         mapper = inspect(type(instance))
-        return isinstance(mapper, GuardedMapper) and hasattr(session.get_bind(mapper).dialect, "store")
+        if not isinstance(mapper, GuardedMapper):
+            return False
+        dialect = session.get_bind(mapper).dialect
+        return hasattr(dialect, "store") or is_warehouse(dialect)
 
-    new, deleted = list(filter(on_snapshot, session.new)), list(filter(on_snapshot, session.deleted))
-    changed = [instance for instance in filter(on_snapshot, session.dirty) if session.is_modified(instance)]
+    new, deleted = list(filter(is_read_only, session.new)), list(filter(is_read_only, session.deleted))
+    changed = [instance for instance in filter(is_read_only, session.dirty) if session.is_modified(instance)]
     if not (new or deleted or changed):
         return
     # Forget the changes, or the next query would try to flush them again.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Column, ColumnElement, Result, Select, Table, select
+from sqlalchemy import Column, ColumnElement, Dialect, Result, Select, Table, select
 from sqlalchemy.orm import MappedSQLExpression, Session, object_session
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.orm.exc import DetachedInstanceError
@@ -13,8 +14,11 @@ from sqlalchemy.orm.exc import DetachedInstanceError
 from ..errors import HermesError
 from ..rules.cells import as_text
 from . import fact_tables
+from .stores import is_warehouse
 
 FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
+_IS_WAREHOUSE = "hermes_orm_is_warehouse"
+_SESSIONS_AT_ONCE = 5000
 _by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
 
 
@@ -45,19 +49,45 @@ def _session_of(instance: object) -> Session:
 def fact_of(instance: Any, column: Column[Any]) -> Any:
     """The value in one column of a fact table for an instance; None if the table has no row for it."""
     table, read = column.table, _read_so_far(instance)
+    if _dialect_of(_session_of(instance), type(instance)).name == "postgresql":
+        return getattr(_from_a_server(instance, table, read.setdefault(table, {})), column.name, None)
     if table not in read:  # One instance is often all that is wanted.
         read[table] = None
-        if row := fetch(instance, _rows_of(table).where(table.c.id == instance.id)).first():
+        if row := fetch(instance, select(table).where(table.c.id == instance.id)).first():
             return getattr(row, column.name)
     if (rows := read[table]) is None:
-        rows = read[table] = {as_text(row.id): row for row in fetch(instance, _rows_of(table)).all()}
+        rows = read[table] = {as_text(row.id): row for row in fetch(instance, select(table)).all()}
     if table is fact_tables.sessions and instance.id is not None and as_text(instance.id) not in rows:
         raise HermesError(f"Hermes has deleted {instance!r} since it was loaded. Read the sessions again.")
     return getattr(rows.get(as_text(instance.id)), column.name, None)
 
 
-def _rows_of(table: Table) -> Select[*tuple[Any, ...]]:
-    return select(*(column for column in table.c if column.name != "reply_times"))
+def _from_a_server(instance: Any, table: Table, rows: Any) -> Any:
+    """A fleet's facts are too many to read whole. Read those of one session's messages, or of the loaded sessions."""
+    model = type(instance)
+    if table is fact_tables.messages:
+        if ("session", instance.session_id) not in rows:
+            own = select(model.id).where(model.session_id == instance.session_id)
+            rows |= {row.id: row for row in fetch(instance, select(table).where(table.c.id.in_(own)))}
+            rows["session", instance.session_id] = None
+    elif instance.id not in rows:
+        loaded = (key[1][0] for key in _session_of(instance).identity_map.keys() if issubclass(model, key[0]))  # noqa: SIM118
+        ids = [instance.id, *islice((key for key in loaded if key not in rows), _SESSIONS_AT_ONCE)]
+        rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, select(table).where(table.c.id.in_(ids)))}
+    return rows.get(instance.id)
+
+
+def _dialect_of(session: Session, model: Any) -> Dialect:
+    return session.get_bind(model).dialect
+
+
+def is_from_warehouse(context: Any) -> bool:
+    """Whether the objects that a query is loading are a warehouse's. A merge without a query has no context."""
+    if context is None:
+        return False
+    if _IS_WAREHOUSE not in context.attributes:
+        context.attributes[_IS_WAREHOUSE] = is_warehouse(context.session.get_bind(**context.bind_arguments).dialect)
+    return bool(context.attributes[_IS_WAREHOUSE])
 
 
 def _read_so_far(instance: object) -> dict[Table, dict[str | None, Any] | None]:

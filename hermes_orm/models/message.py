@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import (
     Boolean,
@@ -17,6 +17,7 @@ from sqlalchemy import (
     func,
     inspect,
     or_,
+    select,
     true,
     type_coerce,
 )
@@ -30,8 +31,8 @@ from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
-from .loading import DeferredFact, fact_of, kept
-from .sql import Fact, Hint, blob, constant
+from .loading import DeferredFact, fact_of, fetch, is_from_warehouse, kept
+from .sql import ByStore, Fact, Hint, Kept, TextRequired, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
@@ -82,6 +83,10 @@ class Message(Base):
     tool_call_uids: Mapped[str | None] = stored(about(31), "A unique id for each call's id.", json=True)
     tool_call_uid: Mapped[str | None] = stored(about(31), "On a result, the unique id of its call.")
 
+    # A warehouse keeps a message's own words as its content, so Hermes' rules must not be applied to them again.
+    _is_from_warehouse = False
+    _sender_in_warehouse = cast("str | None", None)
+
     session: Mapped[HermesSession | None] = relationship(back_populates="messages", doc="The session that holds it.")
 
     sent: hybrid_property[datetime | None] = time_attribute("sent", "timestamp", "When it was written, in UTC.")
@@ -98,7 +103,11 @@ class Message(Base):
         plain = cls.content.between(func.char(constant(1)), func.char(constant(0x10FFFF)))
         whole = and_(plain, cls.role == constant("tool"))  # Hermes attaches nothing to a result.
         rule = func.hermes_text(*cls._cells_for_words())
-        return type_coerce(case((whole, cls.content), else_=rule), Text).label("text")
+        kept = case(
+            (cls.compressed_summary == constant(1), func.substr(cls.content, constant(1), constant(0))),
+            else_=cls.content,
+        )
+        return type_coerce(ByStore(case((whole, cls.content), else_=rule), TextRequired(kept)), Text).label("text")
 
     @hybrid_property
     def sender(self) -> str | None:
@@ -109,11 +118,11 @@ class Message(Base):
     @classmethod
     def _sender(cls) -> ColumnElement[Any]:
         rule = case((cls.role == constant("user"), func.hermes_sender(*cls._cells_for_words())))
-        return type_coerce(rule, Text).label("sender")
+        return type_coerce(ByStore(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
 
     def _words(self) -> Words:
-        if content.is_kept(self.display_metadata):
-            return content.read_message(self.role, self.content, None, metadata=self.display_metadata)
+        if self._is_from_warehouse:
+            return Words(self.content and ("" if self.compressed_summary else self.content), self._kept_sender())
         is_stored = inspect(self).has_identity  # One that a program has made up has no facts.
         shared = follows_delivery = False
         if is_stored and content.needs_neighbours(self.role, self.content):
@@ -129,6 +138,15 @@ class Message(Base):
             follows_delivery=follows_delivery,
             metadata=self.display_metadata,
         )
+
+    def _kept_sender(self) -> str | None:
+        def read() -> str | None:
+            own = select(Message.sender).where(Message.id == self.id)
+            return fetch(self, own).scalar() if fact_of(self, _facts.has_sender) else None
+
+        if self.role == "user" and self.content is not None and "_sender_in_warehouse" not in vars(self):
+            self._sender_in_warehouse = read()
+        return self._sender_in_warehouse
 
     @classmethod
     def _cells_for_words(cls) -> list[Any]:
@@ -158,6 +176,8 @@ class Message(Base):
     @hybrid_property
     def is_summary(self) -> bool:
         """Whether it is a compaction summary and nothing else."""
+        if self._is_from_warehouse:
+            return bool(self.compressed_summary)
         return content.is_summary(self.role, self.content, self.compressed_summary, self.tool_calls)
 
     @is_summary.inplace.expression
@@ -169,7 +189,7 @@ class Message(Base):
         )
         flagged = cls.compressed_summary == constant(1)
         rule = func.hermes_is_summary(blob(cls.role), blob(cls.content), flagged, blob(cls.tool_calls))
-        return type_coerce(case((may_be, rule), else_=constant(0)), Boolean).label("is_summary")
+        return type_coerce(ByStore(case((may_be, rule), else_=constant(0)), flagged), Boolean).label("is_summary")
 
     @deferred_attribute
     def is_copy(self) -> bool:
@@ -208,17 +228,17 @@ def _add_facts() -> None:
 _add_facts()
 
 
-@event.listens_for(Message, "load", restore_load_context=True)
-def _settle(message: Message, _context: object) -> None:
+@event.listens_for(Message, "load", restore_load_context=True, propagate=True)
+def _settle(message: Message, context: Any) -> None:
     """``is_undone`` and ``text`` can be read after the Session has closed, so a row that needs more gets it now."""
     cells = vars(message)
     if cells.get("active") == 0:
         _ = message.is_undone
-    if (
-        cells.get("role") != "tool"
-        and cells.keys() >= _NEEDED_FOR_WORDS
-        and not content.is_kept(cells["display_metadata"])
-    ):
+    if is_from_warehouse(context):
+        message._is_from_warehouse = True
+        if cells.keys() >= _NEEDED_FOR_WORDS:
+            _ = message.sender
+    elif cells.get("role") != "tool" and cells.keys() >= _NEEDED_FOR_WORDS:
         role, cell = cells["role"], cells["content"]
         if content.needs_neighbours(role, cell) or content.needs_items(role, cell, cells["tool_calls"]):
             _ = message.text

@@ -199,7 +199,8 @@ def start_of(session: Any) -> ColumnElement[float]:
     first = select(func.min(sent)).where(rows.c.session_id == session.id, sent > constant(0)).correlate_except(rows)
     stored = valid(session.started_at)
     recovered = sql.Either(first.scalar_subquery(), Fact(fact_tables.sessions.c.started_at, session.id))
-    return type_coerce(case((stored == constant(0), recovered), else_=stored), Epoch)
+    in_a_file = case((stored == constant(0), recovered), else_=stored)
+    return type_coerce(sql.ByStore(in_a_file, Fact(fact_tables.sessions.c.started_at, session.id)), Epoch)
 
 
 def _add_facts() -> None:

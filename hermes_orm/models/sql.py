@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from sqlalchemy import (
     BLOB,
     JSON,
-    REAL,
     BigInteger,
     BinaryExpression,
     BindParameter,
@@ -29,6 +28,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from ..rules.spend import MAX_COST, MAX_COUNTER
+from .stores import FLOAT, STORED_AS, StoredAs, model_table_of, qualifier, reads_warehouse, schema_prefix
 
 _INDEXED = ("conversation_id", "task_root_id")
 
@@ -44,13 +44,13 @@ def blob(column: Any) -> ColumnElement[bytes]:
 
 
 def json_object(column: Any) -> ColumnElement[Any]:
-    return func.hermes_object(blob(column), type_=JSON(none_as_null=True))
+    return _JsonObject(column)
 
 
 def number(column: ColumnElement[Any]) -> ColumnElement[Any]:
     """A stored counter or cost: 0 if there is none, and NULL if it is unreadable. The casts read numeric text."""
     limit = MAX_COUNTER if isinstance(column.type, Integer) else MAX_COST
-    readable = column.between(cast(constant(0), REAL), cast(constant(limit), REAL))
+    readable = column.between(cast(constant(0), FLOAT), cast(constant(limit), FLOAT))
     return case((readable, cast(column, column.type)), (column.is_(None), constant(0)))
 
 
@@ -119,12 +119,93 @@ class Fact(OwnSql):
         return str(self.clauses.clauses[3].name)
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        if reads_warehouse(compiler, options):
+            return self._spell_stored(compiler, options)
         key, table, column = (compiler.process(argument, **options) for argument in list(self.clauses)[1:])
         return f"(SELECT {table}_row.{column} FROM {table} AS {table}_row WHERE {table}_row.id = {key})"
+
+    def _spell_stored(self, compiler: SQLCompiler, options: dict[str, Any]) -> str:
+        """A warehouse has a fact in the row that it is about, and the origin of a session in each of its rows."""
+        key, name, facts = self.key_column, self.fact_name, self.clauses.clauses[2].name
+        stored, own = STORED_AS[facts], model_table_of(key)
+        if own is not None and key.name == "id" and STORED_AS[own.name].table is stored.table:
+            if STORED_AS[own.name].query is None and stored.renamed.get(name, name) in stored.table.c:
+                return f"{qualifier(compiler, key)}.{stored.renamed.get(name, name)}"
+        elif own is not None and (key.name, name) == ("session_id", "origin"):
+            return f"{qualifier(compiler, key)}.origin"
+        return _looked_up(compiler, stored, name, f"{facts}_row", key, options)
+
+
+class Kept(OwnSql):
+    """A column that only a warehouse has, of the row that ``key`` is the id of. ``table`` is the model's."""
+
+    name = "kept"
+    type = Text()
+
+    def __init__(self, table: str, column: str, key: Any) -> None:
+        super().__init__(key, literal_column(table), literal_column(column))
+
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        key, table, column = self.clauses
+        own = model_table_of(key)
+        if own is not None and own.name == table.name:
+            return f"{qualifier(compiler, key)}.{column.name}"
+        return _looked_up(compiler, STORED_AS[table.name], column.name, "hermes_orm_kept", key, options)
+
+
+def _looked_up(
+    compiler: SQLCompiler, stored: StoredAs, column: str, alias: str, key: Any, options: dict[str, Any]
+) -> str:
+    value = compiler.process(key, **options | {"add_to_result_map": None, "within_columns_clause": False})
+    return f"(SELECT {alias}.{column} FROM {stored.spell(compiler)} AS {alias} WHERE {alias}.id = {value})"
+
+
+class TextRequired(OwnSql):
+    """A warehouse's text. On PostgreSQL the server raises an error if it has none, since the engine can be anyone's."""
+
+    name = "text_required"
+    type = Text()
+
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        text = super().spell(compiler, **options)
+        if compiler.dialect.name != "postgresql" or getattr(compiler.dialect, "spells_views", False):
+            return text
+        sessions = f"SELECT FROM {STORED_AS['sessions'].spell(compiler)}"
+        has_text = f"EXISTS ({sessions} WHERE has_text) OR NOT EXISTS ({sessions})"
+        return f"CASE WHEN (SELECT {schema_prefix(compiler)}hermes_require_text({has_text})) THEN {text} END"
+
+
+class ByStore(OwnSql):
+    """A value that takes Hermes' rules, or SQLite's own SQL, in a file, and that a warehouse has ready."""
+
+    name = "by_store"
+
+    def __init__(self, in_a_file: Any, in_a_warehouse: Any) -> None:
+        super().__init__(in_a_file, in_a_warehouse)
+        self.type = self.clauses.clauses[0].type
+
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        chosen = self.clauses.clauses[reads_warehouse(compiler, options)].self_group(operators.mul)
+        return compiler.process(chosen, **options | {"add_to_result_map": None, "within_columns_clause": False})
+
+
+class _JsonObject(OwnSql):
+    """The object that some text spells as JSON; else NULL. A warehouse on PostgreSQL has this function too."""
+
+    name = "hermes_object"
+    type = JSON(none_as_null=True)
+
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        (text,), options = self.clauses, options | {"add_to_result_map": None, "within_columns_clause": False}
+        if compiler.dialect.name == "postgresql":
+            return f"{schema_prefix(compiler)}hermes_object({compiler.process(text, **options)})"
+        return f"hermes_object({compiler.process(blob(text), **options)})"
 
 
 def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler, options: dict[str, Any]) -> str:
     """Add to ``fact = value`` the ids for which it can hold. Without them, a join on a fact would be quadratic."""
+    if reads_warehouse(compiler, options):  # There a fact is a column, which has an index.
+        return text
     sides = [side.element if isinstance(side, Label) else side for side in (equality.left, equality.right)]
     options = options | {"within_columns_clause": False}
     for fact, value in (sides, sides[::-1]):

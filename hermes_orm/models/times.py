@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import (
-    REAL,
     BindParameter,
     ColumnElement,
     DateTime,
@@ -27,7 +26,8 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from ..errors import BadInput
 from ..rules import times
-from .sql import Portable, blob, constant
+from .sql import ByStore, Portable, blob, constant
+from .stores import FLOAT
 
 COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)
 ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.floordiv, operators.mod)
@@ -36,7 +36,7 @@ ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, op
 class Seconds(TypeDecorator[float]):
     """A length of time, which also compares with a ``timedelta``."""
 
-    impl = REAL
+    impl = FLOAT
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
@@ -76,7 +76,7 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
     def _compare(self, op: Any, moment: date) -> ColumnElement[bool]:
         """A moment is a range: a whole day, or all the floats that round to one microsecond."""
         raw = isinstance(self.expr.type, Epoch)
-        subject = type_coerce(valid(self.expr), REAL) if raw else type_coerce(self.expr, NullType)
+        subject = type_coerce(valid(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
         start, after = (
             literal(times.first_second(bound)) if raw else literal(bound, self.expr.type)
             for bound in times.span(moment)
@@ -94,7 +94,7 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
 class Epoch(TypeDecorator[float]):
     """A time as Hermes stores it: seconds since the Unix epoch, returned unconverted."""
 
-    impl = REAL
+    impl = FLOAT
     cache_ok = True
     comparator_factory = _TimeComparator
 
@@ -148,7 +148,8 @@ class _FromSeconds(Portable):
         f"(datetime(CAST({{0}} AS INTEGER) - 1 + {_MICROSECONDS} / 1000000, 'unixepoch')"
         f" || printf('.%06d', {_MICROSECONDS} % 1000000))"
     )
-    postgresql = "to_timestamp({0})"
+    # to_timestamp() alone can round a fraction to the other microsecond.
+    postgresql = "(to_timestamp(floor({0})) + round(({0} - floor({0})) * 1e6) * INTERVAL '1 microsecond')"
     with_our_functions = "hermes_time({0})"  # Slower on a column, but it runs a subquery once and not five times.
 
 
@@ -169,10 +170,10 @@ class _Difference(Portable):
 
 def valid(column: Any) -> ColumnElement[float]:
     """A stored time as a number, or NULL if it is none. ``valid_seconds`` decides all but the plain numbers."""
-    zero, latest = (cast(constant(bound), REAL) for bound in (0, times.LATEST))
-    plain = type_coerce(column, REAL).between(zero, latest), cast(column, REAL)
+    zero, latest = (cast(constant(bound), FLOAT) for bound in (0, times.LATEST))
+    plain = type_coerce(column, FLOAT).between(zero, latest), cast(column, FLOAT)
     text = func.typeof(column) == constant("text"), func.hermes_seconds(blob(column))
-    return type_coerce(case(plain, text), Epoch)
+    return type_coerce(ByStore(case(plain, text), case(plain)), Epoch)
 
 
 def from_seconds(seconds: Any) -> ColumnElement[Any]:
@@ -192,7 +193,7 @@ def seconds_of(operand: Any) -> ColumnElement[float]:
     if isinstance(operand, date):
         return literal(times.to_utc(operand).timestamp())
     if isinstance(operand.type, Epoch):
-        return type_coerce(valid(operand), REAL)
+        return type_coerce(valid(operand), FLOAT)
     return ToSeconds(instant(operand))
 
 
@@ -217,7 +218,7 @@ def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
     untyped = not any(raw) and isinstance(getattr(right, "type", None), NullType)  # Such as func.lag(Message.sent).
     if op is operators.sub and _is_time(left) and (_is_time(right) or untyped):
         if all(raw):
-            return type_coerce(type_coerce(left, REAL) - type_coerce(right, REAL), Seconds)
+            return type_coerce(type_coerce(left, FLOAT) - type_coerce(right, FLOAT), Seconds)
         return seconds_between(right, left)
     if op is operators.add and not _is_time(left):
         left, right = right, left

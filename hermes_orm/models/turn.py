@@ -31,7 +31,7 @@ _turns = select(
     _facts.is_undone,
     _facts.skill,
     _facts.started_at,
-).subquery("turns")
+).subquery("hermes_orm_turn")
 
 
 class Turn(Base):

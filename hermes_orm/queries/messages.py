@@ -5,18 +5,39 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, Connection, Select, case, func, literal, select
+from sqlalchemy import Boolean, ColumnElement, Connection, Select, Text, and_, case, func, literal, select
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from ..errors import BadInput
 from ..models import HermesSession, Message, fact_tables
 from ..models.message import in_history as in_history
-from ..models.sql import blob, constant
-from ..rules.cells import without_surrogates
+from ..models.sql import Kept, OwnSql, Portable, blob, constant
+from ..models.stores import reads_warehouse
+from ..rules.cells import without_nul, without_surrogates
 from ..rules.content import folded
 from .conversation_list import segments_of
 from .period import ALL_TIME, Period
+from .portable import Bytewise
 from .scope import in_scope
 from .session_facts import session_fact
+
+
+class _ByDialect(Portable):
+    type = Boolean()
+    sqlite = "{0}"
+    postgresql = "{1}"
+
+
+class _NeedsCopies(OwnSql):
+    type = Text()
+
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        if reads_warehouse(compiler, options):
+            raise BadInput(
+                "context() needs the copies that a compaction carries over, and a warehouse keeps each message once. "
+                'Use queries.history(), or open Hermes\' own file or every profile (profile="*").'
+            )
+        return super().spell(compiler, **options)
 
 
 def history(session_id: str | None, period: Period = ALL_TIME) -> Select[Any]:
@@ -29,8 +50,8 @@ def history(session_id: str | None, period: Period = ALL_TIME) -> Select[Any]:
 
 def context(session_id: str) -> Select[Any]:
     live = Message.active.is_distinct_from(constant(0)), Message.role != "session_meta"
-    found = select(Message).where(Message.session_id == session_id, *live, in_scope(Message.session_id))
-    return found.order_by(Message.id).execution_options(hermes_needs_copies=True)
+    found = select(Message).where(_NeedsCopies(Message.session_id) == session_id, *live, in_scope(Message.session_id))
+    return found.order_by(Message.id)
 
 
 def conversation_history(session_id: ColumnElement[str]) -> Select[Any]:
@@ -63,7 +84,11 @@ def search(text: str) -> Select[Any]:
     terms = folded(without_surrogates(text)).split()
     if not terms:
         raise BadInput("The search text is empty. Give at least one word.")
-    holds_all = func.hermes_holds(blob(Message.text), json.dumps(terms), type_=Boolean)
+    in_python = func.hermes_holds(blob(Message.text), json.dumps(terms), type_=Boolean)
+    # PostgreSQL folds only ASCII as we do, so there a message with other letters is stored folded too.
+    stored = func.coalesce(Kept("messages", "folded", Message.id), func.lower(Bytewise(Message.text)))
+    in_sql = and_(*(func.strpos(stored, without_nul(term)) > constant(0) for term in terms))
+    holds_all = _ByDialect(in_python, and_(Message.text != constant(""), in_sql))
     found = select(Message).where(in_history(), holds_all, in_scope(Message.session_id))
     return found.order_by(Message.sent.desc().nulls_last(), Message.id.desc())
 

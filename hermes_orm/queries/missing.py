@@ -8,7 +8,7 @@ from contextlib import closing
 from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
-from ..engine.lending import snapshot_of
+from ..engine.backends import contents_of
 from ..statements.reading import Name, Reading
 from ..statements.rehearsal import Rehearsal
 from ..statements.sql_text import split
@@ -16,12 +16,14 @@ from ..statements.sql_text import split
 
 def missing(connection: Connection, statement: Executable | str) -> set[str]:
     """The columns, as ``table.column``, whose values a statement wants and the connection's snapshot lacks."""
-    snapshot = snapshot_of(connection)
+    snapshot = contents_of(connection)
     found: set[Name] = set()
+    direct: set[Name] = set()
     for reading in readings(connection, statement):
+        direct |= reading.direct
         found |= reading.stored(with_hints=False) & snapshot.absent
         found |= {(old.table, old.name) for old in reading.retired(snapshot.shape.version)}
-    return {".".join(name) for name in found} | snapshot.not_kept(connection, statement)
+    return {".".join(name) for name in found} | snapshot.not_kept(connection, statement, direct)
 
 
 def columns_read(connection: Connection, statement: Executable | str) -> set[Name]:
@@ -30,7 +32,7 @@ def columns_read(connection: Connection, statement: Executable | str) -> set[Nam
 
 
 def readings(connection: Connection, statement: Executable | str) -> list[Reading]:
-    with closing(Rehearsal(connection, snapshot_of(connection).shape)) as rehearsal:
+    with closing(Rehearsal(connection, contents_of(connection).shape)) as rehearsal:
         try:
             if isinstance(statement, str):
                 return [rehearsal.read_text(part.sql) for part in split(statement)]

@@ -23,11 +23,6 @@ _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 FORMS = "2026-06-01, 2026-06, '2026-06-01 14:30', today, yesterday, 12h, 7d or 4w"
 
-ROUNDED = (
-    "The period is rounded: a warehouse dates usage by the quarter of an hour, and a bound falls within one. "
-    "Give bounds on a quarter for exact figures."
-)
-
 
 def zone_of(tz: Zone) -> tzinfo | None:
     tz = getattr(tz, "zone", None) or tz  # A pytz zone is wrong unless asked in its own way, so go by its name.

@@ -79,8 +79,6 @@ class Figures:
     With ``sessions``, only those count.
     """
 
-    is_rounded = False  # Whether a bound of the period falls within one of a warehouse's quarters of an hour.
-
     def __init__(
         self,
         connection: Connection,

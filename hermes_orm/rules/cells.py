@@ -101,3 +101,8 @@ def metadata_value(cell: object, key: str) -> Any:
 
 
 to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def without_nul(text: str) -> str:
+    """PostgreSQL and most readers of CSV reject NUL. U+2400 is its visible symbol."""
+    return text.replace("\0", "\u2400")

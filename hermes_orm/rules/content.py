@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import unicodedata
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .cells import JsonObject, as_text, json_object, json_value, metadata_value, parse_json, to_json
+from .cells import JsonObject, as_text, json_value, metadata_value, parse_json
 from .forms import Kind
 from .unwrapping import Said, read_user_row, request_after_delivery
 
@@ -20,7 +19,6 @@ _PRIOR_START = "[PRIOR CONTEXT — for reference only; not a new message]"
 _PRIOR_END = "[END OF PRIOR CONTEXT — COMPACTION SUMMARY BELOW]"
 _TEXT_PARTS = ("text", "input_text", "output_text", None)
 _ASIDES = ("commentary", "analysis")  # The phases of a Responses API item that are not the reply.
-_KEPT = "hermes_orm_sender"
 
 
 class Words(NamedTuple):
@@ -112,21 +110,6 @@ def needs_items(role: object, cell: object, tool_calls: object) -> bool:
     return role == "assistant" and not tool_calls and not (plain_text(cell) or "").strip()
 
 
-def kept_mark(sender: str | None) -> str:
-    """The ``display_metadata`` for a row whose content is already a message's own words, as an archive keeps them."""
-    return to_json({_KEPT: sender})
-
-
-@lru_cache(maxsize=64)  # Most rows of an archive have the same mark.
-def _mark(metadata: str) -> JsonObject:
-    return json_object(metadata) or {}
-
-
-def is_kept(metadata: object) -> bool:
-    """Whether a ``display_metadata`` has the ``kept_mark``."""
-    return isinstance(metadata, str) and _KEPT in metadata and _KEPT in _mark(metadata)
-
-
 def read_message(
     role: object,
     cell: object,
@@ -141,8 +124,6 @@ def read_message(
     ``items`` is its ``codex_message_items``, unless it has calls. ``metadata`` is its ``display_metadata``.
     """
     whole = plain_text(cell)
-    if is_kept(mark := as_text(metadata) or ""):
-        return Words(whole, as_text(_mark(mark)[_KEPT]))
     if items and needs_items(role, cell, None):
         whole = reply_in_items(items) or whole
     if whole is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -68,7 +67,6 @@ class TurnRecord(NamedTuple):
 class ActivityRecord(NamedTuple):
     messages: int  # Those in the history.
     last_active_at: float | None
-    reply_times: bytes  # An array of doubles, in order.
     compaction_count: int
 
 
@@ -126,9 +124,7 @@ def _session_records(
             calls += _calls(row, results, turn_of.get(row.turn))
         elif row.turn is row:
             begun.append(_turn(turn_of[row]))
-    activity = ActivityRecord(
-        in_history, _last_active(segment), array("d", (reply.time for reply in replies)).tobytes(), compaction_count
-    )
+    activity = ActivityRecord(in_history, _last_active(segment), compaction_count)
     return SessionRecords(activity, messages, calls, begun, replies, compactions)
 
 

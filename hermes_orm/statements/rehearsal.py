@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.dialects import sqlite
 
 from ..facts.filling import as_sql
+from ..facts.functions import functions
 from ..facts.sources import ROWS
 from ..facts.sqlite_files import quoted
 from ..facts.views import VIEWS
@@ -55,12 +57,17 @@ class Rehearsal:
     """
 
     def __init__(self, real: Connection, *shapes: Shape) -> None:
-        self._dialect, self._indexes = real.dialect, shapes[0].indexes
+        is_sqlite, self._indexes = real.dialect.name == "sqlite", shapes[0].indexes
+        self._dialect = real.dialect if is_sqlite else sqlite.dialect()
+        self._only_in_file: set[str] = set()
         # A statement from the cache would not be prepared again, and would keep the plan for earlier definitions.
         self._sqlite = sqlite3.connect(":memory:", uri=True, isolation_level=None, cached_statements=0)
         try:
             self._create_tables(shapes)
-            self._imitate(real)
+            if is_sqlite:
+                self._imitate(real)
+            for name in () if is_sqlite else functions():
+                self._sqlite.create_function(name, -1, lambda *_: None)  # It is never called.
         except BaseException:
             self.close()
             raise
@@ -103,7 +110,7 @@ class Rehearsal:
 
     def read(self, statement: Any, *, with_hints: bool = True) -> Reading:
         """What a statement of SQLAlchemy's reads. Its parameters need no values."""
-        options = {"leaves_out_hints": not with_hints, "is_unpacked": False}  # Our tables are those of one file.
+        options = {"leaves_out_hints": not with_hints, "is_unpacked": False, "is_warehouse": False}  # As for one file.
         compiled = statement.compile(dialect=self._dialect, compile_kwargs=options)
         unset: Any = {
             name: [] if bind.expanding else None for bind, name in compiled.bind_names.items() if bind.required

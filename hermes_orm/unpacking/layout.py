@@ -15,7 +15,6 @@ from sqlalchemy.schema import CreateTable
 
 from ..facts import views
 from ..models import Base, fact_tables
-from ..rules.content import kept_mark
 
 MESSAGES, PROMPTS = Base.metadata.tables["messages"], Base.metadata.tables["system_prompts"]
 MESSAGE_TEXT = (
@@ -52,15 +51,9 @@ def create(connection: Connection, tables: MetaData) -> None:
 
 
 @cache
-def temporary_views(text: Collection[str], *, has_only_words: bool) -> list[str]:
-    """``text`` has the columns of ``MESSAGE_TEXT`` that any origin can fill.
-
-    With ``has_only_words``, a row's content is already its ``Message.text``, and is marked so even if it is NULL.
-    """
+def temporary_views(text: Collection[str]) -> list[str]:
+    """``text`` has the columns of ``MESSAGE_TEXT`` that any origin can fill."""
     cells = {name: f"hermes_kept_message('{name}', id)" if name in text else "NULL" for name in MESSAGE_TEXT}
-    if has_only_words:
-        mark = f"coalesce({cells['display_metadata']}, '{kept_mark(None)}')"
-        cells["display_metadata"] = f"CASE WHEN role IS NOT 'tool' AND NOT _compressed_summary THEN {mark} END"
     columns = ", ".join(f"{cells.get(name, name)} AS {name}" for name in (column.name for column in MESSAGES.c))
     return [
         f"CREATE TEMP VIEW messages AS SELECT {columns} FROM {message_rows.name}",

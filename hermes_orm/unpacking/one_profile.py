@@ -19,8 +19,8 @@ from ..models import Message, Turn
 from ..models.message import in_history
 from ..queries.strays import Soundness, soundness_of
 from ..rules.times import to_datetime
-from ..warehouse.clones import Course, Twin
 from . import layout
+from .clones import Course, Twin
 from .identities import Held
 from .renumbering import SESSION_IDS, OriginRows, holds_message, owner_column
 from .snapshot import DELEGATIONS

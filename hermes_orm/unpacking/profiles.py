@@ -20,8 +20,8 @@ from ..models import Base, fact_tables
 from ..profiles import EVERY, StrPath, absolute, find_profiles, locate, profile_name
 from ..queries.strays import Soundness
 from ..snapshot.stamp import stamp_of
-from ..warehouse.clones import Twin, clones_of
 from . import layout
+from .clones import Twin, clones_of
 from .identities import Held, Identities, Identity
 from .one_profile import OneProfile
 from .snapshot import MESSAGE_ROWS, UnpackedSnapshot
@@ -43,7 +43,7 @@ def _give_up(_name: str, error: Exception) -> None:
 class EveryProfile:
     """The profiles of a Hermes home, which are looked for again at each refresh."""
 
-    name, is_unpacked = EVERY, True
+    name, is_one_file, is_unpacked, is_warehouse = EVERY, False, True, False
 
     def __init__(self, home: StrPath | None, on_failure: OnFailure = _give_up) -> None:
         self._home, self.on_failure = None if home is None else absolute(home), on_failure

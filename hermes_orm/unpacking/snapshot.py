@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import sqlite3
 import weakref
@@ -13,7 +12,7 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Table
 
 from ..engine.snapshot import Options, Snapshot, require_folder, writing
 from ..facts.filling import Filling
@@ -55,7 +54,6 @@ class UnpackedSnapshot(Snapshot):
     had_search_twice = False
     identities: Identities
     message_text: tuple[str, ...]  # The columns of ``layout.MESSAGE_TEXT`` that it can give.
-    has_only_words = False  # Whether a message's content is only its words, and no longer what Hermes stored.
 
     def _groups(self) -> Mapping[str, Group]:
         raise NotImplementedError
@@ -91,13 +89,6 @@ class UnpackedSnapshot(Snapshot):
             self.folder.remove()
             raise
 
-    def check(self, connection: Connection, sql: str, context: Any) -> None:
-        if self.has_only_words and context.execution_options.get("hermes_needs_copies"):
-            logging.getLogger("hermes_orm").warning(
-                "A warehouse has no copies, so context() lacks the rows that a compaction or a "
-                "branch carried over. For those, open the one profile."
-            )
-
     def _functions(self) -> dict[str, Callable[..., Any]]:
         # SQLite hides its functions from the garbage collector, so they must not keep this snapshot alive.
         own = weakref.proxy(self)
@@ -109,7 +100,7 @@ class UnpackedSnapshot(Snapshot):
         }
 
     def _temporary_views(self) -> Sequence[str]:
-        return layout.temporary_views(self.message_text, has_only_words=self.has_only_words)
+        return layout.temporary_views(self.message_text)
 
     def _write_main_file(
         self,

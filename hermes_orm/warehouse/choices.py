@@ -9,13 +9,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Table, exists, select
+from sqlalchemy import Connection, exists, select
 
-from ..database import HermesDB
-from ..engine.dialect import store_of
 from ..errors import BadInput
 from ..facts.pricing import Pricing
-from ..prices import PriceList, Prices, load_prices
+from ..models import stored_tables as tables
+from ..prices import PriceList
 from ..prices.stored import from_text, to_text
 
 # In ``price_list``: the origin's costs come from a list, but the release that stored them did not keep it.
@@ -57,23 +56,9 @@ class Choices:
         return [self.content, self.redact, self.pricing.digest if self.pricing else None]
 
 
-def asked_of(
-    db: HermesDB,
-    content: bool | None,
-    redact: bool | None,
-    prices: Prices | Literal[False] | None = None,
-    reprice: bool | None = None,
-) -> Asked:
-    """The arguments of ``warehouse.sync``. Without ``prices``, a list that ``db`` was opened with counts as given."""
-    if prices is None and (opened_with := store_of(db.engine).pricing):
-        # open() cannot tell reprice=False from leaving it out, so there only True is a choice.
-        return Asked(content, redact, opened_with.prices, (opened_with.reprice or None) if reprice is None else reprice)
-    return Asked(content, redact, prices if prices is None or prices is False else load_prices(prices), reprice)
-
-
-def choose(connection: Connection, origins: Table, origin: str, asked: Asked) -> Choices:
+def choose(connection: Connection, origin: str, asked: Asked) -> Choices:
     """Call it with the origin locked, and store ``cells`` in the same transaction, or a rival's choice can be lost."""
-    c = origins.c
+    c = tables.origins.c
     stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).first()
     if stored is None:
         is_server = connection.dialect.name != "sqlite"
@@ -89,20 +74,30 @@ def choose(connection: Connection, origins: Table, origin: str, asked: Asked) ->
     )
 
 
-def _either(asked: bool | None, remembered: object) -> bool:
-    return bool(remembered if asked is None else asked)
+def remembered(connection: Connection, origin: str) -> Choices:
+    """Another origin's choices, for a session that it has sent too."""
+    c = tables.origins.c
+    stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).one()
+    has_list = stored.price_list not in (None, LIST_NOT_KEPT)
+    return Choices(
+        stored.content, stored.redact, Pricing(from_text(stored.price_list), stored.reprice) if has_list else None
+    )
 
 
-def _pricing(origin: str, asked: Asked, remembered: str | None, *, reprice: bool) -> Pricing | None:
-    if asked.prices is False or (asked.prices is None and remembered is None):
+def _either(asked: bool | None, stored: object) -> bool:
+    return bool(stored if asked is None else asked)
+
+
+def _pricing(origin: str, asked: Asked, stored: str | None, *, reprice: bool) -> Pricing | None:
+    if asked.prices is False or (asked.prices is None and stored is None):
         if asked.reprice:
             raise BadInput('reprice needs prices. Give the path of a CSV file, or "published".')
         return None
     if asked.prices is not None:
         return Pricing(asked.prices, reprice)
-    if remembered is None or remembered == LIST_NOT_KEPT:
+    if stored is None or stored == LIST_NOT_KEPT:
         raise BadInput(
             f"The costs of {origin!r} come from a price list, which an earlier release did not store. Sync once with "
             "--prices and that list, or with --no-prices for Hermes' own costs (in Python, prices=LIST or False)."
         )
-    return Pricing(from_text(remembered), reprice)
+    return Pricing(from_text(stored), reprice)

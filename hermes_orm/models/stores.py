@@ -1,0 +1,135 @@
+"""Lets one set of models read Hermes' file and a warehouse alike, by naming other tables when a statement is compiled.
+
+Hermes' own file is never PostgreSQL, so on that dialect the models always name a warehouse's tables. ``stored_tables``
+says which of those stands for each table of the models.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import (
+    BLOB,
+    REAL,
+    Alias,
+    BigInteger,
+    Column,
+    ColumnClause,
+    Dialect,
+    Double,
+    Integer,
+    LargeBinary,
+    SelectBase,
+    Table,
+    Text,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from ..errors import ErrReadOnly
+
+
+@dataclass(frozen=True)
+class StoredAs:
+    """Where a warehouse has the rows of one of the models' tables."""
+
+    table: Table
+    query: SelectBase | None = None  # If ``table`` will not do as it is.
+    renamed: Mapping[str, str] = field(default_factory=dict)  # The columns that have another name in ``table``.
+
+    def spell(self, compiler: SQLCompiler) -> str:
+        if self.query is None:
+            return compiler.preparer.format_table(self.table)
+        return f"({compiler.process(self.query, literal_binds=True, asfrom=True)})"
+
+
+STORED_AS: dict[str, StoredAs] = {}  # By the name of the models' table.
+
+# SQLite's types have 64 bits. PostgreSQL's of the same names have 32, to which a parameter or a cast would be cut.
+WHOLE = Integer().with_variant(BigInteger, "postgresql")
+FLOAT = REAL[float]().with_variant(Double, "postgresql")
+BYTES = BLOB().with_variant(LargeBinary, "postgresql")
+
+
+def is_warehouse(dialect: Dialect) -> bool:
+    return dialect.name == "postgresql" or getattr(dialect, "is_warehouse", False)
+
+
+def reads_warehouse(compiler: SQLCompiler, options: Mapping[str, Any]) -> bool:
+    return bool(options["is_warehouse"]) if "is_warehouse" in options else is_warehouse(compiler.dialect)
+
+
+class ModelTable(Table):
+    """One of Hermes' tables, or a table of facts."""
+
+    inherit_cache = True
+
+    @property
+    def name_in_a_warehouse(self) -> str:
+        """A user's own table can be called ``sessions`` too, and stand in the same statement."""
+        return self.name if self.name.startswith("hermes_") else f"hermes_own_{self.name}"
+
+
+class HermesColumn(Column[Any]):
+    """A column of one of Hermes' tables. It goes by the name that its table has in a warehouse."""
+
+    inherit_cache = True
+
+
+def hermes_table(*arguments: Any, **options: Any) -> Table:
+    """Make the table of a model. ``mapped_column`` always makes a plain ``Column``, so each gets our class here."""
+    for column in arguments:
+        if isinstance(column, Column):
+            column.__class__ = HermesColumn
+    return ModelTable(*arguments, **options)
+
+
+@compiles(ModelTable)
+def _spell_table(table: ModelTable, compiler: SQLCompiler, **options: Any) -> str:
+    spelt: str = compiler.visit_table(table, **options)  # type: ignore[no-untyped-call]  # It also tells the linter.
+    if not spelt or not reads_warehouse(compiler, options) or table.name not in STORED_AS:
+        return spelt
+    if options.get("iscrud"):
+        raise ErrReadOnly
+    rows, alias = STORED_AS[table.name].spell(compiler), options.get("enclosing_alias")
+    return rows if alias is not None and alias.element is table else f"{rows} AS {table.name_in_a_warehouse}"
+
+
+@compiles(HermesColumn)
+def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
+    spelt = compiler.visit_column(column, **options)
+    if (table := model_table_of(column)) is None or not reads_warehouse(compiler, options) or "." not in spelt:
+        return spelt
+    stored, owner = STORED_AS[table.name].table, qualifier(compiler, column)
+    if column.name in stored.c:
+        return f"{owner}.{spelt.rpartition('.')[2]}"
+    # Hermes added it after the warehouse's revision, which keeps such cells in two JSON objects.
+    cells = "other_text" if isinstance(column.type, Text) else "other_numbers"
+    if cells not in stored.c:
+        return "NULL"
+    if compiler.dialect.name == "sqlite":
+        return f"json_extract({owner}.{cells}, '$.{column.name}')"
+    return f"CAST(CAST({owner}.{cells} AS json) ->> '{column.name}' AS {column.type.compile(compiler.dialect)})"
+
+
+def model_table_of(column: Any) -> ModelTable | None:
+    """The table, if this is a column of one of ours or of a plain alias of one."""
+    table = column.table if isinstance(column, ColumnClause) else None
+    while isinstance(table, Alias):
+        table = table.element
+    return table if isinstance(table, ModelTable) and table.name in STORED_AS else None
+
+
+def qualifier(compiler: SQLCompiler, column: Any) -> str:
+    """What stands before the dot, in a warehouse, for a column of which ``model_table_of`` knows the table."""
+    if isinstance(column.table, ModelTable):
+        return column.table.name_in_a_warehouse
+    return compiler.visit_column(column).rpartition(".")[0]
+
+
+def schema_prefix(compiler: SQLCompiler) -> str:
+    """The schema of the warehouse and a dot, where a ``schema_translate_map`` names one."""
+    table = STORED_AS["sessions"].table
+    return compiler.preparer.format_table(table).removesuffix(table.name)

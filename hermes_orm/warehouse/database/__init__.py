@@ -1,0 +1,1 @@
+"""The database that holds a warehouse, a SQLite file or PostgreSQL: connecting, locking, roles and writing in bulk."""

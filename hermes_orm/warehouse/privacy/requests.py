@@ -1,0 +1,80 @@
+"""The record of requests to forget.
+
+It names nobody. It holds salted digests, by which an id or a name is known when it comes again.
+"""
+
+from __future__ import annotations
+
+import hmac
+import math
+import secrets
+from enum import StrEnum
+
+from sqlalchemy import Connection, case, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ...models import stored_tables as tables
+
+_SALT, _ALL_TEXT = "salt", ("text", "")
+
+
+class Digested(StrEnum):
+    """What a digest in the record stands for."""
+
+    OWNER = "owner"  # A person's id.
+    SENDER = "sender"  # A platform, and the name that the person has on it.
+    ROUTE = "route"  # The gateway's key for one of the person's chats.
+    CONVERSATION = "conversation"  # A conversation's id, in any origin.
+    SESSION = "session"  # A session's id and start, which its clones share, also those that lack its owner or parent.
+    OPENING = "opening"  # The same of a session that began with copies of forgotten text, until the last of those.
+
+
+class Requests:
+    """Each entry has a time, in Unix seconds. What came after it is not meant."""
+
+    def __init__(self, connection: Connection) -> None:
+        rows = connection.execute(select(tables.forgotten))
+        self._until: dict[tuple[str, str], float] = {(row.kind, row.digest): row.until for row in rows}
+        self._added: dict[tuple[str, str], float] = {}
+        self._salt = next((digest for kind, digest in self._until if kind == _SALT), secrets.token_hex(16))
+
+    def __len__(self) -> int:
+        return len(self._until)
+
+    @property
+    def text_before(self) -> float:
+        return self._until.get(_ALL_TEXT, -math.inf)
+
+    def until(self, kind: Digested, *words: object) -> float:
+        return self._until.get(self._key(kind, *words), -math.inf)
+
+    def has(self, kind: Digested, *words: object) -> bool:
+        return self._key(kind, *words) in self._until
+
+    def has_any(self, kind: Digested) -> bool:
+        return any(kind == recorded for recorded, _ in self._until)
+
+    def add(self, kind: Digested, *words: object, until: float = 0) -> None:
+        self._put((_SALT, self._salt), 0)
+        self._put(self._key(kind, *words), until)
+
+    def add_text_before(self, until: float) -> None:
+        self._put(_ALL_TEXT, until)
+
+    def save(self, connection: Connection) -> None:
+        """Two syncs at once can add the same entries. In one order, neither waits for the other in a circle."""
+        rows = [{"kind": kind, "digest": key, "until": until} for (kind, key), until in sorted(self._added.items())]
+        if rows:
+            insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(tables.forgotten)
+            old, new = tables.forgotten.c.until, insert.excluded.until
+            latest = {"until": case((new > old, new), else_=old)}
+            connection.execute(insert.on_conflict_do_update(index_elements=["kind", "digest"], set_=latest), rows)
+        self._added.clear()
+
+    def _key(self, kind: Digested, *words: object) -> tuple[str, str]:
+        message = "\0".join(map(str, (kind.value, *words))).encode("utf-8", "backslashreplace")
+        return kind.value, hmac.digest(self._salt.encode(), message, "sha256").hex()
+
+    def _put(self, key: tuple[str, str], until: float) -> None:
+        if until > self._until.get(key, -math.inf):
+            self._until[key] = self._added[key] = until

@@ -1,0 +1,172 @@
+"""What a warehouse has not kept. A statement that names such a column gets an error, and not a silent NULL.
+
+Where only some sessions lack it, the statement runs, and a warning says for how many.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection, Text, func, select, union_all
+
+from ...errors import HermesError
+from ...models import Base
+from ...models import stored_tables as tables
+from ...models.asking import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Asked, Name, asked_by
+from ...models.stores import STORED_AS
+from ...statements.sql_tokens import TOKEN, name_of
+from ..privacy.columns import TEXT
+
+_WITHOUT_TEXT = (
+    "It goes only with content: run `hermes-orm sync --content` (content=True in Python), which sends it for the "
+    "sessions that Hermes still has, but for what was forgotten"
+)
+_TOO_EARLY = "An earlier release did not keep it: run `hermes-orm sync`, which sends it for the sessions Hermes has"
+_NEVER = 'No sync keeps it: open Hermes\' own file, or every profile with profile="*"'
+_MOVED = "Each prompt is kept once, with content, as Hermes keeps them from schema 25: use HermesSession.prompt"
+_OWN_PROMPT, _SHARED_PROMPT = ("sessions", "system_prompt"), ("system_prompts", "prompt")
+_log = logging.getLogger("hermes_orm")
+
+
+def _of(table: str, *columns: str) -> set[Name]:
+    return {(table, column) for column in columns}
+
+
+def _is_text(table: str, column: Any) -> bool:
+    stored = STORED_AS[table].table
+    return column.name in TEXT[stored] or (column.name not in stored.c and isinstance(column.type, Text))
+
+
+_HERMES = {(name, column.name) for name, table in Base.metadata.tables.items() for column in table.c}
+_NEVER_KEPT = {_OWN_PROMPT} | _of(
+    "messages",
+    *("api_content", "codex_message_items", "display_identity", "display_order"),
+    *("absorbed_message_uids", "tool_call_uids", "tool_call_uid"),
+)
+_TEXT = {ARGUMENTS, RESULT} | {
+    (name, column.name) for name, table in Base.metadata.tables.items() for column in table.c if _is_text(name, column)
+}
+_SINCE_REVISION = {
+    2: {
+        *_of("messages", "tool_calls"),
+        *_of("hermes_orm_messages", "author"),
+        *_of("hermes_orm_calls", "duration", "turn_id"),
+    },
+    3: {
+        IS_SUMMARY,
+        IS_UNDONE,
+        *_of("hermes_orm_sessions", "project", "chat", "kanban_task"),
+        *_of("hermes_orm_activity", "compaction_count"),
+        *_HERMES
+        - _of("sessions", "id", "source", "model", "user_id", "parent_session_id", "title")
+        - _of("sessions", "started_at", "ended_at", "end_reason")
+        - _of("messages", "id", "session_id", "role", "timestamp", "content", "tool_calls")
+        - _of("messages", "tool_call_id", "tool_name", "finish_reason", "_compressed_summary"),
+    },
+}
+_CAN_LACK = _NEVER_KEPT.union(_TEXT, *_SINCE_REVISION.values())
+# What SQL text calls the columns that can lack.
+_IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES} | {
+    ("hermes_messages", "text"): ("messages", "content"),
+    ("hermes_messages", "sender"): ("messages", "content"),
+    ("hermes_sessions", "title"): ("sessions", "title"),
+    ("hermes_tool_calls", "arguments"): ARGUMENTS,
+    ("hermes_tool_calls", "result"): RESULT,
+}
+_SHOWN = {"hermes_orm_calls": "hermes_tool_calls", "hermes_orm_messages": "messages"}
+
+
+class SessionKind(NamedTuple):
+    has_text: bool
+    revision: int
+
+
+SessionCounts = Mapping[SessionKind, int]
+
+
+def count_sessions(connection: Connection) -> SessionCounts:
+    both = union_all(*(select(table.c.has_text, table.c.revision) for table in tables.SESSIONS)).subquery()
+    rows = connection.execute(select(both, func.count()).group_by(*both.c))
+    return {SessionKind(bool(has_text), revision or 1): count for has_text, revision, count in rows}
+
+
+class _Gap(NamedTuple):
+    sessions: int
+    remedy: str
+
+
+def _gap(name: Name, counts: SessionCounts) -> _Gap | None:
+    since = next((revision for revision, names in _SINCE_REVISION.items() if name in names), 1)
+    lacking: Counter[str] = Counter()  # By remedy.
+    for kind, count in counts.items():
+        if name in _NEVER_KEPT:
+            lacking[_MOVED if name == _OWN_PROMPT else _NEVER] += count
+        elif name in _TEXT and not kind.has_text:
+            lacking[_WITHOUT_TEXT] += count
+        elif kind.revision < since:
+            lacking[_TOO_EARLY] += count
+    return _Gap(lacking.total(), ". ".join(sorted(lacking))) if lacking else None
+
+
+def _shown(name: Name) -> str:
+    return f"{_SHOWN.get(name[0], 'sessions' if name[0].startswith('hermes_orm_') else name[0])}.{name[1]}"
+
+
+def _named_in(sql: str) -> set[Name]:
+    """The columns that SQL text names together with their table. A name that it first gives with AS is its own."""
+    words, own, previous = set(), set(), ""
+    for token in TOKEN.finditer(sql):
+        word = name_of(token)
+        if token["name"] and previous not in ("as", ":"):
+            words.add(word)
+        elif token["name"] and previous == "as" and word not in words and word != "text":  # That is a cast.
+            own.add(word)
+        previous = previous if token["blank"] else word
+    return {name for (table, column), name in _IN_SQL.items() if table in words and column in words - own}
+
+
+def _asked(statement: Any) -> Asked:
+    asked = Asked(set(), set(), [statement]) if isinstance(statement, str) else asked_by(statement)
+    asked.needed.update(_named_in(" ".join(asked.texts)))
+    if _SHARED_PROMPT in asked.needed:  # A warehouse has moved every prompt there.
+        asked.needed.discard(_OWN_PROMPT)
+    return asked
+
+
+class Gaps:
+    """``place`` is what messages call the warehouse. ``counts`` is called only if a statement could meet a gap."""
+
+    def __init__(self, place: str, counts: Callable[[Connection], SessionCounts]) -> None:
+        self._place, self._counts = place, counts
+        self._asked: WeakKeyDictionary[Any, Asked] = WeakKeyDictionary()  # By compiled statement.
+        self._warned: set[Name] = set()
+
+    def among(self, connection: Connection, statement: Any, also_read: Iterable[Name]) -> set[str]:
+        """What some session lacks of the columns that a statement names, or reads as part of a whole row."""
+        asked, counts = _asked(statement), self._counts(connection)
+        names = {*asked.needed, *asked.incidental, *also_read} & _CAN_LACK
+        names -= {_OWN_PROMPT} if _SHARED_PROMPT in names else set()
+        return {_shown(name) for name in names if _gap(name, counts)}
+
+    def check(self, connection: Connection, sql: str, context: Any) -> None:
+        if context.execution_options.get("hermes_takes_what_is_kept"):
+            return
+        if context.compiled is None:
+            asked = _asked(sql)
+        elif (asked := self._asked.get(context.compiled)) is None:  # type: ignore[assignment]
+            asked = self._asked[context.compiled] = _asked(context.compiled.statement)
+        if not (names := sorted((asked.needed | asked.incidental) & _CAN_LACK)):
+            return
+        counts = self._counts(connection)
+        gaps, sessions = {name: gap for name in names if (gap := _gap(name, counts))}, sum(counts.values())
+        for name, gap in gaps.items():
+            if gap.sessions == sessions and name in asked.needed:
+                raise HermesError(f"{self._place} has not kept {_shown(name)} for any session. {gap.remedy}.")
+        for name in gaps.keys() - self._warned:
+            self._warned.add(name)
+            warning = "%s has not kept %s for %d of its %d sessions, so there it is NULL or has no rows. %s."
+            _log.warning(warning, self._place, _shown(name), gaps[name].sessions, sessions, gaps[name].remedy)

@@ -1,0 +1,62 @@
+"""What the origins that a reader has chosen say of their files, in the place of one file's schema."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache
+from sqlite3 import connect
+
+from sqlalchemy import Connection, select
+from sqlalchemy.schema import CreateTable
+
+from ...errors import BadInput
+from ...models import Base
+from ...models import stored_tables as tables
+from ...queries.strays import Soundness
+from ...schema.identify import reflecting_engine
+from ...schema.shape import Shape, read_shape
+
+
+def chosen_origins(origins: Iterable[str] | None) -> list[str] | None:
+    chosen = None if origins is None else sorted({origins} if isinstance(origins, str) else set(origins))
+    if chosen == []:
+        raise BadInput("origins is empty, so nothing would be read. Name some, or leave it out for all.")
+    return chosen
+
+
+@dataclass(frozen=True)
+class Described:
+    shape: Shape  # A warehouse has every column of the models, and the newest version of its origins.
+    absent: set[tuple[str, str]]  # The columns that some origin's file lacked.
+    never_recorded: set[tuple[str, str]]  # Those that all of them lacked.
+    soundness: dict[str, Soundness]
+
+    @classmethod
+    def read(cls, connection: Connection, origins: Sequence[str] | None) -> Described:
+        c = tables.origins.c
+        found = select(*c["origin", "version", "absent_columns", *Soundness._fields]).order_by(c.origin)
+        rows = connection.execute(found.where(c.origin.in_(origins)) if origins else found).all()
+        absent = [
+            {
+                (table, column)
+                for table, _, column in (name.partition(".") for name in json.loads(row.absent_columns or "[]"))
+            }
+            for row in rows
+        ]
+        return cls(
+            shape=replace(_shape_of_models(), version=max((row.version for row in rows if row.version), default=None)),
+            absent=set().union(*absent),
+            never_recorded=set.intersection(*absent) if absent else set(),
+            soundness={row.origin: Soundness(*(getattr(row, name) for name in Soundness._fields)) for row in rows},
+        )
+
+
+@cache
+def _shape_of_models() -> Shape:
+    with closing(connect(":memory:")) as database, reflecting_engine(database).connect() as connection:
+        for table in Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+        return read_shape(connection)

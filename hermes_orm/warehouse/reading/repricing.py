@@ -1,0 +1,134 @@
+"""Puts a reader's price list on a warehouse's spend, in SQL, so that a server does it without sending its rows.
+
+The rules are those of ``facts.pricing``, and a test holds the two together. Each share stays on its day. What the list
+does not price keeps the cost that the warehouse has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Result, Table
+
+from ...facts.pricing import Pricing
+from ...models import stored_tables as tables
+from ...prices import Rates
+from ...rules.shares import QUARTER_HOUR
+from ...rules.spend import MAIN_LOOP, TOKENS
+from .narrowing import literal
+
+RATES, LISTED = "hermes_listed_rates", "hermes_listed_usage"
+
+Run = Callable[[str], Result[*tuple[Any, ...]]]
+
+_NO_TIME, _LAST_TIME = -1, 10**12  # A share without a time has only the rates that hold at any time.
+_RATE_NAMES = ", ".join(f"CAST(column{place} AS DOUBLE PRECISION) AS {name}" for place, name in enumerate(TOKENS, 5))
+_ITS_RATES = f"""
+    LEFT JOIN {RATES} AS rate ON rate.model = own.model AND rate.provider = own.provider
+         AND coalesce(own.spent_at, {_NO_TIME}) >= rate.since AND coalesce(own.spent_at, {_NO_TIME}) < rate.until
+"""
+# NULL if it needs a blank rate.
+_COST = f"({' + '.join(f'CASE own.{name} WHEN 0 THEN 0 ELSE own.{name} * rate.{name} END' for name in TOKENS)}) / 1e6"
+
+
+def _own(alias: str, name: str) -> str:
+    """Hermes' own cost or basis, whatever list a sync had."""
+    return f"CASE {alias}.cost_basis WHEN 'listed' THEN {alias}.stored_{name} ELSE {alias}.{name} END"
+
+
+def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table, str]) -> dict[str, str]:
+    """The rates, and the rows of usage that they price. ``rows`` has what stands for each table in a FROM clause."""
+    usage, shares = rows[tables.usage], rows[tables.shares]
+    rates = [
+        f"({literal(dialect, model)}, {literal(dialect, provider)}, {since}, {until}, "
+        f"{', '.join('NULL' if rate is None else repr(rate) for rate in astuple(its_rates))})"
+        for model, provider, since, until, its_rates in _rates(run, dialect, pricing, rows)
+    ]
+    nothing = f"('', '', 0, 0{', 0.0' * len(TOKENS)})"  # A list of values cannot be empty.
+    # A cost that stands on the session alone pays for the main loop's tokens, which must not be charged twice.
+    is_paid_for = f"""whole.task IN {MAIN_LOOP} AND whole.session_id IN (
+        SELECT session_id FROM {usage} AS rest
+        WHERE from_counters AND total_tokens = 0 AND {_own("rest", "cost_usd")} > 0
+          AND ({_own("rest", "cost_basis")} = 'actual' OR NOT {pricing.reprice} OR NOT EXISTS (
+              SELECT 1 FROM {RATES} AS rate WHERE rate.model = rest.model AND rate.provider = rest.provider)))"""
+    return {
+        RATES: f"""
+            SELECT column1 AS model, column2 AS provider, column3 AS since, column4 AS until, {_RATE_NAMES}
+            FROM (VALUES {", ".join([nothing, *rates])}) AS given""",
+        # A row is priced whole or not at all, since a part of its cost would pass for all of it.
+        LISTED: f"""
+            SELECT own.id, CASE WHEN count({_COST}) = count(*) THEN sum({_COST}) END AS cost
+            FROM {shares} AS own JOIN {usage} AS whole ON whole.id = own.id {_ITS_RATES}
+            WHERE {_own("whole", "cost_basis")} <> 'actual'
+              AND ({pricing.reprice} OR {_own("whole", "cost_usd")} IS NULL)
+              AND NOT ({is_paid_for})
+            GROUP BY own.id HAVING count(rate.model) = count(*)""",
+    }
+
+
+def _rates(
+    run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table, str]
+) -> Iterator[tuple[str, str, int, int, Rates]]:
+    """For each model and provider that the warehouse has, its rates, each with the times between which it holds."""
+    prices = pricing.prices
+    whole = "CAST({} AS INTEGER)" if dialect == "sqlite" else "floor({})"
+    for model, provider in run(f"SELECT DISTINCT model, provider FROM {rows[tables.usage]} AS own").all():
+        if not prices.goes_by_time(model, provider):
+            if rates := prices.rates(model, provider, None):
+                yield model, provider, _NO_TIME, _LAST_TIME, rates
+            continue
+        names = (literal(dialect, name) for name in (model, provider))
+        times = run(
+            f"SELECT min(spent_at) FROM {rows[tables.shares]} AS own WHERE (model, provider) = ({', '.join(names)}) "
+            f"AND spent_at IS NOT NULL GROUP BY {whole.format(f'spent_at / {QUARTER_HOUR}')} ORDER BY 1"
+        )
+        for rates, run_of_times in groupby(times.scalars().all(), lambda time: prices.rates(model, provider, time)):  # noqa: B023
+            quarters = [int(time // QUARTER_HOUR) for time in run_of_times]
+            if rates:
+                yield model, provider, quarters[0] * QUARTER_HOUR, (quarters[-1] + 1) * QUARTER_HOUR, rates
+
+
+def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
+    """Each table that has a cost, with the list's. A later query reads the earlier ones by their tables' names."""
+    usage, shares = tables.usage.name, tables.shares.name
+
+    def selected(table: Table, joins: str, **changed: str) -> str:
+        cells = ", ".join(f"{changed[name]} AS {name}" if name in changed else f"own.{name}" for name in table.c.keys())  # noqa: SIM118
+        return f"SELECT {cells} FROM {rows[table]} AS own {joins}"
+
+    def spend(table: Table, cost: str, joins: str = "") -> str:
+        return selected(
+            table,
+            f"LEFT JOIN {LISTED} AS listed ON listed.id = own.id {joins}",
+            cost_usd=f"CASE WHEN listed.cost IS NULL THEN own.cost_usd ELSE {cost} END",
+            cost_basis="CASE WHEN listed.cost IS NULL THEN own.cost_basis ELSE 'listed' END",
+            lacks_rate="listed.id IS NOT NULL AND listed.cost IS NULL AND own.cost_basis <> 'listed'",
+        )
+
+    def of_sessions(table: Table) -> str:
+        sums = "sum(cost_usd) AS cost, sum(CASE WHEN cost_usd IS NULL THEN total_tokens ELSE 0 END) AS unpriced"
+        with_subagents = f"""CASE WHEN own.lineage_kind <> 'compression' THEN (
+            WITH RECURSIVE below (id) AS (
+                SELECT own.id UNION SELECT child.id FROM below JOIN {rows[tables.sessions]} AS child
+                ON child.task_root_id = own.task_root_id AND child.parent_id = below.id
+            ) SELECT sum(cost_usd) FROM {usage} WHERE session_id IN (SELECT id FROM below)) END"""
+        return selected(
+            table,
+            f"LEFT JOIN (SELECT session_id, {sums} FROM {usage} GROUP BY 1) AS spent ON spent.session_id = own.id",
+            cost_usd="spent.cost",
+            unpriced_tokens="CAST(coalesce(spent.unpriced, 0) AS BIGINT)",
+            task_cost_usd=with_subagents,
+        )
+
+    by_turn = f"SELECT turn_id, sum(cost_usd) AS cost FROM {shares} GROUP BY turn_id"
+    return {
+        tables.usage: spend(tables.usage, "listed.cost"),
+        tables.shares: spend(tables.shares, _COST, _ITS_RATES),
+        **{table: of_sessions(table) for table in tables.SESSIONS},
+        tables.turns: selected(
+            tables.turns, f"LEFT JOIN ({by_turn}) AS spent ON spent.turn_id = own.message_id", cost_usd="spent.cost"
+        ),
+    }

@@ -1,0 +1,69 @@
+"""Makes a warehouse's tables, or brings them to this release's revision."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
+
+from ...errors import HermesError
+from ..database.target import Target, connected, locked, require_file
+from . import creating
+
+REVISIONS = ("1", "2", "3", "4")
+
+# The table is Alembic's own, under a name of ours.
+version_table = Table(
+    "hermes_orm_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="hermes_orm_version_pkc"),
+)
+
+
+def revision_of(connection: Connection) -> str | None:
+    is_there = inspect(connection).has_table(version_table.name, connection.schema_for_object(version_table))
+    found = connection.scalar(select(version_table)) if is_there else None
+    if found is not None and found not in REVISIONS:
+        raise HermesError(f"The warehouse has version {found}, from a later release. Upgrade hermes-agent-orm.")
+    return found
+
+
+def require_revision(connection: Connection, place: object) -> str:
+    """``place`` is what the error calls a database that holds no warehouse."""
+    if (revision := revision_of(connection)) is None:
+        raise HermesError(f"{place} holds no warehouse. Run `hermes-orm sync` on it to make one.")
+    return revision
+
+
+def upgrade(connection: Connection) -> None:
+    """Make the tables, or run the revisions that they lack, all in one transaction."""
+    with connection.begin():
+        if revision_of(connection) == REVISIONS[-1]:
+            return
+    with locked(connection):
+        current = revision_of(connection)  # Another sync may have come first.
+        if current == REVISIONS[-1]:
+            return
+        if current is None:
+            creating.create_tables(connection)
+            creating.create_views(connection)
+            version_table.create(connection, checkfirst=True)
+        else:
+            from . import v4  # This loads Alembic.
+
+            v4.upgrade(connection, int(current), version_table.name)
+        connection.execute(version_table.delete())
+        connection.execute(version_table.insert().values(version_num=REVISIONS[-1]))
+
+
+@contextmanager
+def existing(target: Target, *, doing: str, check: bool = True) -> Iterator[Connection]:
+    """A connection that may write, to a warehouse that is there already. An old revision is upgraded."""
+    file = require_file(target)
+    with connected(target, doing=doing, check=check) as connection:
+        with connection.begin():
+            require_revision(connection, file or "That database")
+        upgrade(connection)
+        yield connection

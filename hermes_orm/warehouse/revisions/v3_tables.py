@@ -1,0 +1,322 @@
+"""Reads the tables of revision 3, which held a session once for each origin, as a sync reads Hermes' file."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection, Double, Float, MetaData, Table, exists, or_, select
+
+from ...facts.usage import spend_of
+from ...models import stored_tables as tables
+from ...rules.content import summary_in
+from ...rules.marks import AUTHORS, unknown_kind
+from ...rules.replies import Reply
+from ...rules.shares import QUARTER_HOUR, Share, Timeline
+from ...rules.shares import shares as share_out
+from ...rules.spend import Spend
+from ...rules.times import to_datetime
+from ..database.batches import chunks, read
+from ..rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of, without, without_nulls
+from ..syncing.spend_rows import share_of
+
+_NAMES = (
+    *("sessions", "messages", "asides", "openings", "tool_calls", "turns", "usage", "shares", "model_usage"),
+    *("delegations", "prompts", "origins", "clones"),
+)
+OLD_TABLES = [f"hermes_{name}" for name in _NAMES]
+
+_KINDS = {"messages": Kind.HISTORY, "asides": Kind.ASIDE, "openings": Kind.OPENING}
+_TEXT = (
+    *("text", "tool_calls", "sender", "summary", "display_metadata"),
+    *("reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items"),
+)
+_PLACE = ("origin", "session_id", "ordinal")
+_SECONDS_A_DAY = 86400
+
+
+@dataclass
+class DayTotals:
+    """Tokens and cost by the day in UTC. Spend without a time is under -1."""
+
+    tokens: Counter[int] = field(default_factory=Counter)
+    cost: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add(self, time: float | None, tokens: int, cost: float | None) -> None:
+        day = -1 if time is None else int(time // _SECONDS_A_DAY)
+        self.tokens[day] += tokens
+        self.cost[day] += cost or 0
+
+    @classmethod
+    def of(cls, connection: Connection, shares: Table, *conditions: Any) -> DayTotals:
+        totals, found = cls(), select(*shares.c["spent_at", "total_tokens", "cost_usd"]).where(*conditions)
+        for time, tokens, cost in connection.execute(found, execution_options={"yield_per": 10_000}):
+            totals.add(time, tokens, cost)
+        return totals
+
+    @staticmethod
+    def name_of(day: int) -> str:
+        return "the spend that has no time" if day < 0 else str(date(1970, 1, 1) + timedelta(day))
+
+
+@dataclass(eq=False)
+class OldSession(FileSession):
+    """``usage`` has Hermes' own costs, and ``priced`` and its ``shares`` those that counted."""
+
+    old_row: Cells = field(default_factory=dict)
+    priced: list[Spend] = field(default_factory=list)
+    shares: list[list[Share]] = field(default_factory=list)
+
+
+def seconds(moment: datetime | None) -> float | None:
+    """SQLite kept times in UTC, without a zone."""
+    return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()  # type: ignore[return-value]
+
+
+class OldTables:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, metadata = connection, MetaData()
+        self._tables = {name: Table(f"hermes_{name}", metadata, autoload_with=connection) for name in _NAMES}
+        for table in self._tables.values():  # Reflection would have PostgreSQL's floats come as decimals.
+            for column in table.c:
+                if isinstance(column.type, Float):
+                    column.type = Double()
+
+    def _read(self, name: str, *conditions: Any, leaving_out: Sequence[str] = ()) -> Iterator[Cells]:
+        table = self._tables[name]
+        found = select(*(column for column in table.c if column.name not in leaving_out))
+        return read(self._connection, found.where(*conditions).order_by(*table.primary_key))
+
+    def _of(self, name: str, origin: str) -> Any:
+        return self._tables[name].c.origin == origin
+
+    def origins(self) -> list[dict[str, Any]]:
+        rows = self._connection.execute(select(self._tables["origins"])).mappings()
+        times = "last_sync", "last_active"
+        return [dict(row) | {name: to_datetime(seconds(row[name])) for name in times} for row in rows]
+
+    def clones(self) -> dict[tuple[str, str], str]:
+        """For each origin's session that did not count, the origin that counted in its place."""
+        return {(row["origin"], row["session_id"]): row["counted_origin"] for row in self._read("clones")}
+
+    def has_listed_costs(self, origin: str) -> bool:
+        is_listed = self._tables["usage"].c.cost_basis == "listed"
+        return bool(self._connection.scalar(select(exists().where(self._of("usage", origin), is_listed))))
+
+    def has_text(self, origin: str) -> bool:
+        has_text = self._tables["sessions"].c.has_text
+        return bool(self._connection.scalar(select(exists().where(self._of("sessions", origin), has_text))))
+
+    def day_totals(self) -> DayTotals:
+        share, clone = self._tables["shares"].c, self._tables["clones"].c
+        is_clone = exists().where(clone.origin == share.origin, clone.session_id == share.session_id)
+        return DayTotals.of(self._connection, self._tables["shares"], ~is_clone)
+
+    def session_rows(self, origin: str) -> dict[str, Cells]:
+        rows = self._read("sessions", self._of("sessions", origin))
+        return {row["id"]: row for row in sorted(rows, key=lambda row: seconds(row.get("started")) or 0)}
+
+    def message_times(self, origin: str, session_id: str) -> list[float]:
+        c = self._tables["messages"].c
+        said = select(c.sent).where(c.origin == origin, c.session_id == session_id, c.sent.is_not(None))
+        return [seconds(sent) or 0 for sent in self._connection.scalars(said)]
+
+    def delegations(self, origin: str) -> list[Cells]:
+        return list(self._read("delegations", self._of("delegations", origin), leaving_out=["origin"]))
+
+    def prompt(self, origin: str, key: str) -> str | None:
+        c = self._tables["prompts"].c
+        prompt: str | None = self._connection.scalar(select(c.prompt).where(c.origin == origin, c.hash == key))
+        return prompt
+
+    def sessions(self, origin: str, rows: Sequence[Cells], id_of: Callable[[str], str]) -> list[OldSession]:
+        """``rows`` are from ``session_rows``, and ``id_of`` gives a session's new id."""
+        details: defaultdict[tuple[str, str], list[Cells]] = defaultdict(list)
+        for some in chunks([row["id"] for row in rows]):
+            for name in (*_KINDS, "tool_calls", "turns", "usage", "shares", "model_usage"):
+                for row in self._details(name, origin, some):
+                    details[name, row["session_id"]].append(row)
+        found = []
+        for row in rows:
+            own = {name: details.get((name, row["id"]), []) for name in _NAMES}
+            session = OldSession(new_row(origin, row, id_of), row.get("counters"), old_row=row)
+            session.model_usage = [without(it, _PLACE) for it in own["model_usage"]]
+            session.entries = self._entries(session.id, own)
+            _add_spend(session, own["usage"], own["shares"])
+            found.append(session)
+        return found
+
+    def _details(self, name: str, origin: str, ids: Sequence[str]) -> Iterator[Cells]:
+        """Without the text of messages and calls, in whose place stands ``has_text``."""
+        table = self._tables[name]
+        text = [table.c[it] for it in (*_TEXT, "folded", "arguments", "result") if it in table.c]
+        found = select(*(column for column in table.c if not any(column is it for it in text)))
+        found = found.add_columns(or_(*(it.is_not(None) for it in text)).label("has_text")) if text else found
+        found = found.where(table.c.origin == origin, table.c.session_id.in_(ids))
+        return read(self._connection, found.order_by(*table.primary_key))
+
+    def _entries(self, session: str, rows: Mapping[str, list[Cells]]) -> list[Entry]:
+        entries = [self._entry(session, name, row) for name in _KINDS for row in rows[name]]
+        by_id = {entry.id: entry for entry in entries if entry.counts}
+        for call in rows["tool_calls"]:
+            if (caller := by_id.get(call.get("message_id", 0))) is None:  # Revisions 1 and 2 kept no id that was text.
+                caller = _stand_in(session, entries, call, "assistant", call.get("called"))
+            caller.calls = [*caller.calls, only(call, _OF_CALLS) | {"old_row": call}]
+            if call["has_text"]:
+                caller.cells["text_key"] = 0
+                caller.read_text = partial(self._with_arguments, caller.read_text, call)
+        for turn in rows["turns"]:
+            request = by_id.get(turn.get("message_id", 0)) or _stand_in(
+                session, entries, turn, "user", turn.get("started")
+            )
+            request.turn = only(turn, ("author", "duration", "reply_message_id")) | row_of(
+                ended_at=seconds(turn.get("ended"))
+            )
+        return entries
+
+    def _entry(self, session: str, name: str, row: Cells) -> Entry:
+        cells = only(row, tables.messages.c.keys()) | row_of(
+            hermes_id=row.get("id"),
+            timestamp=seconds(row.get("sent")),
+            author=row.get("author") or AUTHORS.get(row.get("role", ""), "hermes"),
+            unknown_kind=unknown_kind(row.get("role"), row.get("display_kind")),
+            is_undone=row.get("is_undone", False),
+            active=0 if row.get("is_undone") else row.get("active", 1),
+            compacted=row.get("compacted", 0),
+            _compressed_summary=int(row.get("is_summary", False)),
+        )
+        entry = Entry(session, row.get("id", row["ordinal"] - 10**6), _KINDS[name], without(cells, ("id", *_PLACE)))
+        if row["has_text"]:
+            entry.cells["text_key"] = 0
+            entry.read_text = partial(self._text, name, row)
+        return entry
+
+    def _cells(self, name: str, row: Cells, names: Sequence[str]) -> Cells:
+        c = self._tables[name].c
+        return next(
+            read(self._connection, select(*(c[it] for it in names)).where(*(c[it] == row[it] for it in _PLACE)))
+        )
+
+    def _text(self, name: str, row: Cells) -> MessageText:
+        cells = self._cells(name, row, _TEXT)
+        if row.get("is_summary"):
+            return MessageText(row_of(content=summary_in(cells.get("summary") or cells.get("text", ""))), {})
+        return MessageText(without(cells, ["text"]) | row_of(content=cells.get("text")), {})
+
+    def _with_arguments(self, read_text: Callable[[], MessageText] | None, call: Cells) -> MessageText:
+        text, arguments = (
+            read_text() if read_text else MessageText({}, {}),
+            self._cells("tool_calls", call, ["arguments"]),
+        )
+        return (
+            text._replace(arguments={**text.arguments, call["position"]: arguments["arguments"]}) if arguments else text
+        )
+
+    def add_lost_results(self, family: Sequence[OldSession]) -> None:
+        """A call kept the text of its result, also where the result's own row was not kept. That becomes a row."""
+        by_id = {entry.id: entry for session in family for entry in session.entries}
+        for session in family:
+            for caller in [entry for entry in session.entries if entry.calls]:
+                for call in caller.calls:
+                    old, key = call.pop("old_row"), call.get("result_message_id")
+                    if key is None or (key in by_id and ("text_key" in by_id[key].cells or not old["has_text"])):
+                        continue
+                    if key not in by_id:
+                        by_id[key] = _stand_in(session.id, session.entries, old, "tool", None, key)
+                        by_id[key].cells |= row_of(tool_call_id=call.get("call_id"))
+                    if old["has_text"] and self._cells("tool_calls", old, ["result"]):
+                        by_id[key].cells["text_key"] = 0
+                        by_id[key].read_text = partial(self._result, old)
+            session.entries.sort(key=lambda entry: entry.id)
+
+    def _result(self, call: Cells) -> MessageText:
+        return MessageText({"content": self._cells("tool_calls", call, ["result"])["result"]}, {})
+
+
+_OF_CALLS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
+
+
+def _stand_in(
+    session: str, entries: list[Entry], row: Cells, role: str, sent: datetime | None, key: int | None = None
+) -> Entry:
+    """Add a row for a message that a call or a turn refers to, and that was not kept itself."""
+    key = min((entry.id for entry in entries), default=0) - 1 if key is None else key
+    undone = row["is_undone"]
+    cells = row_of(hermes_id=key, role=role, timestamp=seconds(sent), author=row.get("author", AUTHORS[role]))
+    cells |= {"is_undone": undone, "active": int(not undone), "compacted": 0, "_compressed_summary": 0}
+    entries.append(Entry(session, key, Kind.ASIDE, cells))
+    return entries[-1]
+
+
+def new_row(origin: str, old: Cells, id_of: Callable[[str], str]) -> Cells:
+    """A session's row under the new names of its columns."""
+    key, began = id_of(old["id"]), seconds(old.get("started"))
+    row = without(only(old, tables.sessions.c.keys()), ("origin", "message_count", "source", "has_text", "revision"))
+    row |= {name: id_of(old[name]) for name in _IDS if name in old}
+    row |= {
+        "surface": old.get("source"),
+        "source": old.get("stored_source", old.get("source")),
+        "message_count": old.get("stored_message_count"),
+        "model_config": old.get("model_config", old.get("settings")),
+        "began_at": old["started_at"] if began and abs(old.get("started_at", 0) - began) < 1e-5 else began,
+        "started_at": old.get("started_at", began),
+        "ended_at": old.get("ended_at", seconds(old.get("ended"))),
+        "last_active_at": seconds(old.get("last_active")),
+        "upgraded_until": seconds(old.get("upgraded_until")),
+        "profile": old.get("profile_name") or _profile_in(origin),
+    }
+    if "lineage_kind" not in old:
+        row |= {"is_left_over": True, "lineage_kind": "root"}
+    return {"conversation_id": key, "task_root_id": key, "depth": 0} | without_nulls(row)
+
+
+_IDS = ("id", "parent_session_id", "parent_id", "conversation_id", "task_root_id")
+
+
+def _profile_in(origin: str) -> str:
+    """The command names an origin HOST/PROFILE or, for any other file, HOST:PATH."""
+    host, _, rest = origin.partition("/")
+    return rest if rest and ":" not in host else "default"
+
+
+def _add_spend(session: OldSession, usage: Sequence[Cells], shares: Sequence[Cells]) -> None:
+    replies = sorted(entry.cells["timestamp"] for entry in session.entries if entry.is_reply)
+    timeline = Timeline([Reply(time, 0, 0) for time in replies], (), session.row.get("began_at"))
+    for row in usage:
+        spend = spend_of(row)._replace(lacks_rate=bool(row.get("lacks_rate")))
+        own = spend._replace(lacks_rate=False)
+        if spend.basis == "listed":
+            own = own._replace(cost=row.get("stored_cost_usd"), basis=row.get("stored_cost_basis", "unknown"))
+        session.usage.append(own)
+        session.priced.append(spend)
+        quarters = [share_of(share) for share in shares if share["ordinal"] == row["ordinal"]]
+        session.shares.append(_by_reply(quarters, share_out(spend, timeline)))
+
+
+def _by_reply(quarters: Sequence[Share], equal_shares: Sequence[Share]) -> list[Share]:
+    """Cut each quarter of an hour's share into its replies' equal parts, by which revision 3 gave turns their spend.
+
+    No quarter's figures change. Left whole, a share would fall in the quarter's first turn, and on its first minute.
+    """
+    by_quarter: defaultdict[float, list[Share]] = defaultdict(list)
+    for share in equal_shares:
+        by_quarter[(share.time or 0) // QUARTER_HOUR].append(share)
+    found = []
+    for whole in quarters:
+        parts = by_quarter[whole.time // QUARTER_HOUR] if whole.time else []
+        if len(parts) < 2:
+            found.append(whole)
+            continue
+        counters, count = [part.counters for part in parts], len(parts)
+        if [sum(column) for column in zip(*counters, strict=True)] != list(whole.counters):  # It took several syncs.
+            counters = [
+                [n * (place + 1) // count - n * place // count for n in whole.counters] for place in range(count)
+            ]
+        found += [
+            Share(part.time, own, whole.cost and whole.cost / count) for part, own in zip(parts, counters, strict=True)
+        ]
+    return found

@@ -1,0 +1,84 @@
+"""Stores delegations. Hermes drops each within days, by rules of its own, so they go apart from their sessions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+
+from sqlalchemy import Connection, exists, select
+
+from ...models import stored_tables as tables
+from ..choices import Choices, remembered
+from ..converting import short_id
+from ..database.batches import Writer, chunks, read
+from ..privacy.censor import Censor
+from ..privacy.policy import TextPolicy
+from ..rows import Cells
+from ..sessions import other_senders, read_sessions, with_ids
+
+_table = tables.delegations
+
+
+def send_delegations(
+    connection: Connection, origin: str, choices: Choices, found: list[Cells], censor: Censor | None, *, mirror: bool
+) -> None:
+    others = other_senders(connection, origin, sorted({row.get("parent_session_id", "") for row in found}))
+    choices_of = cache(partial(remembered, connection))
+    text: dict[str | None, TextPolicy] = {
+        key: TextPolicy.of(choices, [choices_of(row["origin"]) for row in rows]) for key, rows in others.items()
+    }
+    kept = store_delegations(connection, origin, found, text | {None: TextPolicy.of(choices, [])}, censor)
+    if mirror:
+        c, seen = tables.delegations.c, tables.last_seen.c
+        is_shared = exists().where(seen.session_id == c.parent_session_id, seen.origin != origin)
+        stored = connection.scalars(select(c.delegation_id).where(c.origin == origin, ~is_shared)).all()
+        for some in chunks(sorted(set(stored) - kept)):
+            connection.execute(tables.delegations.delete().where(c.delegation_id.in_(some)))
+
+
+def store_delegations(
+    connection: Connection,
+    origin: str,
+    found: Iterable[Cells],
+    text: Mapping[str | None, TextPolicy],
+    censor: Censor | None,
+) -> set[str]:
+    """Add new delegations and later states of known ones, and return the ids under which they are stored.
+
+    ``text`` has the policy for each session, and under None that for all others. A different delegation that comes
+    later with the same id gets ID@ORIGIN.
+    """
+    rows = {short_id(row.get("delegation_id", "")): row for row in found}
+    names = {key: (key, short_id(f"{key}@{origin}")) for key in rows}
+    stored = _stored(connection, [name for both in names.values() for name in both])
+    origins = _first_origins(connection, sorted({row.get("parent_session_id", "") for row in rows.values()}))
+    writer, kept = Writer(connection), set()
+    for key, row in rows.items():
+        own, with_origin = names[key]
+        is_taken = own in stored and stored[own].get("dispatched_at") != row.get("dispatched_at")
+        key = with_origin if with_origin in stored or (is_taken and stored[own]["origin"] != origin) else own
+        kept.add(key)
+        old, session = stored.get(key), row.get("parent_session_id")
+        if old and old.get("updated_at", 0) > row.get("updated_at", 0):
+            continue
+        row = text.get(session, text[None]).applied(_table, row, old) | {"delegation_id": key}
+        row["origin"] = origins.get(session) or (old["origin"] if old else origin)
+        row = censor.censored(_table, session, row) if censor else row
+        if row != old:
+            if old:
+                writer.delete(_table, old)
+            writer.insert(_table, row)
+    writer.flush()
+    return kept
+
+
+def _stored(connection: Connection, ids: list[str]) -> dict[str, Cells]:
+    found = (read(connection, select(_table).where(_table.c.delegation_id.in_(some))) for some in chunks(ids))
+    return {row["delegation_id"]: row for rows in found for row in rows}
+
+
+def _first_origins(connection: Connection, ids: list[str]) -> dict[str | None, str]:
+    found: dict[str | None, str] = {}
+    for some in chunks(ids):
+        found |= {row["id"]: row["origin"] for row in read_sessions(connection, ("id", "origin"), with_ids(some))}
+    return found

@@ -1,0 +1,127 @@
+"""Finds the stored session for each of a file's, whichever origin sent it, and gives new sessions their ids."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+from sqlalchemy import Connection, Table, func, select, union
+from sqlalchemy.dialects import postgresql
+
+from ...errors import HermesError
+from ...models import stored_tables as tables
+from ...rules.sameness import Namesake, is_same_moment, is_same_session
+from ..converting import short_id
+from ..database.batches import chunks, insert, read
+from ..rows import ID_STEP, Cells, row_of
+
+_seen = tables.last_seen.c
+
+
+class Identities:
+    """``last_seen`` has this origin's row of ``hermes_last_seen`` for each session, by its id in the warehouse.
+
+    The file's sessions are given by their ids in Hermes. Those that this origin sends for the first time get a row.
+    """
+
+    def __init__(self, connection: Connection, origin: str, found: Mapping[str, Namesake]) -> None:
+        self._connection, self._origin = connection, origin
+        self._is_restricted = connection.dialect.name != "sqlite" and bool(
+            connection.scalar(select(func.row_security_active(tables.sessions.name)))
+        )
+        if self._is_restricted:  # An upgrade can have merged a session into one that this role cannot see.
+            visible = union(*(select(table.c.id) for table in tables.SESSIONS))
+            connection.execute(
+                tables.last_seen.delete().where(_seen.origin == origin, _seen.session_id.not_in(visible))
+            )
+        self.last_seen = self._read_own()
+        self._ids = {row["hermes_id"]: key for key, row in self.last_seen.items()}  # Of two, the later.
+        self._ids |= {
+            row["hermes_id"]: key
+            for key, row in self.last_seen.items()
+            if row["hermes_id"] in found and is_same_moment(row.get("began_at"), found[row["hermes_id"]].started)
+        }
+        self._identify({key: session for key, session in found.items() if not self._is_as_last_seen(key, session)})
+        self.first_sent = [self._ids[key] for key in found if self._ids[key] not in self.last_seen]
+        if self.first_sent:
+            self._add_rows(found)
+
+    def id_of(self, hermes_id: str) -> str:
+        """A session's id in the warehouse. It may be one that the file only names, as a deleted parent."""
+        return self._ids.get(hermes_id, hermes_id)
+
+    def _read_own(self) -> dict[str, Cells]:
+        own = select(tables.last_seen).where(_seen.origin == self._origin).order_by(_seen.number)
+        return {row["session_id"]: row for row in read(self._connection, own)}
+
+    def _is_as_last_seen(self, key: str, session: Namesake) -> bool:
+        if key not in self._ids:
+            return False
+        return session.started is None or is_same_moment(
+            self.last_seen[self._ids[key]].get("began_at"), session.started
+        )
+
+    def _identify(self, found: Mapping[str, Namesake]) -> None:
+        """An id that this origin has sent stays that session, unless another origin has sent the very one."""
+        namesakes = self._namesakes(list(found))
+        new = []
+        for key, session in found.items():
+            others = namesakes.get(key, ())
+            same = (stored for stored, other in others if is_same_moment(session.started, other.started))
+            related = (stored for stored, other in others if is_same_session(session, other))
+            stored = next(same, None)
+            stored = self._ids.get(key) if stored is None else stored
+            stored = next(related, None) if stored is None else stored
+            if stored is None:
+                new.append(key)
+            else:
+                self._ids[key] = stored
+        wanted = {key: key for key in new}
+        while wanted:
+            taken = self._taken(list(wanted.values())) | set(self._ids.values())
+            self._ids |= {key: name for key, name in wanted.items() if name not in taken}
+            wanted = {key: short_id(f"{name}@{self._origin}") for key, name in wanted.items() if name in taken}
+
+    def _namesakes(self, keys: Sequence[str]) -> dict[str, list[tuple[str, Namesake]]]:
+        """By their ids in Hermes, the stored sessions, each with every start that it has had."""
+        found: defaultdict[str, list[tuple[str, Namesake]]] = defaultdict(list)
+        session = tables.sessions.c
+        starts = select(_seen.hermes_id, _seen.session_id, _seen.began_at, session.began_at)
+        starts = starts.outerjoin(tables.sessions, session.id == _seen.session_id).order_by(_seen.number)
+        for some in chunks(keys):
+            for key, stored, *began in self._connection.execute(starts.where(_seen.hermes_id.in_(some))):
+                times = partial(self._message_times, stored)
+                found[key] += [(stored, Namesake(start, times)) for start in {*began} - {None} or [None]]
+        return found
+
+    def _message_times(self, session_id: str) -> Collection[float]:
+        c = tables.messages.c
+        said = select(c.timestamp).where(c.session_id == session_id, c.timestamp.is_not(None))
+        return self._connection.scalars(said).all()
+
+    def _taken(self, ids: Sequence[str]) -> set[str]:
+        return {key for table in tables.SESSIONS for some in chunks(ids) for key in self._taken_in(table, some)}
+
+    def _taken_in(self, table: Table, ids: Sequence[str]) -> Collection[str]:
+        connection = self._connection
+        if not self._is_restricted:
+            return connection.scalars(select(table.c.id).where(table.c.id.in_(ids))).all()
+        # Row-level security hides other origins' sessions. Only an attempt to store an id shows that it is taken.
+        with connection.begin_nested() as attempt:
+            rows = [{"id": key, "origin": self._origin} for key in ids]
+            stored = postgresql.insert(table).values(rows).on_conflict_do_nothing().returning(table.c.id)
+            free = set(connection.scalars(stored))
+            attempt.rollback()
+        return set(ids) - free
+
+    def _add_rows(self, found: Mapping[str, Namesake]) -> None:
+        rows = [
+            row_of(origin=self._origin, session_id=self._ids[key], hermes_id=key, began_at=session.started)
+            for key, session in found.items()
+            if self._ids[key] not in self.last_seen
+        ]
+        insert(self._connection, tables.last_seen, rows)
+        self.last_seen = self._read_own()
+        if max(row["number"] for row in self.last_seen.values()) >= ID_STEP:
+            raise HermesError(f"The warehouse is full: it takes {ID_STEP:,} sessions. Sync into a new one.")

@@ -1,0 +1,219 @@
+"""A sync only adds: what the file has of a family is laid over the stored messages, calls and turns."""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import attrgetter
+
+from ...errors import HermesError
+from ...rules.times import to_datetime
+from ..rows import ID_STEP, Cells, Entry, FileSession, Kind, only, seconds, without, without_nulls
+from .recognising import Recognition, times_seen_again
+
+_FORMER_TIMES = 8  # An editor's session gets new times at every turn. So many are kept, for backups that have them.
+_LARGEST_OWN_ID = 2**63 // ID_STEP - 1
+_ID = attrgetter("id")
+_OF_ASIDES = ("is_undone", "_compressed_summary")
+_NOT_FROM_THE_FILE = ("hermes_id", "seen_again", "text_key", "forgotten")
+
+
+@dataclass(frozen=True)
+class MergeTerms:
+    """What a merge must know of a family's sessions, each given by its id."""
+
+    conversations: Mapping[str, str]
+    numbers: Mapping[str, int]
+    keeps_text: bool  # Otherwise the rows that the file has lose their text.
+    older: Collection[str] = ()  # The file is behind the warehouse for these, so they only gain what they lack.
+    lacking_an_undo: Collection[str] = ()  # Another origin has undone turns of these, and the file has not seen that.
+
+
+class Merge:
+    """Changes ``stored``, the entries of each session of one family of the warehouse."""
+
+    def __init__(self, stored: Mapping[str, list[Entry]], seen: Recognition, terms: MergeTerms) -> None:
+        self._stored, self._seen, self._terms, self._is_plain = stored, seen, terms, seen.is_plain
+        self._conversations = terms.conversations
+        self._kept: dict[Entry, Entry] = dict(seen.known)  # For an entry of the file, the one that stands for it.
+        self._ids: dict[int | None, int] = {}  # The same for their ids.
+
+    def add(self, family: Sequence[FileSession]) -> None:
+        entries = [entry for session in family for entry in session.entries if entry.kind is not Kind.COPY]
+        self._drop_copies()
+        self._add_new(entries)
+        self._ids = {entry.id: self._kept[entry].id for entry in entries}
+        for entry in entries:
+            kept = self._kept[entry]
+            if entry not in self._seen.known:
+                self._take_calls_and_turn(entry, kept)
+                continue
+            if entry.session not in self._terms.older:
+                self._update(entry, kept)
+            if entry.session == kept.session:
+                self._update_text(entry, kept)
+        for own in self._stored.values():
+            own.sort(key=_ID)
+        if not self._is_plain:
+            self._continue_turns(entries)
+        self._note_times(entry for session in family for entry in session.entries)
+
+    def _drop_copies(self) -> None:
+        """A row goes when it proves to be a copy. An opening counts once it is known to repeat nothing that does."""
+        seen = self._seen
+        for own in self._stored.values() if seen.copies else ():
+            own[:] = [entry for entry in own if entry not in seen.copies]
+        successors = {copy.original for copy in seen.copies.values()}
+        for entry, old in seen.known.items():
+            if entry.counts and old.kind is Kind.OPENING and (self._is_plain or entry in successors):
+                old.kind, old.cells = entry.kind, _renewed(old, entry.cells) | only(old.cells, ["timestamp"])
+
+    def _add_new(self, entries: Sequence[Entry]) -> None:
+        """A new row's id begins with Hermes' own. That is raised where it is taken, or too low for the row's place.
+
+        Both happen when a restored file, or a clone, has given the same ids to other messages.
+        """
+        stored = [entry for own in self._stored.values() for entry in own]
+        taken = {entry.id // ID_STEP for entry in stored}
+        in_place = {
+            self._seen.known[entry] for entry in self._seen.same if entry.id == self._seen.known[entry].id // ID_STEP
+        }
+        moved = sorted((entry.sent, entry.id // ID_STEP) for entry in stored if entry.sent and entry not in in_place)
+        times, highest = [sent for sent, _ in moved], list(accumulate((key for _, key in moved), max))
+        floors: dict[str, int] = {}  # For each session, the id of the file's latest row so far.
+        raised: int | None = None
+        for entry in entries:
+            if entry in self._kept:
+                floors[entry.session] = self._kept[entry].id // ID_STEP
+                continue
+            key = max(entry.id, floors.get(entry.session, entry.id))
+            if moved and entry.sent and (earlier := bisect_right(times, entry.sent)):
+                key = max(key, highest[earlier - 1] + 1)
+            key = key if raised is None else max(key, raised + 1)
+            while key in taken:
+                key += 1
+            if abs(key) > _LARGEST_OWN_ID:
+                raise HermesError(f"A message has the id {key}, and a warehouse takes none above {_LARGEST_OWN_ID:,}.")
+            taken.add(key)
+            raised = raised if key == entry.id else key
+            new_id = key * ID_STEP + self._terms.numbers[entry.session]
+            self._kept[entry] = Entry(entry.session, new_id, entry.kind, entry.cells, read_text=entry.read_text)
+            self._stored[entry.session].append(self._kept[entry])
+
+    def _take_calls_and_turn(self, entry: Entry, kept: Entry) -> None:
+        if entry.calls:
+            kept.calls = [self._renumbered(call, "result_message_id", "turn_id") for call in entry.calls]
+        if entry.turn is not None:
+            kept.turn = self._renumbered(entry.turn, "reply_message_id")
+
+    def _renumbered(self, row: Cells, *references: str) -> Cells:
+        return without_nulls(row | {name: self._ids.get(row.get(name)) for name in references})
+
+    def _update(self, entry: Entry, old: Entry) -> None:
+        """If the file still has the very row, trust it, because Hermes can edit a row and take back an undo.
+
+        A copy or a rewritten row can have been cut short, so it only fills gaps.
+        """
+        is_same, calls, turn = entry in self._seen.same, old.calls, old.turn
+        if old.is_undone and entry.session in self._terms.lacking_an_undo:
+            return
+        if Kind.OPENING in (old.kind, entry.kind):
+            if old.session == entry.session:
+                self._update_cells(entry.cells | only(old.cells, _OF_ASIDES), old, is_same=is_same)
+            return
+        if is_same:
+            old.kind, old.calls, old.turn = entry.kind, (), None
+        elif self._conversations[old.session] == self._conversations[entry.session]:
+            if entry.is_undone or (old.is_undone and old.session == entry.session):
+                old.kind, old.cells = entry.kind, old.cells | only(entry.cells, _OF_ASIDES)
+        else:
+            return
+        if old.session == entry.session:
+            self._update_cells(entry.cells, old, is_same=is_same)
+        self._take_calls_and_turn(entry, old)
+        if not self._is_plain:
+            old.calls = _merged_calls(calls, old.calls, is_same=is_same)
+            if turn is not None and old.turn is not None:  # It grows only by new rows, in ``_continue_turns``.
+                old.turn = without(turn, ["skill"]) | only(old.turn, ["author", "skill"]) if is_same else turn
+
+    def _update_cells(self, cells: Cells, old: Entry, *, is_same: bool) -> None:
+        old.cells = _renewed(old, cells) if is_same else without(cells, ("timestamp", *_NOT_FROM_THE_FILE)) | old.cells
+
+    def _update_text(self, entry: Entry, old: Entry) -> None:
+        """The very row's text replaces the stored one. Any other only stands in for none."""
+        if not self._terms.keeps_text:
+            old.cells = without(old.cells, ["text_key"])
+        elif "text_key" in entry.cells and "forgotten" not in old.cells:
+            is_trusted = entry in self._seen.same and entry.session not in self._terms.older
+            if is_trusted or "text_key" not in old.cells:
+                old.cells, old.read_text = old.cells | only(entry.cells, ["text_key"]), entry.read_text
+
+    def _continue_turns(self, entries: Sequence[Entry]) -> None:
+        """New rows belong to the last request before them, which the file may have lost, or hold only as a copy."""
+        requests: defaultdict[object, list[Entry]] = defaultdict(list)
+        for session, own in self._stored.items():
+            requests[self._conversations[session]] += [entry for entry in own if entry.turn is not None]
+        for own in requests.values():
+            own.sort(key=_ID)
+        by_id = {entry.id: entry for entry in entries}
+        ends = {entry.sent: entry for entry in entries if entry.counts}
+
+        def request_before(entry: Entry, otherwise: Entry) -> Entry:
+            own = requests[self._conversations[entry.session]]
+            place = bisect_left(own, self._kept[entry].id, key=_ID)
+            return own[place - 1] if place and self._is_moved(otherwise) else self._kept[otherwise]
+
+        for entry in entries:
+            is_new_call = entry.calls and entry not in self._seen.known
+            if is_new_call and (request := by_id.get(entry.calls[0].get("turn_id", 0))):
+                kept = self._kept[entry]
+                kept.calls = [call | {"turn_id": request_before(entry, request).id} for call in kept.calls]
+            last = ends.get(to_datetime(entry.turn.get("ended_at"))) if entry.turn is not None else None
+            if entry.turn is not None and last is not None and not self._is_moved(last):
+                self._lengthen(request_before(last, entry), entry, entry.turn, last)
+
+    def _is_moved(self, entry: Entry) -> bool:
+        return entry in self._seen.known and entry not in self._seen.same
+
+    def _lengthen(self, request: Entry, entry: Entry, found: Cells, last: Entry) -> None:
+        """Let the stored turn of ``request`` end where ``found``, the file's turn of ``entry``, does."""
+        if request.turn is None or last.sent is None:
+            return
+        if (ended := to_datetime(request.turn.get("ended_at"))) and last.sent <= ended:
+            return
+        turn = without(self._renumbered(found, "reply_message_id"), ["skill"]) | only(request.turn, ["author", "skill"])
+        if "duration" in turn and request.sent and request.sent != entry.sent:
+            turn["duration"] = (last.sent - request.sent).total_seconds()
+        request.turn = turn
+
+    def _note_times(self, entries: Iterable[Entry]) -> None:
+        """Once a message's first row is gone, its copies look like new messages. Their times give them away."""
+        times: defaultdict[Entry, set[float]] = defaultdict(set)
+        for entry in entries:
+            if entry.original is not None or entry in self._seen.known:
+                for kept in (self._kept.get(entry), self._kept.get(entry.original or entry)):
+                    if kept is not None and entry.sent != kept.sent and (time := seconds(entry.sent)) is not None:
+                        times[kept].add(time)
+        for kept, present in times.items():
+            former = sorted(set(times_seen_again(kept)) - present)[-_FORMER_TIMES:]
+            kept.cells = kept.cells | {"seen_again": json.dumps(sorted([*former, *present]))}
+
+
+def _renewed(old: Entry, cells: Cells) -> Cells:
+    """The file's cells in the place of a stored row's."""
+    return without(cells, _NOT_FROM_THE_FILE) | only(old.cells, _NOT_FROM_THE_FILE)
+
+
+def _merged_calls(stored: Sequence[Cells], found: Sequence[Cells], *, is_same: bool) -> list[Cells]:
+    """A call's result or the start of its turn can have stood in rows that are gone."""
+    merged = {call["position"]: call for call in stored}
+    for call in found:
+        earlier = merged.get(call["position"], {})
+        merged[call["position"]] = (
+            earlier | call | only(earlier, ("turn_id", "duration")) if is_same else call | earlier
+        )
+    return list(merged.values())

@@ -1,0 +1,211 @@
+"""Finds which of the file's rows the warehouse has seen, although Hermes changes ids and times when it rewrites them.
+
+Without its text, no digest of a message is kept: that would let anyone confirm words that were never sent.
+"""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from ...rules.rows import SAME_WRITE_SECONDS
+from ..rows import Entry, FileSession, Kind, seconds
+
+_ONE_STATEMENT_SECONDS = 2e-5  # Rows that Hermes inserts without their times get new ones, a microsecond apart.
+_TELLING_KINDS = 4  # With fewer different lengths and calls, two runs of messages can be alike by chance.
+_PLACES_TRIED = 50
+
+Likeness = Callable[[Entry], Hashable]  # Gives equal values for two rows that can be of one message.
+WordsOf = Callable[[Sequence[Entry]], Mapping[Entry, Hashable]]  # Stands for the words of those rows that have any.
+
+
+def times_seen_again(entry: Entry) -> list[float]:
+    return list(json.loads(entry.cells["seen_again"])) if "seen_again" in entry.cells else []
+
+
+class Recognition:
+    """One family of the file, against the ``stored`` entries of its sessions and of their lost relatives."""
+
+    def __init__(self, family: Sequence[FileSession], stored: Sequence[Entry]) -> None:
+        self.known: dict[Entry, Entry] = {}  # For an entry of the file, the stored one of the same message.
+        self.same: set[Entry] = set()  # The file's entries that are still the very row which was stored.
+        self.copies: dict[Entry, Entry] = {}  # Stored entries that have proved to be copies, with the file's.
+        self._stored, self._claimed = stored, set[Entry]()
+        if stored:
+            entries = [entry for session in family for entry in session.entries]
+            self._by_row(entries)
+            self._by_time([entry for entry in entries if self._is_open(entry)])
+
+    @property
+    def vanished(self) -> list[Entry]:
+        return [entry for entry in self._stored if entry not in self._claimed]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the file still has every stored row as it was, and so says all that there is to know."""
+        return len(self.same) + len(self.copies) == len(self._stored)
+
+    def has_unknown(self, session: FileSession) -> bool:
+        return any(map(self._is_open, session.entries))
+
+    def _is_open(self, entry: Entry) -> bool:
+        return entry.kind is not Kind.COPY and entry not in self.known
+
+    def _claim(self, entry: Entry, stored: Entry) -> None:
+        self.known[entry] = stored
+        self._claimed.add(stored)
+
+    def _by_row(self, entries: Sequence[Entry]) -> None:
+        rows: dict[tuple[object, ...], Entry] = {
+            (old.session, old.cells.get("hermes_id"), old.sent, old.role, old.is_summary): old for old in self._stored
+        }
+        for entry in sorted(entries, key=lambda entry: not entry.counts):
+            place = entry.session, entry.id, entry.sent, entry.role
+            # A corrected rule can show a message to be a summary.
+            old = rows.pop((*place, entry.is_summary), None) or rows.pop((*place, False), None)
+            # Of an undone result, revisions 1 and 2 kept the id and not the time.
+            old = old or rows.pop((entry.session, entry.id, None, "tool", False) if entry.role == "tool" else (), None)
+            if old is not None and (entry.counts or entry.kind is old.kind):
+                self._claim(entry, old)
+                self.same.add(entry)
+            elif old is not None:
+                self.copies[old] = entry
+                self._claimed.add(old)
+
+    def _by_time(self, entries: Sequence[Entry]) -> None:
+        """A rewrite mostly keeps a row's time. So does a copy, or else its time was noted when it was seen as one."""
+        if not entries:
+            return
+        in_place = {self.known[entry] for entry in self.same}
+        timed: defaultdict[Hashable, list[Entry]] = defaultdict(list)
+        for old in reversed(self._stored):
+            if old not in in_place and old not in self.copies:
+                for time in (seconds(old.sent), *times_seen_again(old)):
+                    for key in _marks(old, time, old.cells.get("size")):
+                        timed[key].append(old)
+        for entry in entries:
+            sizes = entry.cells.get("size"), None  # Revisions 1 and 2 kept none.
+            for key in (key for size in sizes for key in _marks(entry, seconds(entry.sent), size)):
+                waiting = timed.get(key, [])
+                while waiting and waiting[-1] in self._claimed and waiting[-1].sent == entry.sent:
+                    waiting.pop()
+                if waiting and (entry.counts or waiting[-1].kind is Kind.OPENING):
+                    self._claim(entry, waiting.pop())
+                    break
+
+    def by_words(
+        self, session: FileSession, earlier: Mapping[str, int], new_calls: int | None, words_of: WordsOf
+    ) -> None:
+        """Recognise rows that were written again with new times, by their order and by what they are like.
+
+        ``earlier`` ranks the session and its ancestors. It has made ``new_calls`` since the last sync, if known.
+        """
+        waiting = [entry for entry in session.entries if self._is_open(entry)]
+        candidates = [old for old in self.vanished if old.session in earlier]
+        if not candidates:
+            return
+        candidates.sort(key=lambda old: (earlier[old.session], old.id))
+        likeness, has_words = _likeness([*waiting, *candidates], words_of)
+        is_telling = has_words or len(set(map(likeness, waiting))) >= _TELLING_KINDS
+        replies, hurried = {entry for entry in waiting if entry.is_reply}, _close_in_time(waiting, SAME_WRITE_SECONDS)
+        # Where calls are not counted, any reply that took its time explains the new tokens.
+        has_spare_replies = bool(replies - hurried) if new_calls is None else len(replies) > new_calls
+        # One statement's rows are surely written again. An older Hermes clears a session and appends its rows one by
+        # one, and a later one can keep only the requests' times. That takes both other signs.
+        sure = rewritten = _close_in_time(session.entries, _ONE_STATEMENT_SECONDS) & set(waiting)
+        if not sure and is_telling and has_spare_replies:
+            after_moved = (b for a, b in pairwise(session.entries) if a in self.known and a not in self.same)
+            sure = {entry for entry in after_moved if entry.role != "user"}  # A request with a new time is asked anew.
+            rewritten = sure | hurried
+        if is_telling or has_spare_replies:
+            self._align([entry for entry in waiting if entry in rewritten], sure, candidates, likeness)
+
+    def _align(
+        self, entries: Sequence[Entry], sure: set[Entry], candidates: Sequence[Entry], likeness: Likeness
+    ) -> None:
+        summaries = {likeness(old): old for old in candidates if old.is_summary}  # These stand out of order.
+        for entry in entries:
+            if entry.is_summary and (summary := summaries.pop(likeness(entry), None)):
+                self._claim(entry, summary)
+        with_undone = any(entry.is_undone for entry in entries)
+        candidates = [old for old in candidates if not old.is_summary and (with_undone or not old.is_undone)]
+        for entry, old in _runs(entries, sure, candidates, likeness):
+            if entry.counts or old.kind is Kind.OPENING:
+                self._claim(entry, old)
+
+
+def _marks(entry: Entry, time: float | None, size: int | None) -> Iterator[Hashable]:
+    """What two rows of one message share, the surest first. An opening stands only for rows of its own session."""
+    is_opening = entry.kind is Kind.OPENING
+    if uid := entry.cells.get("message_uid"):
+        yield "uid", uid, entry.role, entry.is_summary, entry.session
+    if time is not None:
+        mark = time, entry.role, entry.cells.get("tool_call_id"), entry.is_summary
+        # A platform's clock gives whole seconds, which two messages can share. Otherwise a copy may be cut or joined.
+        for detail in (size, "any size") if time % 1 else (size,):
+            yield mark, detail, entry.session
+            if not is_opening:
+                yield mark, detail
+
+
+def _likeness(entries: Sequence[Entry], words_of: WordsOf) -> tuple[Likeness, bool]:
+    """What can be compared of all these rows, and whether that includes their words. A result can shrink to a stub."""
+    spoken = [entry for entry in entries if entry.role != "tool" and not entry.is_summary]
+    has_text = all("text_key" in entry.cells or not entry.cells.get("size") for entry in spoken)
+    words = words_of([entry for entry in spoken if "text_key" in entry.cells]) if has_text else {}
+    has_words = bool(words)
+    has_sizes = all("size" in entry.cells for entry in spoken)
+    has_calls = all(entry.kind is not Kind.OPENING for entry in entries)
+
+    def likeness(entry: Entry) -> Hashable:
+        cells = entry.cells
+        if entry.role == "tool":
+            return entry.role, entry.is_undone, cells.get("tool_call_id")
+        size = cells.get("size") if has_sizes or entry.is_summary else None
+        made = tuple(call.get("call_id") for call in entry.calls) if has_calls else None
+        return entry.role, entry.is_undone, entry.is_summary, words.get(entry), size, made
+
+    return likeness, has_words
+
+
+def _close_in_time(entries: Sequence[Entry], limit: float) -> set[Entry]:
+    """Those that lie less than ``limit`` seconds from another. Equal times alone show only a coarse clock."""
+    times = sorted({entry.sent for entry in entries if entry.sent})
+    close = {time for pair in pairwise(times) if (pair[1] - pair[0]).total_seconds() < limit for time in pair}
+    return {entry for entry in entries if entry.sent in close}
+
+
+def _runs(
+    entries: Sequence[Entry], sure: set[Entry], candidates: Sequence[Entry], likeness: Likeness
+) -> Iterator[tuple[Entry, Entry]]:
+    """Pair runs of like rows, in order. A rewrite keeps the start and the end of a conversation, or one of them."""
+    new, old = list(map(likeness, entries)), list(map(likeness, candidates))
+    places: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for place, key in enumerate(old):
+        places[key].append(place)
+
+    def run(start: int, place: int) -> int:
+        length = 0
+        while start + length < len(new) and place + length < len(old) and new[start + length] == old[place + length]:
+            length += 1
+        return length
+
+    start, last, is_after_summary = 0, -1, False
+    while start < len(new):
+        options = places[new[start]]
+        first = bisect_right(options, last)
+        tried = {*options[first : first + _PLACES_TRIED], *options[max(first, len(options) - _PLACES_TRIED) :]}
+        runs = {place: run(start, place) for place in tried}
+        # One row alone can be alike by chance, unless it stands where it is expected. What follows a summary is a tail.
+        expected = {len(old) - 1 if is_after_summary else last + 1} if entries[start] in sure else ()
+        fitting = [place for place, length in runs.items() if length > 1 or place in expected]
+        if not fitting:
+            is_after_summary |= entries[start].has_summary
+            start += 1
+            continue
+        place = max(fitting, key=lambda at: (is_after_summary and at + runs[at] == len(old), runs[at], -at))
+        yield from zip(entries[start : start + runs[place]], candidates[place:], strict=False)
+        start, last, is_after_summary = start + runs[place], place + runs[place] - 1, False

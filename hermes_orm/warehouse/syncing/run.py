@@ -1,0 +1,192 @@
+"""``sync``: its arguments, its transaction and its steps."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, Protocol
+
+from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy.exc import DBAPIError
+
+from ...engine.dialect import HermesDialect, store_of
+from ...errors import BadInput
+from ...models import stored_tables as tables
+from ...prices import Prices, load_prices
+from ...queries.strays import soundness_of
+from ...rules.times import to_datetime
+from ...schema.pad import absent
+from ...snapshot.stamp import stamp_of
+from ..choices import Asked, Choices, choose
+from ..converting import short_id, spell_id
+from ..database.archive import salt
+from ..database.target import Target, connected, locked, wipe_file
+from ..origins import check_origin
+from ..privacy.censor import Censor
+from ..privacy.redacting import redact_stored
+from ..revisions.upgrading import upgrade
+from ..sessions import delete_unused_prompts, relatives, sent_by, withdraw
+from .delegations import send_delegations
+from .identifying import Identities
+from .lineage import OUTLINE, keep_lineage, settle_families
+from .listing import IdOf
+from .reading import Reader
+from .sending import SYNC_DIGEST, Sender
+
+_POSTGRESQL_CLASHES = ("23505", "40P01")  # A key that is taken; a deadlock.
+_origins = tables.origins.c
+_log = logging.getLogger("hermes_orm")
+
+
+class OpenDatabase(Protocol):
+    """What ``hermes_orm.open`` returns."""
+
+    @property
+    def engine(self) -> Engine: ...
+
+
+@dataclass(frozen=True)
+class SyncResult:
+    """How many sessions a sync added, updated and removed, and how many it kept because the file's were older."""
+
+    added: int
+    updated: int
+    removed: int
+    kept: int = 0
+
+
+def sync(
+    db: OpenDatabase,
+    target: Target = None,
+    *,
+    origin: str,
+    content: bool | None = None,
+    mirror: bool = False,
+    redact: bool | None = None,
+    prices: Prices | Literal[False] | None = None,
+    reprice: bool | None = None,
+) -> SyncResult:
+    """Bring a warehouse up to date with one profile, in one transaction, sending only the sessions that changed.
+
+    Without a ``target`` it is the archive. ``origin`` names this profile on this host. Message text, titles, arguments
+    and results go only with ``content``, and with ``redact`` lose their secrets. ``prices`` and ``reprice`` are by
+    default those that ``db`` was opened with. The warehouse remembers all four for the origin: None leaves one as it
+    was, and False turns it off. Sessions that Hermes no longer has stay, unless ``mirror``.
+    """
+    _require_one_profile(db)
+    listed = prices if prices is None or prices is False else load_prices(prices)
+    if prices is None and (pricing := store_of(db.engine).pricing):
+        listed, reprice = pricing.prices, (pricing.reprice or None) if reprice is None else reprice
+    return sync_profile(
+        db, target, origin=origin, asked=Asked(content, redact, listed, reprice), mirror=mirror, check=True
+    )
+
+
+def _require_one_profile(db: OpenDatabase) -> None:
+    if not isinstance(db.engine.dialect, HermesDialect) or not store_of(db.engine).subject.is_one_file:
+        raise BadInput("A sync sends one profile under one origin. Open each of find_profiles() by itself for it.")
+
+
+def sync_profile(
+    db: OpenDatabase, target: Target, *, origin: str, asked: Asked, mirror: bool, check: bool
+) -> SyncResult:
+    """``check`` first reads a SQLite warehouse whole, for damage. The command does that once for all profiles."""
+    check_origin(origin)
+    _require_one_profile(db)
+    with db.engine.connect() as source, connected(target, store_of(db.engine).source, check=check) as warehouse:
+        upgrade(warehouse)
+        try:
+            # Origins sync at the same time, unless one may delete a session that another is about to send.
+            with locked(warehouse) if mirror else locked(warehouse, f"origin {origin}"):
+                result, has_removed_text = _send(source, warehouse, origin, asked, mirror=mirror)
+        except DBAPIError as error:  # Another origin sent the same session at the same time. Go again, alone.
+            if getattr(error.orig, "sqlstate", getattr(error.orig, "pgcode", None)) not in _POSTGRESQL_CLASHES:
+                raise
+            with locked(warehouse):
+                result, has_removed_text = _send(source, warehouse, origin, asked, mirror=mirror)
+        if has_removed_text:
+            wipe_file(warehouse, "The sync is done, but the text that it removed is still in the file's free space")
+    if result.kept:
+        _log.warning(
+            "Origin %r: the file is older than the last sync for %d of its sessions, as after restoring a backup. "
+            "The warehouse keeps what it had, and adds what they do from now on.",
+            origin,
+            result.kept,
+        )
+    return result
+
+
+def is_up_to_date(file: Path, target: Target, origin: str, asked: Asked, *, mirror: bool) -> bool:
+    """Whether it shows without a snapshot that a sync would change nothing. Then it counts as done."""
+    check_origin(origin)
+    with connected(target, file, check=False) as warehouse:
+        upgrade(warehouse)
+        with locked(warehouse, f"origin {origin}"):
+            stamp = _stamp(stamp_of(file.resolve()), choose(warehouse, origin, asked), mirror=mirror)
+            if stamp is None:
+                return False
+            same = tables.origins.update().where(_origins.origin == origin, _origins.stamp == stamp)
+            return warehouse.execute(same.values(last_sync=datetime.now(UTC))).rowcount == 1
+
+
+def _stamp(of_file: str | None, choices: Choices, *, mirror: bool) -> str | None:
+    return of_file and json.dumps([SYNC_DIGEST, *choices.key, mirror, of_file])
+
+
+def identify(warehouse: Connection, origin: str, reader: Reader) -> tuple[Identities, IdOf]:
+    identities = Identities(warehouse, origin, {short_id(spell_id(key)): it for key, it in reader.starts().items()})
+    return identities, lambda key: identities.id_of(short_id(spell_id(key)))
+
+
+def _send(
+    source: Connection, warehouse: Connection, origin: str, asked: Asked, *, mirror: bool
+) -> tuple[SyncResult, bool]:
+    """Return the result, and whether stored text was removed or redacted."""
+    choices = choose(warehouse, origin, asked)
+    reader = Reader(source, content=choices.content, salt=f"{salt()} {choices.redact}")
+    reader.refuse_lost_columns()
+    identities, id_of = identify(warehouse, origin, reader)
+    listing = reader.sessions(id_of)
+    found = listing.by_id
+    removed = withdraw(warehouse, origin, sorted(identities.last_seen.keys() - found.keys())) if mirror else []
+    sources = [found[key].branched_from or key for key in identities.first_sent if found[key].branched_from]
+    outlines = relatives(warehouse, origin, OUTLINE, also=sources)
+    keep_lineage(found, outlines)
+    sent = (listing.row(it) | {"hermes_id": identities.last_seen[key]["hermes_id"]} for key, it in found.items())
+    censor = Censor.for_sync(warehouse, origin, sent)
+
+    sender = Sender(warehouse, origin, choices, mirror, reader, listing, outlines, identities.last_seen, censor)
+    sender.send_sessions()
+    send_delegations(warehouse, origin, choices, list(reader.delegations(id_of)), censor, mirror=mirror)
+    if sender.changed or removed:
+        delete_unused_prompts(warehouse, sender.first_origins)
+        settle_families(warehouse, origin)
+    has_redacted = choices.redact and redact_stored(warehouse, origin)
+    has_removed_text = (
+        has_redacted or choices.begins_redacting or (not choices.content and sender.storage.has_removed_text)
+    )
+
+    stamp = None if sender.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
+    soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
+    _note_sync(warehouse, origin, reader, stamp=stamp, **choices.cells, **soundness._asdict())
+    updated = (sender.changed & found.keys()) - sender.kept - set(identities.first_sent)
+    return SyncResult(len(identities.first_sent), len(updated), len(removed), len(sender.kept)), has_removed_text
+
+
+def _note_sync(warehouse: Connection, origin: str, reader: Reader, **cells: object) -> None:
+    session, snapshot = tables.sessions.c, reader.snapshot
+    row = tables.origins.insert().values(
+        origin=origin,
+        last_sync=datetime.now(UTC),
+        last_active=to_datetime(
+            warehouse.scalar(select(func.max(session.last_active_at)).where(session.id.in_(sent_by(origin))))
+        ),
+        version=snapshot.shape.version,
+        absent_columns=json.dumps([f"{column.table.name}.{column.name}" for column in absent(snapshot.reflected)]),
+        **cells,
+    )
+    warehouse.execute(tables.origins.delete().where(_origins.origin == origin))
+    warehouse.execute(row)

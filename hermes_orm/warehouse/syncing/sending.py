@@ -1,0 +1,154 @@
+"""Finds the families that have changed since an origin's last sync, and writes their rows, some families at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache, partial
+
+from sqlalchemy import Connection
+
+from ...facts.digests import RULES_DIGEST, digest, source_digest
+from ...models import stored_tables as tables
+from ..choices import Choices, remembered
+from ..privacy.censor import Censor
+from ..privacy.policy import TextPolicy
+from ..rows import Cells, StoredSession, is_left_over, row_of, without
+from ..sessions import other_senders
+from .families import update_family
+from .lineage import families, first_ancestors
+from .listing import Listing
+from .prompts import Prompts
+from .reading import FileFamily, Reader
+from .storing import Storage
+from .updating import SessionUpdate, SyncOptions
+
+# The code that says what a sync makes of a file. When it changes, the next sync reads every family again.
+SYNC_DIGEST = digest(RULES_DIGEST, source_digest("warehouse", "prices", "redaction"))
+
+_ROWS_AT_ONCE = 2000
+_KEYS = ("family_key", "family_size", "digest")
+_NOTHING_SEEN = dict.fromkeys(column.name for column in tables.last_seen.c if column.name != "number")
+
+
+@dataclass
+class Sender:
+    """``outlines`` are those of the stored sessions, and ``last_seen`` is what the origin last saw of each."""
+
+    connection: Connection
+    origin: str
+    choices: Choices
+    mirror: bool
+    reader: Reader
+    listing: Listing
+    outlines: Mapping[str, Cells]
+    last_seen: Mapping[str, Cells]
+    censor: Censor | None
+
+    def __post_init__(self) -> None:
+        self.changed: set[str] = set()
+        self.kept: set[str] = set()  # The sessions that are older in the file than in the warehouse.
+        self.first_origins = {self.origin}  # Those of all changed sessions.
+        self.storage = Storage(self.connection, self.censor)
+        self._prompts = Prompts(self.connection, self.reader.prompt)
+        self._choices_of = cache(partial(remembered, self.connection))
+        found = self.listing.by_id
+        sent = {
+            key: it.outline for key, it in found.items() if not is_left_over(it.outline) or key not in self.outlines
+        }
+        self._relatives, self._roots = families({**self.outlines, **sent}), first_ancestors({**self.outlines, **sent})
+        # A family's key covers its messages. All else that a sync makes of a session is in these digests.
+        choices = repr((SYNC_DIGEST, self.reader.salt, self.choices.key, self.mirror))
+        self._digests = {key: self.listing.digest_of(session, choices)[:20] for key, session in found.items()}
+
+    def send_sessions(self) -> None:
+        with closing(self.reader.families(self.listing, self._unchanged_keys())) as changed:
+            for batch in self._batches(changed):
+                self._send(batch)
+
+    def _unchanged_keys(self) -> set[str]:
+        """The keys of the families of which every session was last sent just as it would be now."""
+        alike = Counter(
+            (row["family_key"], row["family_size"])
+            for key, row in self.last_seen.items()
+            if "digest" in row and row["digest"] == self._digests.get(key)
+        )
+        return {key for (key, size), count in alike.items() if count == size}
+
+    def _members(self, family: FileFamily) -> list[str]:
+        """Its sessions, and then the stored relatives that the file lacks."""
+        own = [session.id for session in family.sessions]
+        related = {relatives[0]: relatives for relatives in map(self._relatives.__getitem__, own)}
+        return list(dict.fromkeys([*own, *(key for keys in related.values() for key in keys if self._is_stored(key))]))
+
+    def _is_stored(self, key: str) -> bool:
+        return key in self.outlines or key in self.changed
+
+    def _batches(self, changed: Iterator[FileFamily]) -> Iterator[list[FileFamily]]:
+        """Two families of the file are one in the warehouse if Hermes has deleted the session that joined them.
+
+        They go in different batches, so that the second is laid over the result of the first.
+        """
+        batch: list[FileFamily] = []
+        rows, stored_families = 0, set[str]()
+        for family in changed:
+            own = {self._relatives[session.id][0] for session in family.sessions}
+            if rows > _ROWS_AT_ONCE or not stored_families.isdisjoint(own):
+                yield batch
+                batch, rows, stored_families = [], 0, set()
+            batch.append(family)
+            rows += sum(len(session.entries) + 1 for session in family.sessions)
+            stored_families |= own
+        yield batch
+
+    def _send(self, batch: Sequence[FileFamily]) -> None:
+        members = [self._members(family) for family in batch]
+        stored_ids = sorted({key for keys in members for key in keys if self._is_stored(key)})
+        before, others = self.storage.load(stored_ids), other_senders(self.connection, self.origin, stored_ids)
+        for family, keys in zip(batch, members, strict=True):
+            options = self._options([row["origin"] for key in keys for row in others.get(key, ())])
+            keys = keys[: len(family.sessions)] if options.mirror else keys
+            after = {key: before[key].copy() if key in before else StoredSession() for key in keys}
+            updates = []
+            for found in family.sessions:
+                for name, prompt in self.listing.by_id[found.id].prompts.items():
+                    found.row[name] = self._prompts.hash_of(prompt, redacts=options.text.redacts)
+                if self.choices.content and "system_prompt_hash" not in self.listing.by_id[found.id].prompts:
+                    found.row.pop("system_prompt_hash", None)
+                seen = self.last_seen[found.id]
+                updates.append(SessionUpdate(found, after[found.id], seen, others.get(found.id, ()), options))
+            update_family(updates, after)
+            for key, session in after.items():
+                if key not in before:  # ``settle_families`` corrects these two where relatives change them.
+                    session.row |= row_of(root_id=self._roots[key], task_cost_usd=session.row.get("cost_usd"))
+                if self.storage.write(session, before.get(key), redacts=options.text.redacts):
+                    self.changed.add(key)
+                    self.first_origins.add(session.row["origin"])
+                self._prompts.store_for(session.row)
+            self._note_seen(family, updates)
+        self.storage.writer.flush()
+
+    def _options(self, other_origins: Sequence[str]) -> SyncOptions:
+        """A mirror deletes nothing that another origin has sent, and an origin without prices keeps another's."""
+        every = [self.choices, *map(self._choices_of, dict.fromkeys(other_origins))]
+        text = TextPolicy.of(self.choices, every)
+        return SyncOptions(
+            text=text,
+            pricing=next((it.pricing for it in every if it.pricing), None),
+            mirror=self.mirror and not other_origins,
+            now=self.reader.snapshot.taken.timestamp(),
+            highest_id=self.reader.highest_id,
+            was_deleted=self.reader.was_deleted,
+            words_of=partial(self.storage.words_of, redacts=text.redacts),
+        )
+
+    def _note_seen(self, family: FileFamily, updates: Sequence[SessionUpdate]) -> None:
+        older = [update.found for update in updates if update.is_older and not update.options.mirror]
+        self.kept.update(session.id for session in older if not is_left_over(session.row))
+        for update in updates:
+            key, row = update.found.id, _NOTHING_SEEN | without(update.last_seen, (*_KEYS, "number"))
+            if not older:  # Otherwise the family is read at every sync, whichever file comes next.
+                row |= {"family_key": family.key, "family_size": len(updates), "digest": self._digests[key]}
+            self.storage.writer.update(tables.last_seen, update.last_seen, row)
