@@ -101,7 +101,8 @@ class Figures:
         self.listed_cost_usd, self.blank_rates = self._prices()
         self.partly_priced_sessions = self._partly_priced_sessions()
         self.sessions_without_usage = self._sessions_without_usage()
-        self.tools, self.skills = self._tools(details), self._skills()
+        self.tools = self._tools(details)
+        self.skills = [row._asdict() for row in connection.execute(skill_stats(period, sessions))]
         turns = fact_tables.unjudged_turns.c  # Without their failures, which take every result to know.
         self.turns = Timing.of(connection.scalars(select(turns.duration).where(*self._chosen_turns())).all())
 
@@ -188,11 +189,6 @@ class Figures:
         # Another agent's transcript has replies for which Hermes called no model.
         silent = sessions.id.in_(answered), ~is_booked, sessions.is_imported.is_not(True)
         return self._connection.execute(select(func.count(sessions.id)).where(*silent)).scalar_one()
-
-    def _skills(self) -> list[dict[str, Any]]:
-        stats = skill_stats(self.period)
-        (uses,) = stats.get_final_froms()
-        return [row._asdict() for row in self._connection.execute(stats.where(*self._chosen(uses.c.session_id)))]
 
     def _tools(self, details: bool) -> list[dict[str, Any]]:
         run = self._connection.execute
