@@ -13,7 +13,6 @@ from .period import Period
 from .portable import ascending
 from .scope import in_scope
 from .segments import FirstSegmentId
-from .session_facts import session_fact
 
 
 def conversations(period: Period) -> Select[*tuple[Any, ...]]:
@@ -37,6 +36,6 @@ def _active_in(period: Period) -> Select[Any]:
 
 def segments_of(session_id: ColumnElement[str]) -> Any:
     """Select the id of each session in the same conversation as this one, even if only its messages are left."""
-    segment = fact_tables.sessions.alias().c
-    found = select(segment.id).where(segment.conversation_id == session_fact("conversation_id", session_id))
+    named, segment = fact_tables.sessions.alias().c, fact_tables.sessions.alias().c
+    found = select(segment.id).where(named.id == session_id, segment.conversation_id == named.conversation_id)
     return union_all(found, select(session_id))
