@@ -1,6 +1,6 @@
 """Runs the manual's code, and writes the parts of it that come from the source.
 
-`python -m tests.manual` brings the pages up to date, and test_manual.py fails while that would change one.
+`python -m tests.manual [PAGE...]` brings the pages up to date, and test_manual.py fails while that would change one.
 """
 
 import inspect
@@ -18,9 +18,8 @@ import sqlalchemy
 from sqlalchemy.ext.hybrid import hybrid_property
 
 import hermes_orm
-from hermes_orm import warehouse
 from hermes_orm.cli import main
-from hermes_orm.warehouse import privacy
+from hermes_orm.warehouse.privacy import columns as privacy
 
 from .support import ROOT, cli
 
@@ -42,11 +41,6 @@ _FOR_HERMES = re.compile(
     r"|expiry_finalized|git_metadata_generation|transport_profile|transcript_revision|prompt_cache_clock"
     r"|display_(identity|order)|absorbed_message_uids|tool_call_uids?|origin_ui_session_id"
 )
-_FOR_THE_SYNC = {
-    *("fingerprint", "counters", "checkpoints", "last_message_id", "settled_at", "upgraded_until", "size"),
-    *("seen_again", "spent_at", "lacks_rate", "folded", "unreadable_rows", "too_dear_sessions", "has_lost_columns"),
-    *("stamp", "change", "absent_columns"),
-}
 _PART = re.compile(
     r"```python\n(?P<code>.*?)```(?P<output>\n\n```text\n.*?```)?"
     r"|```console\n(?P<console>.*?)```"
@@ -79,7 +73,7 @@ def refreshed(page):
         return _PART.sub(renew, page.read_text("utf-8"))
     finally:
         for value in names.values():
-            if isinstance(value, hermes_orm.HermesDB | warehouse.Warehouse):
+            if isinstance(value, hermes_orm.HermesDB):
                 value.close()
 
 
@@ -141,26 +135,6 @@ def _model(model):
     return "\n\n".join(parts)
 
 
-def warehouse_tables():
-    """Each model by its difference from the usual one."""
-    rows = []
-    for model in sorted(warehouse.WarehouseBase.__subclasses__(), key=lambda model: model.__name__):
-        name = model.__name__.removeprefix("Warehouse").replace("Session", "HermesSession")
-        usual = _values(getattr(hermes_orm, name)) if name in MODELS else set()
-        columns, key = model.__table__.columns.keys(), model.__table__.primary_key.columns.keys()
-        adds = [column for column in columns if column not in {*usual, *key, *_FOR_THE_SYNC}]
-        lists = (key, adds, sorted(usual - set(columns)))
-        rows.append((f"`{model.__name__}`", f"`{model.__table__.name}`", *map(", ".join, lists)))
-    return _table(["Model", "Table", "Key", "Adds", "Lacks"], rows)
-
-
-def _values(model):
-    """The names of its columns and derived attributes."""
-    mapper = sqlalchemy.inspect(model)
-    names = set(mapper.all_orm_descriptors.keys()) - set(mapper.relationships.keys())
-    return {name for name in names if not name.startswith("_")}
-
-
 def what_is_kept():
     def listed(declared, table):
         return ", ".join(declared.get(table, ()))
@@ -196,7 +170,7 @@ def options():
 if __name__ == "__main__":
     os.environ.update(TZ="UTC", COLUMNS="80")
     time.tzset()
-    for page in PAGES:
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             os.environ.update(HERMES_HOME=f"{folder}/home", HERMES_ORM_ARCHIVE=f"{folder}/archive.db")
             os.environ["XDG_DATA_HOME"] = folder
