@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from .database import HermesDB as HermesDB
     from .database import open as open
     from .drift import check_drift as check_drift
-    from .engine.creating import create_readonly_engine as create_readonly_engine
     from .engine.creating import probe as probe
     from .errors import ErrBusy as ErrBusy
     from .errors import ErrCorrupt as ErrCorrupt
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from .models import Turn as Turn
     from .models import Usage as Usage
     from .models.binding import Binding as Binding
+    from .opening.engines import create_readonly_engine as create_readonly_engine
     from .profiles import find_profiles as find_profiles
     from .queries.strays import Stray as Stray
     from .schema.compare import Change as Change
@@ -42,7 +42,7 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         "backups": ["backup"],
         "database": ["HermesDB", "open"],
         "drift": ["check_drift"],
-        "engine.creating": ["create_readonly_engine", "probe"],
+        "engine.creating": ["probe"],
         "errors": ["ErrBusy", "ErrCorrupt", "ErrNotHermes", "ErrReadOnly", "HermesError"],
         "exporting": ["export"],
         "models": ["AsyncDelegation", "Base", "HermesSession", "Message", "SessionModelUsage", "SystemPrompt"],
@@ -51,6 +51,7 @@ else:  # Each name is imported at its first use, since SQLAlchemy takes far long
         "models.tool_call": ["ToolCall"],
         "models.turn": ["Turn"],
         "models.usage": ["Usage"],
+        "opening.engines": ["create_readonly_engine"],
         "profiles": ["find_profiles"],
         "queries.strays": ["Stray"],
         "schema.compare": ["Change", "DriftReport"],

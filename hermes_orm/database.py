@@ -11,7 +11,6 @@ from sqlalchemy import URL, Connection, Engine, Executable, MetaData, Select, Ta
 from sqlalchemy.orm import Session
 
 from .engine.backends import backend_of
-from .engine.creating import create_readonly_engine
 from .engine.dialect import store_of
 from .engine.orm_sessions import Sessions
 from .errors import BadInput, HermesError
@@ -20,6 +19,7 @@ from .interop.sources import Frame
 from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
 from .models.stores import is_warehouse
 from .models.times import valid
+from .opening.engines import create_readonly_engine
 from .prices import Prices
 from .profiles import StrPath
 from .queries.match import match
@@ -190,5 +190,20 @@ def open(
     **engine_options: Any,
 ) -> HermesDB:
     """Take a snapshot of a Hermes database. The arguments and errors are those of ``create_readonly_engine``."""
-    arguments = dict(locals())  # All of those above, so that none can be left behind.
-    return HermesDB(create_readonly_engine(**arguments.pop("engine_options"), **arguments))
+    engine = create_readonly_engine(
+        path,
+        profile=profile,
+        timeout=timeout,
+        snapshot_dir=snapshot_dir,
+        verify=verify,
+        pad=pad,
+        prices=prices,
+        reprice=reprice,
+        max_age=max_age,
+        cache=cache,
+        archive=archive,
+        warehouse=warehouse,
+        origins=origins,
+        **engine_options,
+    )
+    return HermesDB(engine)

@@ -12,9 +12,9 @@ import click
 
 from .. import database
 from ..database import HermesDB
-from ..engine.arguments import options_of
 from ..engine.creating import engine_on
 from ..engine.store import Store
+from ..opening.arguments import options_of
 from ..prices import load_prices
 from ..profiles import EVERY, absolute, find_profiles, locate, profile_name
 from .failures import Failure, describe, is_expected

@@ -1,4 +1,4 @@
-"""The dialect for ``hermes+aiosqlite://``. Copying and filling happen in threads, never in the event loop."""
+"""The dialect of async engines. Copying and filling happen in threads, never in the event loop."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The dialect of our engines, which SQLAlchemy also finds by itself for a ``hermes://`` URL."""
+"""The dialect of our engines, which connects to the current snapshot of a ``Store``."""
 
 from __future__ import annotations
 
@@ -7,26 +7,12 @@ from typing import Any, ClassVar
 
 from sqlalchemy import URL, Connection, Engine, Pool, QueuePool, Uuid, event
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
-from sqlalchemy.util import asbool
 
-from ..errors import BadInput
 from . import lacking, lending
-from .arguments import options_of, subject_of
 from .compiler import HermesCompiler
 from .reflection import Reflection
 from .store import Store
 from .types import DashedUuid
-
-_URL_OPTIONS: dict[str, Any] = {
-    **dict.fromkeys(("profile", "snapshot_dir", "prices"), str),
-    **dict.fromkeys(("timeout", "max_age"), float),
-    **dict.fromkeys(("verify", "pad", "reprice", "cache", "archive"), asbool),
-    "origins": list,
-}
-_URL_FORMS = (
-    "Use hermes://, hermes://?profile=NAME, hermes://?archive=true, hermes:///relative/state.db or "
-    "hermes:////absolute/state.db."
-)
 
 
 class HermesDialect(Reflection, SQLiteDialect_pysqlite):
@@ -58,11 +44,6 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         return self.store.subject.is_warehouse
 
     def create_connect_args(self, url: URL) -> tuple[list[Any], dict[str, Any]]:
-        if not hasattr(self, "store"):
-            given = _options(url)
-            chosen = {name: given.pop(name) for name in ("profile", "archive", "origins") if name in given}
-            max_age, options = given.pop("max_age", None), options_of(**given)
-            self.store = Store(subject_of(url.database or None, **chosen), options, max_age)
         if not self.is_async:
             self.store.keep_fresh()
         return [], {}
@@ -107,26 +88,3 @@ def _check(conn: Connection, statement: str, context: Any, **_others: object) ->
 def store_of(engine: Engine) -> Store:
     assert isinstance(engine.dialect, HermesDialect)
     return engine.dialect.store
-
-
-def _options(url: URL) -> dict[str, Any]:
-    if url.host or url.username or url.password:
-        raise BadInput(f"A hermes:// URL has no host or user. {_URL_FORMS}")
-    if "warehouse" in url.query:
-        raise BadInput(
-            "A hermes:// URL cannot name a warehouse, since tools print URLs, and with them the password. "
-            "Give the tool the engine from hermes_orm.create_readonly_engine(warehouse=...)."
-        )
-    options: dict[str, Any] = {}
-    for name, value in url.query.items():
-        if name == "origins":
-            options[name] = [origin for given in url.normalized_query[name] for origin in given.split(",")]
-            continue
-        if name not in _URL_OPTIONS:
-            raise BadInput(f"A hermes:// URL has no option {name!r}. It takes {', '.join(_URL_OPTIONS)}.")
-        try:
-            options[name] = _URL_OPTIONS[name](value if isinstance(value, str) else value[-1])
-        except ValueError:
-            wanted = "a number of seconds" if _URL_OPTIONS[name] is float else "true or false"
-            raise BadInput(f"{value!r} is no value for {name}. Give {wanted}.") from None
-    return options

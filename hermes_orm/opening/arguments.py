@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import URL, Engine
 
+from ..engine.snapshot import Options
+from ..engine.store import OneFile, Subject
 from ..errors import BadInput
 from ..facts.pricing import Pricing
 from ..facts.sqlite_files import require_recent_sqlite
 from ..prices import Prices, load_prices
 from ..profiles import EVERY, StrPath, absolute, locate
-from .snapshot import Options
-from .store import OneFile, Subject
 
 
 def options_of(
@@ -33,7 +33,6 @@ def subject_of(
     warehouse: Engine | URL | str | None = None,
     origins: Iterable[str] | None = None,
 ) -> Subject:
-    """``unpacking`` is a later room. It is loaded only here, since a URL reaches nothing but the dialect."""
     if not isinstance(archive, bool):
         raise BadInput("archive is True or False. For an archive in another place, give warehouse='sqlite:///FILE'.")
     if archive and warehouse is not None:

@@ -1,0 +1,77 @@
+"""Makes a read-only engine from the arguments of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from inspect import signature
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy.dialects import registry
+
+from ..engine.creating import engine_on
+from ..engine.store import Store
+from ..errors import BadInput
+from ..prices import Prices
+from ..profiles import StrPath
+from .arguments import options_of, subject_of
+
+
+def create_readonly_engine(
+    path: StrPath | None = None,
+    *,
+    profile: str | None = None,
+    timeout: float = 30,
+    snapshot_dir: StrPath | None = None,
+    verify: bool = True,
+    pad: bool = True,
+    prices: Prices | None = None,
+    reprice: bool = False,
+    max_age: float | None = None,
+    cache: bool = True,
+    archive: bool = False,
+    warehouse: Engine | URL | str | None = None,
+    origins: Iterable[str] | None = None,
+    **engine_options: Any,
+) -> Engine:
+    """Return an engine on a verified snapshot of a Hermes database.
+
+    ``path`` is a ``state.db`` or a Hermes home; by default, the one that the ``hermes`` command would use.
+    The engine sees one instant for life, unless ``max_age`` gives the seconds after which a new transaction looks
+    at the file again. The snapshot goes when the engine is collected, or at exit; ``dispose()`` only closes
+    connections. ``prices`` fill in unknown costs, and with ``reprice`` replace all that were not billed: give a CSV
+    file, a list of mappings or ``"published"``. With ``cache``, what is worked out about a large file is kept for
+    later processes, without any text. ``engine_options`` go to ``sqlalchemy.create_engine``.
+
+    The snapshot can also be of every profile (``profile="*"``), of the archive (``archive=True``), or of the
+    ``warehouse`` at a URL or an engine. ``origins`` narrows the last two. A session that several hold counts once.
+
+    Raises ``FileNotFoundError``, ``ErrNotHermes``, ``ErrCorrupt`` or ``ErrBusy`` here, not at the first query.
+    """
+    _check_engine_options(engine_options)
+    registry.register("hermes", f"{__package__}.urls", "UrlDialect")  # For a checkout that is not installed.
+    options = options_of(snapshot_dir, prices, reprice, timeout=timeout, verify=verify, pad=pad, cache=cache)
+    subject = subject_of(path, profile, archive, warehouse, origins)
+    if warehouse is not None:
+        from ..warehouse.database.target import url_of
+        from ..warehouse.reading.server import Server
+
+        if url_of(warehouse).get_backend_name() == "postgresql":
+            return Server(warehouse, origins, options, **engine_options).engine
+    return engine_on(Store(subject, options, max_age), **engine_options)
+
+
+def _check_engine_options(engine_options: dict[str, Any]) -> None:
+    """Name a misspelt option before any file is looked for. Only SQLAlchemy knows its own, so each is tried there."""
+    for name, value in engine_options.items():
+        try:
+            create_engine("sqlite:///never-opened.db", **{name: value})
+        except TypeError as error:
+            if f"'{name}'" in str(error):
+                own = [known for known in signature(create_readonly_engine).parameters if known != "engine_options"]
+                hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, own, 1))
+                raise BadInput(
+                    f"There is no option {name!r}.{hint}"
+                    f" Give one of {', '.join(own)}, or one of sqlalchemy.create_engine."
+                ) from None
