@@ -19,7 +19,7 @@ from .failures import Failure
 GROUPINGS = (
     *("hour", "day", "week", "month"),
     *("model", "provider", "task", "source", "cron_job", "owner_id", "project", "chat", "kanban_task"),
-    *("origin", "profile"),
+    *("conversation_id", "lineage_kind", "origin", "profile"),
 )
 SEVERITIES = ("breaking", "newer", "older", "unused")
 _TABLES = ("conversations", "usage", "tool-calls", "messages", "transcripts", "turns", "spend")
@@ -61,6 +61,11 @@ def _work_in(module: str) -> Callable[[Callable[[], None]], click.Command]:
     GROUPINGS,
     default=["day", "model", "source", "profile"],
     help=f"A table to show, by one of {', '.join(GROUPINGS)}, or by several with commas. Repeat it for more tables.",
+)
+@click.option(
+    "--session",
+    metavar="SESSION",
+    help="Only this conversation, with its subagents: an id, the start of one, or a title.",
 )
 @click.option("--plot", "picture", type=Path, metavar="FILE", help="Draw spend by day and model, to .png or .svg.")
 @click.option(
