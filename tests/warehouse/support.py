@@ -3,16 +3,16 @@
 import sqlite3
 from contextlib import closing
 
-from sqlalchemy import NullPool, create_engine, func, select, text
+from sqlalchemy import NullPool, create_engine, select, text
 
 import hermes_orm
 from hermes_orm import warehouse
-from hermes_orm.warehouse import WarehouseBase, WarehouseUsage, queries
+from hermes_orm.models import stored_tables as tables
 
-from ..support import DAY, JUNE_1, calls, message
+from ..support import DAY, JUNE_1, calls, message, rows
 
-TOTAL = select(func.sum(WarehouseUsage.total_tokens))
-ONLY_FOR_THE_SYNC = ("fingerprint", "checkpoints")
+TOTAL = "SELECT sum(total_tokens) FROM hermes_usage"
+_ONLY_FOR_THE_SYNC = ("origin", "former_checkpoints")
 SUMMARY = "[CONTEXT COMPACTION — REFERENCE ONLY] What came before."
 
 
@@ -34,23 +34,29 @@ def query(url, statement):
 
 
 def contents(url, origin):
-    """Every row about one origin's sessions, as its table's name, its session's id and the other cells."""
+    """Every row about the sessions that one origin sent first, as its table's name, its session's id and its cells."""
     with create_engine(url, poolclass=NullPool).connect() as connection:
         return {
-            (name, *row[1:])
-            for name, table in WarehouseBase.metadata.tables.items()
-            if name not in ("hermes_origins", "hermes_clones", "hermes_forgotten")
+            (table.name, *row)
+            for table in (*tables.SESSIONS, *tables.DETAILS, tables.delegations)
             for row in connection.execute(
-                select(*(c for c in table.c if c.name not in ONLY_FOR_THE_SYNC)).where(table.c.origin == origin)
+                select(tables.session_key(table), *(c for c in table.c if c.name not in _ONLY_FOR_THE_SYNC)).where(
+                    table.c.origin == origin
+                )
             )
         }
 
 
+def read(url, statement):
+    """Run a statement on the usual models, through ``hermes_orm.open``."""
+    with hermes_orm.open(warehouse=url) as db:
+        return rows(db, statement)
+
+
 def by_day(url, figure="total_tokens"):
     """One figure for each day of the month, in UTC."""
-    statement = queries.usage_by("day", tz="UTC")
-    found = query(url, statement.with_only_columns(*(statement.selected_columns[name] for name in ("day", figure))))
-    return {day.day: value and round(value, 9) for day, value in found}
+    found = query(url, f"SELECT CAST(day AS TEXT), sum({figure}) FROM hermes_spend GROUP BY 1")
+    return {int(day[-2:]): value and round(float(value), 9) for day, value in found}
 
 
 def noon(day):
