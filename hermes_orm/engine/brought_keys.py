@@ -73,7 +73,8 @@ class _SpeltNumber(Portable):
         "ELSE CAST({0} AS BLOB) END"
     )
     postgresql = (
-        "CAST(CASE WHEN CAST({0} AS TEXT) !~ '^(0|-?[1-9][0-9]*)$' THEN 'NaN' ELSE CAST({0} AS TEXT) END AS NUMERIC)"
+        "CAST(CASE WHEN pg_typeof({0}) IN ('text', 'varchar') AND CAST({0} AS TEXT) !~ '^(0|-?[1-9][0-9]*)$' "
+        "THEN 'NaN' ELSE CAST({0} AS TEXT) END AS NUMERIC)"
     )
 
 

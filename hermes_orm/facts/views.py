@@ -142,6 +142,6 @@ def list_in_schema(connection: Connection) -> None:
 def stored_views(dialect_name: str) -> dict[str, str]:
     """The same views over a warehouse's tables, in SQL that needs none of our functions."""
     dialect: Any = sqlite.dialect() if dialect_name == "sqlite" else postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call]
-    dialect.is_warehouse = dialect.spells_views = True
+    dialect.is_warehouse = dialect.needs_no_guard = True
     options = {"literal_binds": True}
     return {name: str(query.compile(dialect=dialect, compile_kwargs=options)) for name, query in VIEWS.items()}

@@ -1,4 +1,4 @@
-"""Brings outside data to a snapshot, in three steps: read the rows, give their columns types, and store them."""
+"""Brings outside data in three steps: read the rows, give their columns types, and keep them for the statements."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ..engine.dialect import store_of
 from ..models import HermesSession
 from .brought_columns import key_names, typed_columns
 from .scratch import stored_table
+from .sent_rows import sent_table
 from .sources import reading
 from .spool import spooled
 
@@ -19,7 +20,12 @@ def bring(engine: Engine, source: Any, bind: Any) -> Any:
     with engine.connect() as connection:
         users = select(HermesSession.user_id).distinct().execution_options(hermes_takes_what_is_kept=True)
         user_ids = connection.scalars(users).all()
-    with reading(source, bind) as found, spooled(found.rows, store_of(engine).scratch.parent) as spool:
-        columns = typed_columns(found, spool, user_ids)
-        table = stored_table(engine, f"brought_{found.name}", columns, spool, key_names(found, spool))
+    is_server = engine.dialect.name == "postgresql"
+    folder = None if is_server else store_of(engine).scratch.parent
+    with reading(source, bind) as found, spooled(found.rows, folder) as spool:
+        name, columns = f"brought_{found.name}", typed_columns(found, spool, user_ids)
+        if is_server:
+            table = sent_table(engine, name, columns, spool)
+        else:
+            table = stored_table(engine, name, columns, spool, key_names(found, spool))
     return aliased(source, table, adapt_on_names=True) if isinstance(source, type) else table

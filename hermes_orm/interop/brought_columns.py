@@ -9,7 +9,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import JSON, REAL, Boolean, Column, Date, Enum, Integer, LargeBinary, Text, Time, Uuid
+from sqlalchemy import JSON, REAL, BigInteger, Boolean, Column, Date, Enum, LargeBinary, Text, Time, Uuid
 from sqlalchemy.types import TypeEngine
 
 from ..engine.brought_keys import BroughtNumber, KeyFitness
@@ -33,7 +33,7 @@ class _Duration(Seconds):
         return None if value is None else timedelta(seconds=value)
 
 
-class _Integer(BroughtNumber, Integer):
+class _Integer(BroughtNumber, BigInteger):
     pass
 
 

@@ -1,12 +1,16 @@
-"""Decimals in SQLite, which has none: a float to calculate with, and beside it the digits to give back."""
+"""Decimals in SQLite, which has none: a float to calculate with, and beside it the digits to give back.
+
+PostgreSQL has its own.
+"""
 
 from __future__ import annotations
 
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import REAL, Alias, Column, ColumnElement, Dialect, Table, TypeDecorator
+from sqlalchemy import REAL, Alias, Column, ColumnElement, Dialect, Numeric, Table, TypeDecorator
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.types import TypeEngine
 
 from ..models.sql import OwnSql
 
@@ -17,8 +21,11 @@ class ExactDecimal(TypeDecorator[Decimal]):
     impl = REAL
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return dialect.type_descriptor(Numeric() if dialect.name == "postgresql" else REAL())
+
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        return float(value) if isinstance(value, Decimal) else value
+        return float(value) if isinstance(value, Decimal) and dialect.name == "sqlite" else value
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Decimal | None:
         return None if value is None else Decimal(f"{value:.15g}" if isinstance(value, float) else value)
@@ -37,4 +44,6 @@ class _Digits(OwnSql):
 
     def spell(self, compiler: SQLCompiler, **_options: Any) -> str:
         (column,), quote = self.clauses, compiler.preparer.quote
+        if compiler.dialect.name == "postgresql":
+            return compiler.process(column)
         return compiler.process(column).removesuffix(quote(column.name)) + quote(column.name + DIGITS)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable
@@ -15,6 +17,8 @@ from ..engine.types import true_type
 from ..errors import BadInput
 
 Batch = Sequence[Sequence[Any]]
+
+_QUERY = re.compile(r"(\s|--.*)*+(SELECT|WITH|TABLE|VALUES)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -56,15 +60,28 @@ def distinct_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[s
 def streamed(connection: Connection, statement: Executable | str, batch_rows: int = 100) -> Iterator[Rows]:
     """Run a statement. Text goes to the database as it is, so a colon or a percent sign in it is no parameter."""
     result: CursorResult[Any]
+    is_server = connection.dialect.name == "postgresql"
     if isinstance(statement, str):
-        result = connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        is_one_query = is_server and _QUERY.match(statement) is not None and ";" not in statement.rstrip("; \n")
+        options = {"no_parameters": True, "stream_results": is_one_query}  # A server's cursor takes nothing else.
+        result = connection.exec_driver_sql(statement, execution_options=options)
     else:
         result = connection.execute(statement, execution_options={"yield_per": batch_rows})
     with result:
         if not result.returns_rows:
             raise BadInput("The statement returns no rows. Give a SELECT.")
         types = {name: true_type(column) for name, column in getattr(statement, "selected_columns", {}).items()}
-        yield Rows(distinct_names(_names(statement, list(result.keys()))), result.partitions(batch_rows), types)
+        batches: Iterable[Batch] = result.partitions(batch_rows)
+        if is_server and isinstance(statement, str):
+            batches = ([list(map(_plain_number, row)) for row in batch] for batch in batches)
+        yield Rows(distinct_names(_names(statement, list(result.keys()))), batches, types)
+
+
+def _plain_number(cell: Any) -> Any:
+    """PostgreSQL's sums and means are decimals, which JSON and Parquet would get as text."""
+    if not isinstance(cell, Decimal):
+        return cell
+    return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
 
 
 def _names(statement: object, keys: list[str]) -> list[str]:

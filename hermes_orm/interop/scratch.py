@@ -60,6 +60,11 @@ def _storage(kind: ValueKind) -> _Storage:
     return _STORAGE[kind] if isinstance(kind, str) else _Storage("TEXT")  # The spool has an enum's members by name.
 
 
+def converter(kind: ValueKind) -> Callable[[Any], Any] | None:
+    """What makes a number or text of a value, where it is not one already."""
+    return _storage(kind).convert
+
+
 def stored_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: Spool, keys: set[str]) -> Table:
     """Write the rows under a name like ``wanted``, with an index on each of ``keys``, or else on the first column."""
     store = store_of(engine)
@@ -99,7 +104,7 @@ def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool:
 
 
 def _stored(batch: list[Sequence[Any]], kinds: list[ValueKind]) -> Iterator[Sequence[Any]]:
-    conversions = [(values, _storage(kind).convert) for values, kind in zip(batch, kinds, strict=True)]
+    conversions = [(values, converter(kind)) for values, kind in zip(batch, kinds, strict=True)]
     conversions += [(values, _digits) for values, kind in zip(batch, kinds, strict=True) if kind == "decimal"]
     for values, convert in conversions:
         yield [None if value is None else convert(value) for value in values] if convert else values

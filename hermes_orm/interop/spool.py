@@ -71,7 +71,7 @@ class Spool:
 
 
 @contextmanager
-def spooled(rows: Rows, folder: Path) -> Iterator[Spool]:
+def spooled(rows: Rows, folder: Path | None) -> Iterator[Spool]:
     seen: list[set[ValueKind]] = []
     with tempfile.TemporaryFile(dir=folder) as file:
         for batch in rows.batches:

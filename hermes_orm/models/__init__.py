@@ -13,3 +13,5 @@ from .turn import Turn as Turn
 from .usage import Usage as Usage
 
 from . import plain_engines as plain_engines  # isort: skip
+from . import unkept as unkept  # isort: skip
+from . import writes as writes  # isort: skip

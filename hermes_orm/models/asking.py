@@ -56,6 +56,8 @@ def asked_by(statement: Any) -> Asked:
         else:
             found = asked.incidental if isinstance(element, Incidental) else found
             waiting += [(child, found) for child in element.get_children()]
+    if ("system_prompts", "prompt") in asked.needed:  # A warehouse has moved every prompt there.
+        asked.needed.discard(("sessions", "system_prompt"))
     return asked
 
 

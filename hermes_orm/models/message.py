@@ -32,7 +32,7 @@ from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
 from .loading import DeferredFact, fact_of, fetch, is_from_warehouse, kept
-from .sql import ByStore, Fact, Hint, Kept, TextRequired, blob, constant
+from .sql import ByStore, Fact, Hint, Kept, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Message(Base):
             (cls.compressed_summary == constant(1), func.substr(cls.content, constant(1), constant(0))),
             else_=cls.content,
         )
-        return type_coerce(ByStore(case((whole, cls.content), else_=rule), TextRequired(kept)), Text).label("text")
+        return type_coerce(ByStore(case((whole, cls.content), else_=rule), kept), Text).label("text")
 
     @hybrid_property
     def sender(self) -> str | None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from datetime import date, datetime, time
 from typing import Any
 
-from sqlalchemy import BinaryExpression, ColumnElement, Date, DateTime, Dialect, Select, Text, TypeDecorator, and_
+from sqlalchemy import ColumnElement, Date, DateTime, Dialect, Select, Text, TypeDecorator, and_
 from sqlalchemy.sql import operators
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from .sql import Portable
 from .times import COMPARISONS, LocalTime
@@ -62,15 +61,3 @@ class Month(TypeDecorator[str]):
             return value
         is_first = moment.day == 1 and (not isinstance(moment, datetime) or moment.time() == time.min)
         return moment.isoformat()[: len("2026-06" if is_first else "2026-06-01")]
-
-
-def comparing_months(compiler: type[SQLCompiler]) -> type[SQLCompiler]:
-    """A dialect's compiler that also takes ``date = month``. A type has no say in what stands to its left."""
-
-    class Compiler(compiler):  # type: ignore[misc,valid-type]
-        def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> Any:
-            if binary.operator in COMPARISONS and isinstance(binary.right.type, Month):
-                binary = BinaryExpression(binary.left, beside(binary.right, binary.left), binary.operator, binary.type)
-            return super().visit_binary(binary, *args, **options)
-
-    return Compiler

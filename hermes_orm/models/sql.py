@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from sqlalchemy import (
     BLOB,
     JSON,
-    BigInteger,
     BinaryExpression,
     BindParameter,
     Column,
@@ -28,7 +27,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from ..rules.spend import MAX_COST, MAX_COUNTER
-from .stores import FLOAT, STORED_AS, StoredAs, model_table_of, qualifier, reads_warehouse, schema_prefix
+from .stores import FLOAT, STORED_AS, WHOLE, StoredAs, model_table_of, qualifier, reads_warehouse, schema_prefix
 
 _INDEXED = ("conversation_id", "task_root_id")
 
@@ -56,7 +55,7 @@ def number(column: ColumnElement[Any]) -> ColumnElement[Any]:
 
 def total(figure: Any) -> ColumnElement[int]:
     """A sum that is a whole number, and 0 for no rows. PostgreSQL would give a decimal."""
-    return cast(func.coalesce(func.sum(figure), constant(0)), BigInteger)
+    return cast(func.coalesce(func.sum(figure), constant(0)), WHOLE)
 
 
 class OwnSql(FunctionElement[Any]):
@@ -158,21 +157,6 @@ def _looked_up(
 ) -> str:
     value = compiler.process(key, **options | {"add_to_result_map": None, "within_columns_clause": False})
     return f"(SELECT {alias}.{column} FROM {stored.spell(compiler)} AS {alias} WHERE {alias}.id = {value})"
-
-
-class TextRequired(OwnSql):
-    """A warehouse's text. On PostgreSQL the server raises an error if it has none, since the engine can be anyone's."""
-
-    name = "text_required"
-    type = Text()
-
-    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        text = super().spell(compiler, **options)
-        if compiler.dialect.name != "postgresql" or getattr(compiler.dialect, "spells_views", False):
-            return text
-        sessions = f"SELECT FROM {STORED_AS['sessions'].spell(compiler)}"
-        has_text = f"EXISTS ({sessions} WHERE has_text) OR NOT EXISTS ({sessions})"
-        return f"CASE WHEN (SELECT {schema_prefix(compiler)}hermes_require_text({has_text})) THEN {text} END"
 
 
 class ByStore(OwnSql):

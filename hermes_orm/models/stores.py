@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import (
@@ -19,11 +20,13 @@ from sqlalchemy import (
     ColumnClause,
     Dialect,
     Double,
+    Insert,
     Integer,
     LargeBinary,
     SelectBase,
     Table,
     Text,
+    TypeDecorator,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -47,8 +50,19 @@ class StoredAs:
 
 STORED_AS: dict[str, StoredAs] = {}  # By the name of the models' table.
 
+
+class _Whole(TypeDecorator[int]):
+    """PostgreSQL's sum of whole numbers is a decimal, which Python would not multiply by a float."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return int(value) if isinstance(value, Decimal) and value == value.to_integral_value() else value
+
+
 # SQLite's types have 64 bits. PostgreSQL's of the same names have 32, to which a parameter or a cast would be cut.
-WHOLE = Integer().with_variant(BigInteger, "postgresql")
+WHOLE = Integer().with_variant(_Whole(), "postgresql")
 FLOAT = REAL[float]().with_variant(Double, "postgresql")
 BYTES = BLOB().with_variant(LargeBinary, "postgresql")
 
@@ -93,12 +107,13 @@ def _spell_table(table: ModelTable, compiler: SQLCompiler, **options: Any) -> st
         return spelt
     if options.get("iscrud"):
         raise ErrReadOnly
+    refuse_insert(compiler)
     rows, alias = STORED_AS[table.name].spell(compiler), options.get("enclosing_alias")
     return rows if alias is not None and alias.element is table else f"{rows} AS {table.name_in_a_warehouse}"
 
 
 @compiles(HermesColumn)
-def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
+def spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
     spelt = compiler.visit_column(column, **options)
     if (table := model_table_of(column)) is None or not reads_warehouse(compiler, options) or "." not in spelt:
         return spelt
@@ -112,6 +127,15 @@ def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -
     if compiler.dialect.name == "sqlite":
         return f"json_extract({owner}.{cells}, '$.{column.name}')"
     return f"CAST(CAST({owner}.{cells} AS json) ->> '{column.name}' AS {column.type.compile(compiler.dialect)})"
+
+
+def refuse_insert(compiler: SQLCompiler) -> None:
+    """Raise if what is being compiled for a warehouse is part of an INSERT into one of the models' tables."""
+    statements = (level["selectable"] for level in compiler.stack)
+    if is_warehouse(compiler.dialect) and any(
+        isinstance(statement, Insert) and isinstance(statement.table, ModelTable) for statement in statements
+    ):
+        raise ErrReadOnly
 
 
 def model_table_of(column: Any) -> ModelTable | None:

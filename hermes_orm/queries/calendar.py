@@ -55,12 +55,13 @@ class _Month(Portable):
 
 
 class _Offset(OwnSql):
-    """The second argument is SQL in which a question mark stands for the first."""
+    """The second and third arguments are SQLite's and PostgreSQL's SQL, in which a question mark is the first."""
 
     type = Integer()
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        seconds, lookup = self.clauses
+        seconds, for_sqlite, for_postgresql = self.clauses
+        lookup = for_postgresql if compiler.dialect.name == "postgresql" else for_sqlite
         return str(lookup.name).replace("?", compiler.process(seconds, **options))
 
 
@@ -83,11 +84,26 @@ class _Hour(Instant):
 def calendar(unit: str, seconds: Any, zone: tzinfo | None) -> ColumnElement[Any]:
     """The hour, day, week or month in which Unix ``seconds`` fall. A ``zone`` of None is the local one."""
     offsets, whole = _offsets_of(zone), _WholeSeconds(seconds)
-    clock = whole + _Offset(seconds, literal_column(_lookup(offsets)))
+    clock = whole + offset_at(seconds, zone)
     if unit == "hour":
         start = whole - (clock + literal_column("86400", Integer)) % literal_column("3600", Integer)
         return type_coerce(from_seconds(start), _Hour(offsets))
     return {"day": _Day, "week": _Week, "month": _Month}[unit](clock)
+
+
+def offset_at(seconds: Any, zone: tzinfo | None) -> ColumnElement[int]:
+    """The seconds by which a zone's clock is ahead of UTC at some Unix ``seconds``."""
+    offsets = _offsets_of(zone)
+    return _Offset(seconds, literal_column(_lookup(offsets)), literal_column(_array_lookup(offsets)))
+
+
+def _array_lookup(offsets: Offsets) -> str:
+    """``width_bucket`` counts the changes up to a time, by a binary search."""
+    if len(offsets) == 1:
+        return _lookup(offsets)
+    starts, values = (",".join(map(str, numbers)) for numbers in zip(*offsets, strict=True))
+    place = f"greatest(1, width_bucket(CAST(? AS float8), CAST('{{{starts}}}' AS float8[])))"
+    return f"(CAST('{{{values}}}' AS integer[]))[{place}]"
 
 
 def _lookup(offsets: Sequence[tuple[int, int]]) -> str:

@@ -13,8 +13,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, TextClause
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import CompileError
 
 from ..facts.filling import as_sql
 from ..facts.functions import functions
@@ -24,6 +25,7 @@ from ..facts.views import VIEWS
 from ..models import Base, fact_tables
 from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
+from .on_a_server import plain_reads, require_valid
 from .reading import Name, Reading
 from .sql_text import mentions, split, without_index_hints
 from .sql_tokens import moved_from_main
@@ -59,6 +61,7 @@ class Rehearsal:
     def __init__(self, real: Connection, *shapes: Shape) -> None:
         is_sqlite, self._indexes = real.dialect.name == "sqlite", shapes[0].indexes
         self._dialect = real.dialect if is_sqlite else sqlite.dialect()
+        self._server = None if is_sqlite else real
         self._only_in_file: set[str] = set()
         # A statement from the cache would not be prepared again, and would keep the plan for earlier definitions.
         self._sqlite = sqlite3.connect(":memory:", uri=True, isolation_level=None, cached_statements=0)
@@ -110,13 +113,29 @@ class Rehearsal:
 
     def read(self, statement: Any, *, with_hints: bool = True) -> Reading:
         """What a statement of SQLAlchemy's reads. Its parameters need no values."""
+        if self._server is not None and isinstance(statement, TextClause):
+            return self.read_text(statement.text)
         options = {"leaves_out_hints": not with_hints, "is_unpacked": False, "is_warehouse": False}  # As for one file.
-        compiled = statement.compile(dialect=self._dialect, compile_kwargs=options)
+        try:
+            return self._read_compiled(statement.compile(dialect=self._dialect, compile_kwargs=options))
+        except (CompileError, sqlite3.Error):
+            if self._server is None:
+                raise
+            return self._read_names(str(statement.compile(dialect=self._server.dialect, compile_kwargs=options)))
+
+    def _read_compiled(self, compiled: Any) -> Reading:
         unset: Any = {
             name: [] if bind.expanding else None for bind, name in compiled.bind_names.items() if bind.required
         }
         sql = compiled.construct_expanded_state(unset).statement
         return self._prepare(self._adapted("; ".join(part.sql for part in split(sql))), is_typed=False)
+
+    def _read_names(self, sql: str) -> Reading:
+        """What SQL reads that only the server understands, or that names the user's own tables there."""
+        tables = {name: view.selected_columns.keys() for name, view in VIEWS.items()}
+        tables |= {name: it.c.keys() for name, it in {**Base.metadata.tables, **fact_tables.metadata.tables}.items()}
+        readings = [self._prepare(query, is_typed=True) for query in plain_reads(sql, tables)]
+        return Reading(set().union(*(reading.direct for reading in readings)), mentions(sql))
 
     def _adapted(self, sql: str) -> str:
         """Our "main" is not the file. It has none of its indexes, nor its other tables, such as ``state_meta``."""
@@ -136,6 +155,12 @@ class Rehearsal:
         sql = self._adapted(sql)
         if explain := _EXPLAIN.match(sql):
             sql = sql[explain.end() :]
+        if self._server is not None and not _READS_NOTHING.match(sql):
+            require_valid(self._server, sql)
+            try:
+                return self._prepare(sql, is_typed=True)
+            except sqlite3.Error:
+                return self._read_names(sql)
         if definition := _DEFINITION.match(sql):
             return self._define(definition)
         return Reading() if _READS_NOTHING.match(sql) else self._prepare(sql, is_typed=True)

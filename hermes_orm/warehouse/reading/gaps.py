@@ -11,64 +11,43 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, Text, func, select, union_all
+from sqlalchemy import Connection, func, select, union_all
 
 from ...errors import HermesError
 from ...models import Base
 from ...models import stored_tables as tables
 from ...models.asking import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Asked, Name, asked_by
-from ...models.stores import STORED_AS
+from ...models.unkept import NEVER_KEPT, ONLY_WITH_CONTENT, OWN_PROMPT, SHARED_PROMPT, names_in
 from ...statements.sql_tokens import TOKEN, name_of
-from ..privacy.columns import TEXT
 
 _WITHOUT_TEXT = (
     "It goes only with content: run `hermes-orm sync --content` (content=True in Python), which sends it for the "
     "sessions that Hermes still has, but for what was forgotten"
 )
 _TOO_EARLY = "An earlier release did not keep it: run `hermes-orm sync`, which sends it for the sessions Hermes has"
-_NEVER = 'No sync keeps it: open Hermes\' own file, or every profile with profile="*"'
-_MOVED = "Each prompt is kept once, with content, as Hermes keeps them from schema 25: use HermesSession.prompt"
-_OWN_PROMPT, _SHARED_PROMPT = ("sessions", "system_prompt"), ("system_prompts", "prompt")
 _log = logging.getLogger("hermes_orm")
 
 
-def _of(table: str, *columns: str) -> set[Name]:
-    return {(table, column) for column in columns}
-
-
-def _is_text(table: str, column: Any) -> bool:
-    stored = STORED_AS[table].table
-    return column.name in TEXT[stored] or (column.name not in stored.c and isinstance(column.type, Text))
-
-
 _HERMES = {(name, column.name) for name, table in Base.metadata.tables.items() for column in table.c}
-_NEVER_KEPT = {_OWN_PROMPT} | _of(
-    "messages",
-    *("api_content", "codex_message_items", "display_identity", "display_order"),
-    *("absorbed_message_uids", "tool_call_uids", "tool_call_uid"),
-)
-_TEXT = {ARGUMENTS, RESULT} | {
-    (name, column.name) for name, table in Base.metadata.tables.items() for column in table.c if _is_text(name, column)
-}
 _SINCE_REVISION = {
     2: {
-        *_of("messages", "tool_calls"),
-        *_of("hermes_orm_messages", "author"),
-        *_of("hermes_orm_calls", "duration", "turn_id"),
+        *names_in("messages", "tool_calls"),
+        *names_in("hermes_orm_messages", "author"),
+        *names_in("hermes_orm_calls", "duration", "turn_id"),
     },
     3: {
         IS_SUMMARY,
         IS_UNDONE,
-        *_of("hermes_orm_sessions", "project", "chat", "kanban_task"),
-        *_of("hermes_orm_activity", "compaction_count"),
+        *names_in("hermes_orm_sessions", "project", "chat", "kanban_task"),
+        *names_in("hermes_orm_activity", "compaction_count"),
         *_HERMES
-        - _of("sessions", "id", "source", "model", "user_id", "parent_session_id", "title")
-        - _of("sessions", "started_at", "ended_at", "end_reason")
-        - _of("messages", "id", "session_id", "role", "timestamp", "content", "tool_calls")
-        - _of("messages", "tool_call_id", "tool_name", "finish_reason", "_compressed_summary"),
+        - names_in("sessions", "id", "source", "model", "user_id", "parent_session_id", "title")
+        - names_in("sessions", "started_at", "ended_at", "end_reason")
+        - names_in("messages", "id", "session_id", "role", "timestamp", "content", "tool_calls")
+        - names_in("messages", "tool_call_id", "tool_name", "finish_reason", "_compressed_summary"),
     },
 }
-_CAN_LACK = _NEVER_KEPT.union(_TEXT, *_SINCE_REVISION.values())
+_CAN_LACK = ONLY_WITH_CONTENT.union(NEVER_KEPT, *_SINCE_REVISION.values())
 # What SQL text calls the columns that can lack.
 _IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES} | {
     ("hermes_messages", "text"): ("messages", "content"),
@@ -103,9 +82,9 @@ def _gap(name: Name, counts: SessionCounts) -> _Gap | None:
     since = next((revision for revision, names in _SINCE_REVISION.items() if name in names), 1)
     lacking: Counter[str] = Counter()  # By remedy.
     for kind, count in counts.items():
-        if name in _NEVER_KEPT:
-            lacking[_MOVED if name == _OWN_PROMPT else _NEVER] += count
-        elif name in _TEXT and not kind.has_text:
+        if name in NEVER_KEPT:
+            lacking[NEVER_KEPT[name]] += count
+        elif name in ONLY_WITH_CONTENT and not kind.has_text:
             lacking[_WITHOUT_TEXT] += count
         elif kind.revision < since:
             lacking[_TOO_EARLY] += count
@@ -132,8 +111,8 @@ def _named_in(sql: str) -> set[Name]:
 def _asked(statement: Any) -> Asked:
     asked = Asked(set(), set(), [statement]) if isinstance(statement, str) else asked_by(statement)
     asked.needed.update(_named_in(" ".join(asked.texts)))
-    if _SHARED_PROMPT in asked.needed:  # A warehouse has moved every prompt there.
-        asked.needed.discard(_OWN_PROMPT)
+    if SHARED_PROMPT in asked.needed:  # A warehouse has moved every prompt there.
+        asked.needed.discard(OWN_PROMPT)
     return asked
 
 
@@ -149,7 +128,7 @@ class Gaps:
         """What some session lacks of the columns that a statement names, or reads as part of a whole row."""
         asked, counts = _asked(statement), self._counts(connection)
         names = {*asked.needed, *asked.incidental, *also_read} & _CAN_LACK
-        names -= {_OWN_PROMPT} if _SHARED_PROMPT in names else set()
+        names -= {OWN_PROMPT} if SHARED_PROMPT in names else set()
         return {_shown(name) for name in names if _gap(name, counts)}
 
     def check(self, connection: Connection, sql: str, context: Any) -> None:

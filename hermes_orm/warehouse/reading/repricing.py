@@ -18,9 +18,10 @@ from ...models import stored_tables as tables
 from ...prices import Rates
 from ...rules.shares import QUARTER_HOUR
 from ...rules.spend import MAIN_LOOP, TOKENS
-from .narrowing import literal
+from ...statements.literals import literal
 
 RATES, LISTED = "hermes_listed_rates", "hermes_listed_usage"
+WORKED_OUT_ONCE = (RATES, LISTED)
 
 Run = Callable[[str], Result[*tuple[Any, ...]]]
 

@@ -1,41 +1,37 @@
-"""A warehouse on PostgreSQL, read inside the server. Each transaction is read-only, and sees one instant.
-
-With ``origins`` or ``prices``, each statement gets a WITH clause whose names stand in front of the tables'. Unlike
-temporary views, that needs no right but SELECT, and leaves nothing on a connection that a pooler gives to someone else.
-"""
+"""A warehouse on PostgreSQL, read inside the server. Each transaction is read-only, and sees one instant."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from datetime import UTC, datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
-from sqlalchemy import Connection, Engine, event, text
+from sqlalchemy import Connection, Dialect, Engine, event, text
 from sqlalchemy.engine import ExceptionContext
 
 from ...engine.backends import SERVER
-from ...engine.brought_keys import with_exact_keys
 from ...engine.failures import hide_values
 from ...engine.snapshot import Options
 from ...errors import BadInput, ErrReadOnly, HermesError
 from ...facts.views import stored_views
+from ...interop.sent_rows import BROUGHT
 from ...models import Base
 from ...models import stored_tables as tables
-from ...models.months import comparing_months
 from ...models.recorded import parameters_for
 from ...queries.strays import Soundness
-from ...statements.sql_tokens import TOKEN, name_of
 from ..database.postgresql import search_first, set_up_transactions
 from ..database.target import Target, connected, explained, listenable, new_engine, url_of
 from ..origins import require_origins
 from ..revisions.upgrading import REVISIONS, require_revision, upgrade
 from . import narrowing, repricing
+from .compiler import ServerCompiler
 from .gaps import Gaps, count_sessions
 from .origins import Described, chosen_origins
+from .rewriting import with_brought_rows, with_stand_ins
 
 T = TypeVar("T")
 
@@ -43,15 +39,14 @@ _READ_ONLY = "25006"
 _SCHEMA = text(
     "SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class WHERE oid = to_regclass('hermes_origins')"
 )
-_GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
-# What stands before the place for our clause, and then either the query's own WITH or the start of the query.
-_QUERY = re.compile(
-    rf"""(?P<lead>(?:{_GAP};)*+{_GAP}
-           (?:EXPLAIN\b{_GAP}(?:\([^()]*\)|(?:(?:ANALY[SZ]E|VERBOSE)\b{_GAP})*){_GAP})?)
-         (?:(?P<own>WITH\b(?:{_GAP}RECURSIVE\b)?)|(?=\(|(?:SELECT|VALUES|TABLE)\b))""",
-    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+# As on a file, SQL's own date functions go by UTC. Compiling a report's long expressions takes longer than it saves,
+# and an export reads all that its cursor has.
+_SETTINGS = (
+    "SELECT set_config('TimeZone', 'UTC', true), set_config('jit', 'off', true), "
+    "set_config('cursor_tuple_fraction', '1', true)"
 )
-_OUR_NAMES = re.compile(r"\bhermes_\w+", re.IGNORECASE)
+_OWN_SQL = "On a server, SQL is PostgreSQL's, and our tables are hermes_sessions, hermes_messages and the like."
+_NO_SUCH_TABLE_OR_FUNCTION = ("42P01", "42883")
 _AS_IT_IS: dict[str, Any] = {"hermes_orm_as_it_is": True, "stream_results": False, "yield_per": None}
 
 
@@ -71,8 +66,10 @@ class Server:
         self._of_transaction: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
         self._gaps = Gaps("The warehouse", lambda connection: self._once(connection, count_sessions))
         self._own_engine = None if isinstance(target, Engine) else _own_engine(target, engine_options)
-        self.engine = self._read_only(self._own_engine or listenable(target))  # type: ignore[arg-type]
+        self._brought: dict[str, str] = {}
         try:
+            with explained(self._url, "The warehouse cannot be read", "read its tables"):
+                self.engine = self._read_only(self._own_engine or listenable(target))  # type: ignore[arg-type]
             self.refresh()
         except BaseException:
             self.close()
@@ -134,14 +131,14 @@ class Server:
         """A view of the engine that shares its pool. The search path names its schema, so WITH can hide a table."""
         schemas = dict(engine.get_execution_options().get("schema_translate_map") or {})
         schema = schemas.pop(None, None)
-        options: dict[str, Any] = {SERVER: self, "schema_translate_map": schemas or None}
+        options: dict[str, Any] = {SERVER: self, BROUGHT: self._brought, "schema_translate_map": schemas or None}
         view = engine.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ", **options)
+        view.dialect = _our_dialect(engine)
         set_up_transactions(view)
 
         @event.listens_for(view, "begin")
         def begin(connection: Connection) -> None:
-            # ``Gaps`` says what is not kept, and with more care than the function that plain engines rely on.
-            connection.exec_driver_sql("SET LOCAL hermes_orm.knows_gaps = on", execution_options=_AS_IT_IS)
+            connection.exec_driver_sql(_SETTINGS, execution_options=_AS_IT_IS).close()
             if schema:
                 search_first(connection, schema)
 
@@ -164,34 +161,13 @@ class Server:
 
     def _prepare(self, conn: Connection, statement: str, parameters: Any, context: Any, **_others: object) -> Any:
         self.require_open()
-        if (
-            context is None
-            or context.execution_options.get("hermes_orm_as_it_is")
-            or "hermes_" not in statement.lower()
-        ):
+        if context is None or context.execution_options.get("hermes_orm_as_it_is"):
             return statement, parameters
-        self._gaps.check(conn, statement, context)
-        if self._origins or self.options.pricing:
-            statement = self._with_stand_ins(conn, statement)
-        return statement, parameters
-
-    def _with_stand_ins(self, connection: Connection, statement: str) -> str:
-        stand_ins = self._once(connection, self._stand_ins)
-        if not (named := {name.lower() for name in _OUR_NAMES.findall(statement)} & stand_ins.keys()):
-            return statement
-        if (query := _QUERY.match(statement)) is None or _escapes(statement[query.end() :], stand_ins.keys()):
-            raise BadInput(
-                "With origins or prices, give one query at a time, and name our tables without their schema."
-            )
-        for name in reversed(stand_ins):  # Each reads only earlier ones.
-            named.update(_OUR_NAMES.findall(stand_ins[name]) if name in named else ())
-        # Without the hint, a table that a query names twice is first copied whole, and loses its indexes.
-        hints = {repricing.LISTED: "", repricing.RATES: ""}
-        clause = ", ".join(
-            f"{n} AS {hints.get(n, 'NOT MATERIALIZED ')}({sql})" for n, sql in stand_ins.items() if n in named
-        )
-        clause = f"{query['own']} {clause}," if query["own"] else f"WITH {clause}"
-        return f"{query['lead']}{clause} {statement[query.end() :]}"
+        if "hermes_" in statement.lower():
+            self._gaps.check(conn, statement, context)
+            if self._origins or self.options.pricing:
+                statement = with_stand_ins(statement, self._once(conn, self._stand_ins), repricing.WORKED_OUT_ONCE)
+        return with_brought_rows(statement, self._brought), parameters
 
     def _stand_ins(self, connection: Connection) -> dict[str, str]:
         """The query that stands for each table and view."""
@@ -211,29 +187,41 @@ class Server:
         return queries | stored_views("postgresql")
 
 
-def _escapes(sql: str, names: Collection[str]) -> bool:
-    """Whether SQL text reaches a table past the WITH clause: by its schema, or in a second statement."""
-    tokens = [token for token in TOKEN.finditer(sql) if not token["blank"]]
-    return any(
-        (one[0] == "." and name_of(other) in names) or (one[0] == ";" and other[0] != ";")
-        for one, other in pairwise(tokens)
-    )
-
-
 def _own_engine(target: Target, options: dict[str, Any]) -> Engine:
     engine = new_engine(url_of(target), **{"pool_pre_ping": True} | options)
-
-    class Compiler(comparing_months(engine.dialect.statement_compiler)):  # type: ignore[misc]
-        def visit_binary(self, binary: Any, *arguments: Any, **others: Any) -> Any:
-            return super().visit_binary(with_exact_keys(binary), *arguments, **others)
-
-    engine.dialect.statement_compiler = Compiler
-    event.listen(engine, "handle_error", _explain)
+    _own_engines.add(engine)
     return engine
 
 
+def _leave_connections_to_the_parent() -> None:
+    for engine in _own_engines:
+        engine.dispose(close=False)
+
+
+_own_engines: WeakSet[Engine] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_connections_to_the_parent)
+
+
+def _our_dialect(engine: Engine) -> Dialect:
+    """A copy of the engine's dialect with our compiler and errors, so that a caller's engine stays as it was."""
+    engine.connect().close()  # The first connection tells a dialect about its server.
+    dialect: Any = copy(engine.dialect)
+    vars(dialect).pop("dispatch", None)  # Or the two would share their listeners.
+    dialect.statement_compiler = type("Compiler", (ServerCompiler, engine.dialect.statement_compiler), {})
+    dialect.needs_no_guard = True  # ``Gaps`` says what is not kept, and goes by the chosen origins.
+    event.listen(dialect, "handle_error", _explain)
+    return dialect  # type: ignore[no-any-return]
+
+
 def _explain(context: ExceptionContext) -> None:
+    written = getattr(context.execution_context, "statement", "")
+    state = getattr(context.original_exception, "sqlstate", None)
     for error in filter(None, (context.original_exception, context.sqlalchemy_exception)):
-        hide_values(error, getattr(context.execution_context, "statement", ""))
-    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        hide_values(error, written)
+    if state == _READ_ONLY:
         raise ErrReadOnly
+    if (failure := context.sqlalchemy_exception) is not None and written:
+        failure.statement = written  # Without the WITH clause, which can hold all the rows that were brought.
+        if state in _NO_SUCH_TABLE_OR_FUNCTION:
+            failure.add_detail(_OWN_SQL)

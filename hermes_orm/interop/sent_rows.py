@@ -1,0 +1,74 @@
+"""Keeps brought rows as a query of PostgreSQL's, which is sent with each statement that names their table."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from threading import Lock
+from typing import Any
+
+from sqlalchemy import Column, Engine, MetaData, Table
+
+from ..engine.store import SCRATCH
+from ..statements.literals import literal, quoted_name
+from .rows import distinct_names
+from .scratch import converter
+from .spool import Spool, ValueKind
+from .values import spelt, without_nul
+
+BROUGHT = "hermes_orm_brought"  # The execution option under which an engine has each table's query, by its name.
+
+_TYPES: dict[ValueKind, str] = {
+    "bool": "boolean",
+    "int": "bigint",
+    "float": "double precision",
+    "decimal": "numeric",
+    "bytes": "bytea",
+    "naive": "timestamp",
+    "aware": "timestamptz",
+    "date": "date",
+    "time": "time",
+    "duration": "double precision",
+    "uuid": "uuid",
+    "uuid text": "uuid",
+    "json": "jsonb",
+}
+_LONGEST_NAME = 50  # PostgreSQL cuts names at 63 bytes.
+_naming = Lock()
+
+
+def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: Spool) -> Table:
+    """Each column goes as one array, which the server reads much faster than a list of rows."""
+    kinds = list(spool.kinds.values())
+    cells: list[list[str]] = [[] for _ in kinds]
+    for batch in spool:
+        for own, values, kind in zip(cells, batch, kinds, strict=True):
+            convert = None if kind == "decimal" else converter(kind)
+            own.append(",".join(_element(value, kind, convert) for value in values))
+    arrays = (
+        f"CAST({literal('postgresql', '{' + ','.join(own) + '}')} AS {_TYPES.get(kind, 'text')}[])"
+        for own, kind in zip(cells, kinds, strict=True)
+    )
+    query = f"SELECT * FROM unnest({', '.join(arrays)}) AS given ({', '.join(map(quoted_name, spool.kinds))})"
+    brought = engine.get_execution_options()[BROUGHT]
+    with _naming:
+        (name,) = distinct_names([re.sub(r"[^a-z0-9]", "_", wanted.lower())[:_LONGEST_NAME]], list(brought))
+        brought[name] = query
+    return Table(name, MetaData(), *columns, schema=SCRATCH)
+
+
+def _element(value: Any, kind: ValueKind, convert: Callable[[Any], Any] | None) -> str:
+    """One element of an array, as PostgreSQL spells it. As in SQLite, NaN is NULL."""
+    if value is None:
+        return "NULL"
+    value = convert(value) if convert else value
+    if isinstance(value, float | Decimal) and math.isnan(value):
+        return "NULL"
+    if isinstance(value, int | float | Decimal):
+        return str(int(value) if isinstance(value, bool) else value)
+    text = without_nul(spelt(value))
+    if kind == "json":
+        text = re.sub(r"\\(u0000|.)", lambda escape: r"\u2400" if escape[1] == "u0000" else escape[0], text)
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,0 +1,171 @@
+"""Makes a statement mean on PostgreSQL what it means on a file. It serves ``open(warehouse=...)``.
+
+Its transactions run in UTC, as SQLite's date functions do. Where a file goes by the local clock, so does this.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import (
+    Alias,
+    BinaryExpression,
+    Boolean,
+    Cast,
+    ColumnElement,
+    Double,
+    Extract,
+    Function,
+    Integer,
+    Select,
+    Time,
+    UnaryExpression,
+)
+from sqlalchemy.dialects.postgresql.base import PGCompiler
+from sqlalchemy.sql import operators
+
+from ...engine.brought_keys import with_exact_keys
+from ...engine.comparing import TIMES, Conversion, converted, kind_of, length_in_seconds, typed
+from ...engine.types import true_type
+from ...models import Base
+from ...models.months import FirstDay, FirstMidnight
+from ...models.sql import Portable
+from ...models.stores import STORED_AS, model_table_of, qualifier
+from ...models.times import Instant, Seconds, ToSeconds, instant, seconds_between, seconds_of
+from ...queries.calendar import calendar, offset_at
+
+
+class _Moved(Portable):
+    type = Instant()
+    postgresql = "({0} + {1} * INTERVAL '1 second')"
+
+
+class _HexDigits(Portable):
+    """A UUID, or text that may spell one, without what differs between its spellings."""
+
+    postgresql = "translate(replace(lower(CAST({0} AS TEXT)), 'urn:uuid:', ''), '{-}', '')"
+
+
+class _JsonText(Portable):
+    postgresql = "({0} #>> '{}')"
+
+
+class _JsonNumber(Portable):
+    postgresql = "CASE json_typeof(to_json({0})) WHEN 'number' THEN CAST({0} #>> '{}' AS NUMERIC) END"
+
+
+def _from_local_clock(clock: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The offset depends on the instant that is sought, so a first guess at that instant finds it."""
+    guess = ToSeconds(clock) - offset_at(ToSeconds(clock), None)
+    return _Moved(clock, -offset_at(guess, None))
+
+
+def _local_day(time: ColumnElement[Any]) -> ColumnElement[Any]:
+    return calendar("day", seconds_of(time), None)
+
+
+def _local_clock(time: ColumnElement[Any]) -> ColumnElement[Any]:
+    return _Moved(instant(time), offset_at(seconds_of(time), None))
+
+
+_CONVERSIONS: dict[tuple[str, str], Conversion] = {
+    **{("epoch", other): instant for other in ("instant", "local", "utc", "day text")},
+    **{("local", other): instant for other in ("instant", "epoch", "utc")},
+    **{(time, "day"): _local_day for time in ("instant", "epoch", "local")},
+    **{(time, other): seconds_of for time in ("instant", "local") for other in ("number", "length")},
+    **{("interval", other): ToSeconds for other in ("number", "length")},
+    **{("json", other): _JsonText for other in ("text", "month", "null")},
+    ("json", "number"): _JsonNumber,
+    **{("month", other): FirstDay for other in ("day", "day text")},
+    **{("month", other): FirstMidnight for other in ("local", "utc")},
+    **dict.fromkeys((("text", "uuid"), ("uuid", "text")), _HexDigits),
+}
+
+
+class ServerCompiler(PGCompiler):
+    def visit_binary(self, binary: BinaryExpression[Any], *args: Any, **options: Any) -> Any:
+        left, right = typed(binary.left), typed(binary.right)
+        is_difference = binary.operator is operators.sub and {kind_of(left), kind_of(right)} <= set(TIMES)
+        if is_difference and isinstance(true_type(binary), Seconds):  # Such as lead(sent) - sent.
+            return self.process(seconds_between(right, left), **options)
+        alike = converted(with_exact_keys(binary), _CONVERSIONS)
+        if not isinstance(alike, BinaryExpression):
+            return self.process(alike, **options)
+        return super().visit_binary(alike, *args, **options)  # type: ignore[no-untyped-call]
+
+    def visit_cast(self, cast: Cast[Any], **options: Any) -> Any:
+        value, wanted = typed(cast.clause), kind_of(cast)
+        options |= {"add_to_result_map": None}  # What is inside is not the column that was selected.
+        if kind_of(value) in ("instant", "epoch", "local"):
+            if wanted == "day":
+                return self.process(_local_day(value), **options)
+            if wanted == "clock":
+                cast = _local_clock(value).cast(Time)
+            elif wanted == "utc":
+                cast = instant(value).cast(cast.type)
+            elif wanted == "number" and kind_of(value) != "epoch":
+                cast = seconds_of(value).cast(cast.type)
+        return super().visit_cast(cast, **options)  # type: ignore[no-untyped-call]
+
+    def visit_extract(self, extract: Extract, **options: Any) -> Any:
+        value = typed(extract.expr)
+        if kind_of(value) == "length":
+            return self.process(length_in_seconds(extract.field, value), **options)
+        if kind_of(value) == "epoch":
+            extract = Extract(extract.field, instant(value))
+        return super().visit_extract(extract, **options)  # type: ignore[no-untyped-call]
+
+    def visit_function(self, function: Function[Any], *args: Any, **options: Any) -> str:  # type: ignore[override]
+        name, arguments = function.name.lower(), list(function.clauses)
+        if name == "hermes_utc":
+            return self.process(_from_local_clock(*arguments), **options)
+        if name in ("sum", "avg", "date") and len(arguments) == 1:
+            (value,) = arguments
+            if isinstance(true_type(value), Boolean):
+                value = value.cast(Integer)
+            if name == "avg" and isinstance(value.type, Integer) and not isinstance(value, UnaryExpression):
+                value = value.cast(Double)  # Or the mean would be a Decimal.
+            if name == "date" and kind_of(value) == "epoch":
+                value = instant(value)
+            if value is not arguments[0]:
+                function = Function(name, value, type_=function.type)
+        return super().visit_function(function, *args, **options)
+
+    def visit_unary(self, unary: UnaryExpression[Any], **options: Any) -> Any:  # type: ignore[override]
+        """PostgreSQL takes NULL for the largest value, so the dearest rows would be those without a price."""
+        has_place_for_nulls = options.pop("has_place_for_nulls", False)
+        if unary.modifier in (operators.nulls_first_op, operators.nulls_last_op):
+            options["has_place_for_nulls"] = True
+        text = super().visit_unary(unary, **options)  # type: ignore[no-untyped-call]
+        is_key = getattr(unary.element, "primary_key", False) is True  # Its index serves only the plain order.
+        needs_place = unary.modifier is operators.desc_op and not has_place_for_nulls and not is_key
+        return f"{text} NULLS LAST" if needs_place else text
+
+    def group_by_clause(self, select: Select[*tuple[Any, ...]], **options: Any) -> Any:
+        """Grouping by a model's key lets a statement select all of that model.
+
+        PostgreSQL knows that only of a real table, so the other columns are added for a subquery or a WITH query.
+        """
+        text = super().group_by_clause(select, **options)  # type: ignore[no-untyped-call]
+        grouped = set(text.removeprefix(" GROUP BY ").split(", "))
+        for table in self.stack[-1]["asfrom_froms"]:
+            for key in _keys_in(table):
+                if {self.process(column) for column in key} <= grouped:
+                    text += "".join(f", {name}" for name in self._columns_beside(key[0]) if name not in grouped)
+        return text
+
+    def _columns_beside(self, key: Any) -> list[str]:
+        if (table := model_table_of(key)) is None:
+            return [self.process(column) for column in key.table.c]
+        stored = STORED_AS[table.name]
+        names = stored.table.c.keys() if stored.query is None else stored.query.selected_columns.keys()
+        return [f"{qualifier(self, key)}.{self.preparer.quote(name)}" for name in names]
+
+
+def _keys_in(table: Any) -> list[list[Any]]:
+    """The columns of a model's primary key, if this is that model's table or a plain alias of it."""
+    own = table
+    while isinstance(own, Alias):
+        own = own.element
+    mappers = (mapper for mapper in Base.registry.mappers if mapper.local_table == own and not mapper.inherits)
+    return [[table.c[column.key] for column in mapper.primary_key] for mapper in mappers]
