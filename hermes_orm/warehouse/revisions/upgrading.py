@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
 
 from ...errors import HermesError
-from ..database.target import Target, connected, locked, require_file
+from ..database.dependents import refuse_dependents
+from ..database.target import Target, connected, locked, require_file, wipe_file
 from . import creating
 
 REVISIONS = ("1", "2", "3", "4")
@@ -37,8 +38,11 @@ def require_revision(connection: Connection, place: object) -> str:
     return revision
 
 
-def upgrade(connection: Connection) -> None:
-    """Make the tables, or run the revisions that they lack, all in one transaction."""
+def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
+    """Make the tables, or run the revisions that they lack, all in one transaction.
+
+    ``is_copy`` is for a reader's private copy of a file. There the user's own views may break, and space is no matter.
+    """
     with connection.begin():
         if revision_of(connection) == REVISIONS[-1]:
             return
@@ -53,9 +57,13 @@ def upgrade(connection: Connection) -> None:
         else:
             from . import v4  # This loads Alembic.
 
+            if not is_copy:
+                refuse_dependents(connection, v4.REPLACED)
             v4.upgrade(connection, int(current), version_table.name)
         connection.execute(version_table.delete())
         connection.execute(version_table.insert().values(version_num=REVISIONS[-1]))
+    if current is not None and not is_copy:
+        wipe_file(connection, "The upgrade is done, but the file still has the space of its old tables")
 
 
 @contextmanager

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Double, Float, MetaData, Table, exists, or_, select
+from sqlalchemy import Connection, Double, Float, MetaData, Select, Table, bindparam, exists, or_, select
 
-from ...facts.usage import spend_of
 from ...models import stored_tables as tables
 from ...rules.content import summary_in
 from ...rules.marks import AUTHORS, unknown_kind
-from ...rules.replies import Reply
-from ...rules.shares import QUARTER_HOUR, Share, Timeline
-from ...rules.shares import shares as share_out
-from ...rules.spend import Spend
 from ...rules.times import to_datetime
 from ..database.batches import chunks, read
 from ..rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of, without, without_nulls
-from ..syncing.spend_rows import share_of
+from .v3_spend import OldSpend, old_spend
 
 _NAMES = (
     *("sessions", "messages", "asides", "openings", "tool_calls", "turns", "usage", "shares", "model_usage"),
@@ -36,40 +31,23 @@ _TEXT = (
     *("reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items"),
 )
 _PLACE = ("origin", "session_id", "ordinal")
-_SECONDS_A_DAY = 86400
-
-
-@dataclass
-class DayTotals:
-    """Tokens and cost by the day in UTC. Spend without a time is under -1."""
-
-    tokens: Counter[int] = field(default_factory=Counter)
-    cost: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
-
-    def add(self, time: float | None, tokens: int, cost: float | None) -> None:
-        day = -1 if time is None else int(time // _SECONDS_A_DAY)
-        self.tokens[day] += tokens
-        self.cost[day] += cost or 0
-
-    @classmethod
-    def of(cls, connection: Connection, shares: Table, *conditions: Any) -> DayTotals:
-        totals, found = cls(), select(*shares.c["spent_at", "total_tokens", "cost_usd"]).where(*conditions)
-        for time, tokens, cost in connection.execute(found, execution_options={"yield_per": 10_000}):
-            totals.add(time, tokens, cost)
-        return totals
-
-    @staticmethod
-    def name_of(day: int) -> str:
-        return "the spend that has no time" if day < 0 else str(date(1970, 1, 1) + timedelta(day))
+# The columns of a call that keep their names.
+_OF_CALLS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
+_SESSION_IDS = ("id", "parent_session_id", "parent_id", "conversation_id", "task_root_id")
+_NO_ID = -(10**6)  # Revisions 1 and 2 kept no id that was text. Such a message is numbered from here.
 
 
 @dataclass(eq=False)
 class OldSession(FileSession):
-    """``usage`` has Hermes' own costs, and ``priced`` and its ``shares`` those that counted."""
+    """A session as one origin had stored it."""
 
     old_row: Cells = field(default_factory=dict)
-    priced: list[Spend] = field(default_factory=list)
-    shares: list[list[Share]] = field(default_factory=list)
+    spend: list[OldSpend] = field(default_factory=list)
+    counted_origin: str = ""  # The origin whose version counted: its own, unless it was a clone.
+
+    @property
+    def is_clone(self) -> bool:
+        return bool(self.counted_origin != self.old_row["origin"])
 
 
 def seconds(moment: datetime | None) -> float | None:
@@ -78,6 +56,10 @@ def seconds(moment: datetime | None) -> float | None:
 
 
 class OldTables:
+    """A message's text is read only when it is written. Until then its ``text_key`` is 0, which no file's text has, so
+    the next sync sends the text again where Hermes still has it.
+    """
+
     def __init__(self, connection: Connection) -> None:
         self._connection, metadata = connection, MetaData()
         self._tables = {name: Table(f"hermes_{name}", metadata, autoload_with=connection) for name in _NAMES}
@@ -85,6 +67,9 @@ class OldTables:
             for column in table.c:
                 if isinstance(column.type, Float):
                     column.type = Double()
+        self._statements: dict[tuple[str, tuple[str, ...]], Select[*tuple[Any, ...]]] = {}
+        # For each origin's session that did not count, the origin that counted in its place.
+        self.clones = {(row["origin"], row["session_id"]): row["counted_origin"] for row in self._read("clones")}
 
     def _read(self, name: str, *conditions: Any, leaving_out: Sequence[str] = ()) -> Iterator[Cells]:
         table = self._tables[name]
@@ -99,10 +84,6 @@ class OldTables:
         times = "last_sync", "last_active"
         return [dict(row) | {name: to_datetime(seconds(row[name])) for name in times} for row in rows]
 
-    def clones(self) -> dict[tuple[str, str], str]:
-        """For each origin's session that did not count, the origin that counted in its place."""
-        return {(row["origin"], row["session_id"]): row["counted_origin"] for row in self._read("clones")}
-
     def has_listed_costs(self, origin: str) -> bool:
         is_listed = self._tables["usage"].c.cost_basis == "listed"
         return bool(self._connection.scalar(select(exists().where(self._of("usage", origin), is_listed))))
@@ -111,10 +92,9 @@ class OldTables:
         has_text = self._tables["sessions"].c.has_text
         return bool(self._connection.scalar(select(exists().where(self._of("sessions", origin), has_text))))
 
-    def day_totals(self) -> DayTotals:
-        share, clone = self._tables["shares"].c, self._tables["clones"].c
-        is_clone = exists().where(clone.origin == share.origin, clone.session_id == share.session_id)
-        return DayTotals.of(self._connection, self._tables["shares"], ~is_clone)
+    @property
+    def shares(self) -> Table:
+        return self._tables["shares"]
 
     def session_rows(self, origin: str) -> dict[str, Cells]:
         rows = self._read("sessions", self._of("sessions", origin))
@@ -133,21 +113,26 @@ class OldTables:
         prompt: str | None = self._connection.scalar(select(c.prompt).where(c.origin == origin, c.hash == key))
         return prompt
 
-    def sessions(self, origin: str, rows: Sequence[Cells], id_of: Callable[[str], str]) -> list[OldSession]:
-        """``rows`` are from ``session_rows``, and ``id_of`` gives a session's new id."""
+    def sessions(self, origin: str, rows: Sequence[Cells], id_of: Callable[[str], str]) -> dict[str, OldSession]:
+        """The sessions of some of ``session_rows``, by the new ids that ``id_of`` gives them."""
         details: defaultdict[tuple[str, str], list[Cells]] = defaultdict(list)
         for some in chunks([row["id"] for row in rows]):
             for name in (*_KINDS, "tool_calls", "turns", "usage", "shares", "model_usage"):
                 for row in self._details(name, origin, some):
                     details[name, row["session_id"]].append(row)
-        found = []
+        found = {}
         for row in rows:
             own = {name: details.get((name, row["id"]), []) for name in _NAMES}
             session = OldSession(new_row(origin, row, id_of), row.get("counters"), old_row=row)
             session.model_usage = [without(it, _PLACE) for it in own["model_usage"]]
             session.entries = self._entries(session.id, own)
-            _add_spend(session, own["usage"], own["shares"])
-            found.append(session)
+            session.counted_origin = self.clones.get((origin, row["id"]), origin)
+            replies = sorted(entry.cells["timestamp"] for entry in session.entries if entry.is_reply)
+            for usage in own["usage"]:
+                shares = [share for share in own["shares"] if share["ordinal"] == usage["ordinal"]]
+                session.spend.append(old_spend(usage, shares, replies, session.row.get("began_at")))
+            session.usage = [spend.own for spend in session.spend]
+            found[session.id] = session
         return found
 
     def _details(self, name: str, origin: str, ids: Sequence[str]) -> Iterator[Cells]:
@@ -189,17 +174,19 @@ class OldTables:
             compacted=row.get("compacted", 0),
             _compressed_summary=int(row.get("is_summary", False)),
         )
-        entry = Entry(session, row.get("id", row["ordinal"] - 10**6), _KINDS[name], without(cells, ("id", *_PLACE)))
+        entry = Entry(session, row.get("id", _NO_ID + row["ordinal"]), _KINDS[name], without(cells, ("id", *_PLACE)))
         if row["has_text"]:
             entry.cells["text_key"] = 0
             entry.read_text = partial(self._text, name, row)
         return entry
 
-    def _cells(self, name: str, row: Cells, names: Sequence[str]) -> Cells:
-        c = self._tables[name].c
-        return next(
-            read(self._connection, select(*(c[it] for it in names)).where(*(c[it] == row[it] for it in _PLACE)))
-        )
+    def _cells(self, name: str, row: Cells, names: tuple[str, ...]) -> Cells:
+        """Some more cells of a row. It runs for every message, and building a statement costs more than running it."""
+        if (name, names) not in self._statements:
+            c = self._tables[name].c
+            self._statements[name, names] = select(*c[names]).where(*(c[it] == bindparam(it) for it in _PLACE))
+        found = self._connection.execute(self._statements[name, names], only(row, _PLACE)).one()
+        return {column: cell for column, cell in zip(names, found, strict=True) if cell is not None}
 
     def _text(self, name: str, row: Cells) -> MessageText:
         cells = self._cells(name, row, _TEXT)
@@ -208,13 +195,10 @@ class OldTables:
         return MessageText(without(cells, ["text"]) | row_of(content=cells.get("text")), {})
 
     def _with_arguments(self, read_text: Callable[[], MessageText] | None, call: Cells) -> MessageText:
-        text, arguments = (
-            read_text() if read_text else MessageText({}, {}),
-            self._cells("tool_calls", call, ["arguments"]),
-        )
-        return (
-            text._replace(arguments={**text.arguments, call["position"]: arguments["arguments"]}) if arguments else text
-        )
+        text = read_text() if read_text else MessageText({}, {})
+        if (arguments := self._cells("tool_calls", call, ("arguments",)).get("arguments")) is None:
+            return text
+        return text._replace(arguments={**text.arguments, call["position"]: arguments})
 
     def add_lost_results(self, family: Sequence[OldSession]) -> None:
         """A call kept the text of its result, also where the result's own row was not kept. That becomes a row."""
@@ -228,16 +212,13 @@ class OldTables:
                     if key not in by_id:
                         by_id[key] = _stand_in(session.id, session.entries, old, "tool", None, key)
                         by_id[key].cells |= row_of(tool_call_id=call.get("call_id"))
-                    if old["has_text"] and self._cells("tool_calls", old, ["result"]):
+                    if old["has_text"] and self._cells("tool_calls", old, ("result",)):
                         by_id[key].cells["text_key"] = 0
                         by_id[key].read_text = partial(self._result, old)
             session.entries.sort(key=lambda entry: entry.id)
 
     def _result(self, call: Cells) -> MessageText:
-        return MessageText({"content": self._cells("tool_calls", call, ["result"])["result"]}, {})
-
-
-_OF_CALLS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
+        return MessageText({"content": self._cells("tool_calls", call, ("result",))["result"]}, {})
 
 
 def _stand_in(
@@ -255,8 +236,8 @@ def _stand_in(
 def new_row(origin: str, old: Cells, id_of: Callable[[str], str]) -> Cells:
     """A session's row under the new names of its columns."""
     key, began = id_of(old["id"]), seconds(old.get("started"))
-    row = without(only(old, tables.sessions.c.keys()), ("origin", "message_count", "source", "has_text", "revision"))
-    row |= {name: id_of(old[name]) for name in _IDS if name in old}
+    row = without(only(old, tables.sessions.c.keys()), ("origin", "message_count", "source", "revision"))
+    row |= {name: id_of(old[name]) for name in _SESSION_IDS if name in old}
     row |= {
         "surface": old.get("source"),
         "source": old.get("stored_source", old.get("source")),
@@ -274,49 +255,7 @@ def new_row(origin: str, old: Cells, id_of: Callable[[str], str]) -> Cells:
     return {"conversation_id": key, "task_root_id": key, "depth": 0} | without_nulls(row)
 
 
-_IDS = ("id", "parent_session_id", "parent_id", "conversation_id", "task_root_id")
-
-
 def _profile_in(origin: str) -> str:
     """The command names an origin HOST/PROFILE or, for any other file, HOST:PATH."""
     host, _, rest = origin.partition("/")
     return rest if rest and ":" not in host else "default"
-
-
-def _add_spend(session: OldSession, usage: Sequence[Cells], shares: Sequence[Cells]) -> None:
-    replies = sorted(entry.cells["timestamp"] for entry in session.entries if entry.is_reply)
-    timeline = Timeline([Reply(time, 0, 0) for time in replies], (), session.row.get("began_at"))
-    for row in usage:
-        spend = spend_of(row)._replace(lacks_rate=bool(row.get("lacks_rate")))
-        own = spend._replace(lacks_rate=False)
-        if spend.basis == "listed":
-            own = own._replace(cost=row.get("stored_cost_usd"), basis=row.get("stored_cost_basis", "unknown"))
-        session.usage.append(own)
-        session.priced.append(spend)
-        quarters = [share_of(share) for share in shares if share["ordinal"] == row["ordinal"]]
-        session.shares.append(_by_reply(quarters, share_out(spend, timeline)))
-
-
-def _by_reply(quarters: Sequence[Share], equal_shares: Sequence[Share]) -> list[Share]:
-    """Cut each quarter of an hour's share into its replies' equal parts, by which revision 3 gave turns their spend.
-
-    No quarter's figures change. Left whole, a share would fall in the quarter's first turn, and on its first minute.
-    """
-    by_quarter: defaultdict[float, list[Share]] = defaultdict(list)
-    for share in equal_shares:
-        by_quarter[(share.time or 0) // QUARTER_HOUR].append(share)
-    found = []
-    for whole in quarters:
-        parts = by_quarter[whole.time // QUARTER_HOUR] if whole.time else []
-        if len(parts) < 2:
-            found.append(whole)
-            continue
-        counters, count = [part.counters for part in parts], len(parts)
-        if [sum(column) for column in zip(*counters, strict=True)] != list(whole.counters):  # It took several syncs.
-            counters = [
-                [n * (place + 1) // count - n * place // count for n in whole.counters] for place in range(count)
-            ]
-        found += [
-            Share(part.time, own, whole.cost and whole.cost / count) for part, own in zip(parts, counters, strict=True)
-        ]
-    return found

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping, Sequence
 from importlib import import_module
+from typing import Any
 
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection, Table
 
-from ...errors import HermesError
 from ...facts.views import VIEWS
 from ...models import stored_tables as tables
 from ..choices import LIST_NOT_KEPT
 from ..database.catalog import is_postgresql, run
-from ..database.dependents import drop_relations, refuse_dependents
-from ..database.privileges import apply_access, record_access
+from ..database.dependents import drop_relations
+from ..database.privileges import Access, apply_access, record_access
 from ..privacy.redacting import redact_stored
+from ..sessions import read_sessions, sent_by
 from . import creating
-from .v3_tables import OLD_TABLES, DayTotals, OldTables
+from .v3_tables import OLD_TABLES, OldTables
 from .v4_copying import Copier
+from .v4_totals import day_totals, require_same_days
 
 _OLD_VIEW = "hermes_spend"
-# The old table whose owner, grants and policies each new one takes. If an early revision lacked it, the messages'.
+REPLACED = (*OLD_TABLES, _OLD_VIEW)
+_IN_EVERY_REVISION = "hermes_messages"  # It stands in below for a table that an early revision lacked.
+# The old table whose owner, grants and policies each new one takes.
 _TAKES_AFTER = {
     tables.sessions: "hermes_sessions",
     tables.left_over_sessions: "hermes_sessions",
@@ -41,8 +45,8 @@ _TAKES_AFTER = {
 
 
 def upgrade(connection: Connection, revision: int, version_table: str) -> None:
-    access = record_access(connection, [version_table, *OLD_TABLES, _OLD_VIEW, tables.forgotten.name])
-    refuse_dependents(connection, [*OLD_TABLES, _OLD_VIEW])
+    """Bring a warehouse of any earlier revision to this one, in the caller's transaction."""
+    access = record_access(connection, [version_table, *REPLACED, tables.forgotten.name])
     operations = Operations(MigrationContext.configure(connection))
     for later in range(revision + 1, 4):
         import_module(f"{__package__}.v{later}").upgrade(operations)
@@ -50,44 +54,51 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     # The requests to forget stay where they are. The origins' table is made anew, once its name is free.
     creating.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
     old = OldTables(connection)
-    origins = [_origin_row(connection, old, row) for row in old.origins()]
+    origins = [_origin_row(old, row) for row in old.origins()]
     copier = Copier(connection, old)
     copier.copy_all()
-    _require_same_days(old.day_totals(), copier.counted_twice, DayTotals.of(connection, tables.shares))
+    require_same_days(
+        day_totals(connection, old.shares, leaving_out=old.clones.keys() | copier.diverged_before),
+        day_totals(connection, tables.shares, leaving_out=copier.diverged_after),
+    )
     drop_relations(connection, views=[_OLD_VIEW], tables=OLD_TABLES)
-    creating.create_tables(connection, [tables.origins])
-    for row in origins:
-        connection.execute(tables.origins.insert(), row)
-    for origin in (
-        str(row["origin"]) for row in origins if row["redact"]
-    ):  # Its sessions can have gained others' text.
-        redact_stored(connection, origin)
+    _store_origins(connection, origins)
     creating.create_views(connection)
-
-    takes_after = {table.name: (name, "hermes_messages") for table, name in _TAKES_AFTER.items()}
-    apply_access(connection, access, takes_after | {name: (name, "hermes_messages") for name in VIEWS})
-    for function in creating.FUNCTIONS if is_postgresql(connection) else ():
-        run(connection, f"ALTER FUNCTION {function} OWNER TO {access['hermes_messages'].owner}")
     if is_postgresql(connection):
+        _pass_on_access(connection, access)
         run(connection, f"ANALYZE {', '.join(table.name for table in _TAKES_AFTER)}")
 
 
-def _origin_row(connection: Connection, old: OldTables, row: dict[str, object]) -> dict[str, object]:
+def _origin_row(old: OldTables, row: dict[str, Any]) -> dict[str, Any]:
     kept = {name: cell for name, cell in row.items() if name in tables.origins.c} | {"stamp": None, "reprice": False}
     # A sync with a price list left no stamp. The list itself was not stored, so the next sync must be told.
-    if row["stamp"] is None and old.has_listed_costs(str(row["origin"])):
+    if row["stamp"] is None and old.has_listed_costs(row["origin"]):
         kept["price_list"] = LIST_NOT_KEPT
-    # An origin that sent no text never chose to send secrets, so on a server it starts as a new origin does.
-    if is_postgresql(connection) and not row["content"] and not old.has_text(str(row["origin"])):
-        kept["redact"] = True
     return kept
 
 
-def _require_same_days(before: DayTotals, counted_twice: DayTotals, after: DayTotals) -> None:
-    for day in sorted(before.tokens.keys() | after.tokens.keys()):
-        tokens, cost = before.tokens[day] - counted_twice.tokens[day], before.cost[day] - counted_twice.cost[day]
-        if tokens != after.tokens[day] or not math.isclose(cost, after.cost[day], rel_tol=1e-9, abs_tol=1e-9):
-            raise HermesError(
-                f"The upgrade would change the totals of {DayTotals.name_of(day)}, so nothing was changed. This is a "
-                "fault of ours: please report it, and use the last release meanwhile."
-            )
+def _store_origins(connection: Connection, origins: Sequence[dict[str, Any]]) -> None:
+    creating.create_tables(connection, [tables.origins])
+    for row in origins:
+        if row["redact"]:  # Its sessions can have gained text from a clone that did not redact.
+            redact_stored(connection, row["origin"])
+    for row in origins:
+        # An origin without text never chose to send secrets, so on a server it starts to redact, as a new origin does.
+        # One that shares a session with unredacted text does not, since its next sync would change that text for good.
+        if is_postgresql(connection) and not row["content"] and not _has_unredacted_text(connection, row["origin"]):
+            row["redact"] = True
+        connection.execute(tables.origins.insert(), row)
+
+
+def _has_unredacted_text(connection: Connection, origin: str) -> bool:
+    def is_unredacted(table: Table) -> ColumnElement[bool]:
+        return table.c.id.in_(sent_by(origin)) & table.c.has_text & ~table.c.is_redacted
+
+    return bool(list(read_sessions(connection, ["id"], is_unredacted)))
+
+
+def _pass_on_access(connection: Connection, access: Mapping[str, Access]) -> None:
+    old_names = {table.name: name for table, name in _TAKES_AFTER.items()} | {name: name for name in VIEWS}
+    apply_access(connection, access, {new: (old, _IN_EVERY_REVISION) for new, old in old_names.items()})
+    for function in creating.FUNCTIONS:
+        run(connection, f"ALTER FUNCTION {function} OWNER TO {access[_IN_EVERY_REVISION].owner}")

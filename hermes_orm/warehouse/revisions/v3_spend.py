@@ -1,0 +1,112 @@
+"""Spend as revision 3 stored it: one share for each row of usage and each quarter of an hour."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...facts.usage import spend_of
+from ...rules.shares import QUARTER_HOUR, Share
+from ...rules.spend import Spend, tokens_of
+from ..rows import Cells
+from ..syncing.spend_rows import share_of
+
+# How far a call's recorded time could lie from its reply's, in seconds. These stay as revision 3 had them.
+_RECORDED_LATE, _RECORDED_EARLY = 1.0, 600.0
+
+
+class OldSpend(NamedTuple):
+    """One row of usage."""
+
+    own: Spend  # With Hermes' own cost.
+    priced: Spend  # With the cost that counted, which can be a price list's.
+    shares: list[Share]  # The parts of ``priced``.
+
+    @property
+    def own_shares(self) -> list[Share]:
+        """A share had only the cost that counted. Where that was a price list's, Hermes' own goes by the tokens."""
+        if self.priced.basis != "listed":
+            return self.shares
+        cost, tokens = self.own.cost, sum(self.own.tokens)
+        return [share._replace(cost=_part_of(cost, share.total_tokens, tokens)) for share in self.shares]
+
+    def latest(self, gain: Spend) -> OldSpend:
+        """The latest part of this row, as large as ``gain``. Its earliest share can be a piece of one."""
+        wanted, cost_wanted, shares = list(gain.counters), gain.cost or 0, []
+        for share in sorted(self.shares, key=lambda share: share.time or 0, reverse=True):
+            counters = list(map(min, share.counters, wanted))
+            wanted = [rest - used for rest, used in zip(wanted, counters, strict=True)]
+            if self.priced.basis == "listed":
+                cost = _part_of(share.cost, sum(tokens_of(counters)), share.total_tokens)
+            else:
+                cost = share.cost and min(share.cost, cost_wanted)
+                cost_wanted -= cost or 0
+            if any(counters) or cost:
+                shares.insert(0, Share(share.time, counters, cost))
+        counters = [whole - rest for whole, rest in zip(gain.counters, wanted, strict=True)]
+        cost = None if self.priced.cost is None else sum(share.cost or 0 for share in shares)
+        own = self.own._replace(counters=counters, cost=gain.cost if self.priced.basis == "listed" else cost)
+        return OldSpend(own, self.priced._replace(counters=counters, cost=cost), shares)
+
+
+def _part_of(cost: float | None, tokens: int, all_tokens: int) -> float | None:
+    return cost and cost * tokens / (all_tokens or 1)
+
+
+def old_spend(usage: Cells, shares: Sequence[Cells], replies: Sequence[float], started: float | None) -> OldSpend:
+    """A row of ``hermes_usage`` and its rows of ``hermes_shares``. ``replies`` are its session's, in order of time."""
+    priced = spend_of(usage)._replace(lacks_rate=bool(usage.get("lacks_rate")))
+    own = priced._replace(lacks_rate=False)
+    if priced.basis == "listed":
+        own = own._replace(cost=usage.get("stored_cost_usd"), basis=usage.get("stored_cost_basis", "unknown"))
+    times = _call_times(priced, replies, started)
+    by_quarter: defaultdict[float, list[Share]] = defaultdict(list)
+    for part in _equal_parts(Share(None, priced.counters, priced.cost), times):
+        by_quarter[(part.time or 0) // QUARTER_HOUR].append(part)
+    cut = (_cut(share, by_quarter[(share.time or 0) // QUARTER_HOUR]) for share in map(share_of, shares))
+    return OldSpend(own, priced, [part for parts in cut for part in parts])
+
+
+def _cut(quarter: Share, parts: Sequence[Share]) -> list[Share]:
+    """Cut a quarter of an hour's share among its calls. Left whole, it would all fall in the quarter's first turn.
+
+    ``parts`` are the calls' equal parts of the whole row, by which revision 3 gave turns their spend. If the row grew
+    over several syncs, they need not add up to the quarter. Then the quarter is cut equally, so its figures never move.
+    """
+    if len(parts) < 2 or quarter.time is None:
+        return [quarter]
+    equal = _equal_parts(quarter, [part.time for part in parts])
+    if [sum(column) for column in zip(*(part.counters for part in parts), strict=True)] != list(quarter.counters):
+        return equal
+    return [share._replace(counters=part.counters) for share, part in zip(equal, parts, strict=True)]
+
+
+def _equal_parts(whole: Share, times: Sequence[float | None]) -> list[Share]:
+    """Rounding the running total, and not each part, makes the parts add up exactly."""
+    count = len(times)
+    return [
+        Share(
+            time,
+            [amount * (place + 1) // count - amount * place // count for amount in whole.counters],
+            whole.cost and whole.cost / count,
+        )
+        for place, time in enumerate(times)
+    ]
+
+
+def _call_times(spend: Spend, replies: Sequence[float], started: float | None) -> Sequence[float]:
+    """The times among which revision 3 shared a row of usage. Today's rule, in ``rules.shares``, is free to change."""
+    first, last = spend.first_seen or spend.last_seen, spend.last_seen or spend.first_seen
+    if not first or not last or first > last or first == last == started:  # The row's own times say nothing.
+        return replies or ([] if started is None else [started])
+    ends = [first] if first == last else [first, last]
+    if not spend.is_main_loop:  # A side task writes no reply. Only its first and last calls have a known time.
+        between = replies[bisect_right(replies, first) : bisect_left(replies, last)]
+        return ends if 0 < spend.counters[0] <= len(ends) else sorted([*ends, *between])
+    start, end = bisect_left(replies, first - _RECORDED_LATE), bisect_right(replies, last)
+    ends_in_reply = start < end and replies[end - 1] >= last - _RECORDED_LATE
+    if end < len(replies) and replies[end] - last < (_RECORDED_LATE if ends_in_reply else _RECORDED_EARLY):
+        end += 1
+    return replies[start:end] or ends
