@@ -12,6 +12,12 @@ def sqlite(tmp_path):
     return f"sqlite:///{tmp_path}/warehouse.db"
 
 
+@pytest.fixture
+def second(tmp_path):
+    """The URL of another, to compare with."""
+    return f"sqlite:///{tmp_path}/second.db"
+
+
 @pytest.fixture(params=["postgres", "sqlite"])
 def url(request):
     """An empty database of each kind in turn."""

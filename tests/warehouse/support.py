@@ -1,6 +1,7 @@
 """Syncing a file, changing it as Hermes would, and reading a warehouse back."""
 
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 from sqlalchemy import NullPool, create_engine, select, text
@@ -45,6 +46,19 @@ def contents(url, origin):
                 )
             )
         }
+
+
+def figures(url):
+    """The rows of the six views, without the ids that a warehouse gives, so that two warehouses can be compared."""
+    columns = {
+        "sessions": "id, model, source, message_count, lineage_kind, conversation_id, owner_id, total_tokens, cost_usd",
+        "messages": "session_id, role, author, text, tool_call_id",
+        "turns": "session_id, author, call_count, failure_count, is_undone, total_tokens",
+        "tool_calls": "session_id, call_id, name, failed, is_undone, arguments, result",
+        "usage": "session_id, model, task, total_tokens, cost_usd",
+        "spend": "session_id, CAST(day AS TEXT), model, task, total_tokens",
+    }
+    return {view: Counter(query(url, f"SELECT {names} FROM hermes_{view}")) for view, names in columns.items()}
 
 
 def read(url, statement):

@@ -138,8 +138,8 @@ def test_it_is_private_and_in_the_data_folder(db, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     warehouse.sync(db, origin="o")
     assert (tmp_path / "hermes-orm/archive.db").stat().st_mode & 0o777 == 0o600
-    with warehouse.open() as opened:
-        assert column(opened, TOTAL) == [2250]
+    with hermes_orm.open(archive=True) as opened:
+        assert column(opened, text(TOTAL)) == [2250]
 
 
 def test_the_host_keeps_the_name_of_its_first_sync(monkeypatch, sqlite):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from ..support import DAY, JUNE_1, session
-from .support import carried_over, continued, edit, pruned, query, sync_file, turn
+from ...support import DAY, JUNE_1, session
+from ..support import carried_over, continued, edit, pruned, query, sync_file, turn
 
 SPENT = "SELECT day, sum(total_tokens), round(sum(cost_usd), 6) FROM hermes_spend GROUP BY day"
 

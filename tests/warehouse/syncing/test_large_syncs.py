@@ -7,10 +7,11 @@ import pytest
 
 from hermes_orm import HermesError
 from hermes_orm.facts import workers
-from hermes_orm.warehouse import SyncResult, sending
+from hermes_orm.warehouse import SyncResult
+from hermes_orm.warehouse.syncing import sending
 
-from ..support import message, session
-from .support import TOTAL, contents, edit, noon, query, sync_file, turn
+from ...support import message, session
+from ..support import TOTAL, contents, edit, noon, query, sync_file, turn
 
 
 @pytest.fixture
@@ -31,19 +32,19 @@ def with_children(monkeypatch):
     return use
 
 
-def test_children_and_batches_change_nothing(large, sqlite, with_children, monkeypatch):
-    sync_file(large, sqlite, "alone", content=True)
+def test_children_and_batches_change_nothing(large, sqlite, second, with_children, monkeypatch):
+    sync_file(large, second, "alone", content=True)
     with_children()
-    monkeypatch.setattr(sending, "_ROWS_WITH_TEXT_AT_ONCE", 8)
+    monkeypatch.setattr(sending, "_ROWS_AT_ONCE", 8)
     assert sync_file(large, sqlite, "ahead", content=True) == SyncResult(6, 0, 0)
-    assert contents(sqlite, "ahead") == contents(sqlite, "alone")
+    assert contents(sqlite, "ahead") == contents(second, "alone")
     counts = "SELECT message_count FROM hermes_sessions WHERE origin = 'ahead' ORDER BY id"
-    assert (query(sqlite, counts), query(sqlite, TOTAL)) == ([(5,)] * 5 + [(6,)], [(2 * 60,)])
+    assert (query(sqlite, counts), query(sqlite, TOTAL)) == ([(5,)] * 5 + [(6,)], [(60,)])
 
 
 def test_a_sync_that_fails_leaves_no_child_behind(large, build, sqlite, with_children, monkeypatch):
     sync_file(build(), sqlite)
-    query(sqlite, "CREATE TRIGGER no BEFORE INSERT ON hermes_messages BEGIN SELECT RAISE(ABORT, 'refused'); END")
+    query(sqlite, "CREATE TRIGGER no BEFORE INSERT ON hermes_stored_messages BEGIN SELECT RAISE(ABORT, 'refused'); END")
     with_children()
     real, started = subprocess.Popen, []
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **options: started.append(real(*a, **options)) or started[-1])
@@ -57,5 +58,5 @@ def test_every_row_arrives_with_a_cell_that_only_the_last_has(build, url):
     count = 50
     rows = "".join(message("a", "user", f"Text {n}", timestamp=noon(n)) for n in range(1, count))
     sync_file(build(session("a") + rows + message("a", "assistant", "End", finish_reason="stop")), url)
-    stored = query(url, "SELECT ordinal, id, role, finish_reason FROM hermes_messages ORDER BY ordinal")
-    assert stored == [(n - 1, n, "user", None) for n in range(1, count)] + [(count - 1, count, "assistant", "stop")]
+    stored = query(url, "SELECT hermes_id, role, finish_reason FROM hermes_stored_messages ORDER BY id")
+    assert stored == [(n, "user", None) for n in range(1, count)] + [(count, "assistant", "stop")]

@@ -12,26 +12,23 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, select
-from sqlalchemy.orm import Session
 
 import hermes_orm
-from hermes_orm.warehouse import SyncResult, WarehouseMessage, WarehouseSession, WarehouseToolCall, sync
+from hermes_orm import HermesSession, Message, ToolCall
+from hermes_orm.warehouse import SyncResult, sync
 
-from ..support import calls, message, session, usage
-from .support import TOTAL, contents, edit, query, sync_file
+from ...support import calls, message, session, usage
+from ..support import TOTAL, contents, edit, figures, query, read, sync_file
 
 
 def test_the_rows_hold_derived_values_and_a_second_sync_does_nothing(db, url):
     engine = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT")
     assert [sync(db, engine, origin="o") for _ in range(2)] == [SyncResult(3, 0, 0), SyncResult(0, 0, 0)]
-    with Session(engine) as orm:
-        helper = orm.get(WarehouseSession, ("o", "helper"))
+    with hermes_orm.open(warehouse=engine) as opened, opened.orm() as orm:
+        helper = orm.get(HermesSession, "helper")
         assert (helper.lineage_kind, helper.owner_id, helper.total_tokens) == ("delegate", "7", 300)
-        assert (helper.started, repr(helper)) == (
-            datetime(2026, 6, 1, 10, 1, 40, tzinfo=UTC),
-            "<WarehouseSession ('o', 'helper')>",
-        )
-        assert orm.scalar(select(WarehouseToolCall.name).where(WarehouseToolCall.failed)) == "terminal"
+        assert (helper.started, helper.origin) == (datetime(2026, 6, 1, 10, 1, 40, tzinfo=UTC), "o")
+        assert orm.scalar(select(ToolCall.name).where(ToolCall.failed)) == "terminal"
 
 
 @given(st.lists(st.floats(0, 4.2e9), max_size=20))
@@ -41,7 +38,7 @@ def test_stored_times_are_rounded_as_python_rounds_them(build, tmp_path, times):
     sync_file(path, url := f"sqlite:///{tmp_path}/warehouse.db", mirror=True)
     with closing(sqlite3.connect(path)) as file:  # SQLite can read the last digit of a literal otherwise than Python.
         expected = [(datetime.fromtimestamp(t, UTC),) for (t,) in file.execute("SELECT timestamp FROM messages")]
-    assert query(url, select(WarehouseMessage.sent).order_by(WarehouseMessage.id)) == expected
+    assert read(url, select(Message.sent).order_by(Message.id)) == expected
 
 
 def test_content_goes_only_when_asked_for_and_can_be_taken_back(small, url):
@@ -63,23 +60,24 @@ def test_content_goes_only_when_asked_for_and_can_be_taken_back(small, url):
         ("DELETE FROM sessions WHERE id = 'helper'", 1),
     ],
 )
-def test_a_changed_session_is_replaced_whole(small, sqlite, change, updated):
+def test_a_changed_session_is_replaced_whole(small, sqlite, second, change, updated):
     sync_file(small, sqlite, "twice")
     edit(small, change)
     assert sync_file(small, sqlite, "twice", mirror=True) == SyncResult(0, updated, 0)
-    sync_file(small, sqlite, "once")
-    assert contents(sqlite, "twice") == contents(sqlite, "once")
+    sync_file(small, second, "twice")
+    assert figures(sqlite) == figures(second)
 
 
-def test_what_a_deleted_session_leaves_behind_replaces_it_only_in_a_mirror(small, url):
+def test_what_a_deleted_session_leaves_behind_replaces_it_only_in_a_mirror(small, url, second):
     sync_file(small, url)
     before = contents(url, "host/default")
     edit(small, "DELETE FROM sessions WHERE id = 'chat'; DELETE FROM messages WHERE session_id = 'chat';")
     sync_file(small, url)
     assert {row for row in contents(url, "host/default") if row[1] == "chat"} == {r for r in before if r[1] == "chat"}
     sync_file(small, url, mirror=True)
-    sync_file(small, url, origin="fresh")
-    assert contents(url, "host/default") == contents(url, "fresh") != before
+    sync_file(small, second)
+    assert figures(url) == figures(second)
+    assert contents(url, "host/default") != before
 
 
 def test_rows_that_never_had_a_session_are_kept_up_to_date(build, url):
@@ -102,8 +100,8 @@ def test_awkward_values_never_stop_a_sync(build, url):
     )
     assert sync_file(path, url, content=True).added == 6
     assert query(url, TOTAL) == [(31,)]
-    assert sorted(query(url, select(WarehouseMessage.text))) == [("a␀b \ufffd",), ("\ufffd",)]
-    assert query(url, select(WarehouseToolCall.call_id, WarehouseToolCall.name)) == [("c␀", "l\ufffds")]
+    assert sorted(read(url, select(Message.text))) == [("a␀b \ufffd",), ("\ufffd",)]
+    assert read(url, select(ToolCall.call_id, ToolCall.name)) == [("c␀", "l\ufffds")]
 
 
 @pytest.mark.slow
@@ -116,7 +114,7 @@ def test_a_sync_killed_halfway_changes_nothing(small, url):
         engine = sqlalchemy.create_engine({url!r}, isolation_level="AUTOCOMMIT")
         @sqlalchemy.event.listens_for(engine, "after_cursor_execute")
         def die(connection, cursor, statement, *_):
-            if statement.startswith("INSERT INTO hermes_sessions"):
+            if statement.startswith("UPDATE hermes_stored_sessions"):
                 hermes_orm.remove_copies()
                 os.kill(os.getpid(), 9)
         hermes_orm.warehouse.sync(hermes_orm.open({str(small)!r}), engine, origin="o")
@@ -138,7 +136,7 @@ def test_two_origins_and_one_of_them_twice_sync_at_once_into_an_empty_database(s
         host.stdin.write(b"\n")
         host.stdin.flush()
     assert sorted(int(host.communicate()[0]) for host in hosts) == [0, 3, 3]
-    assert query(url, TOTAL) == [(2 * 2250,)]
+    assert query(url, TOTAL) == [(2250,)]
     assert query(url, "SELECT sum(total_tokens) FROM hermes_spend") == [(2250,)]
 
 
@@ -153,7 +151,7 @@ def test_a_sync_from_a_file_with_a_stale_index_is_healed_by_the_next(build, sqli
     sync_file(path, sqlite)
     edit(path, "REINDEX")
     sync_file(path, sqlite)
-    assert query(sqlite, "SELECT id FROM hermes_messages ORDER BY ordinal") == [(1,), (2,), (3,), (4,)]
+    assert query(sqlite, "SELECT hermes_id FROM hermes_stored_messages ORDER BY id") == [(1,), (2,), (3,), (4,)]
 
 
 def test_each_sessions_rows_are_read_through_an_index(db, sqlite):
@@ -185,7 +183,7 @@ def test_redaction_covers_titles_text_arguments_and_results(build, url):
         + message("a", "assistant", "", tool_calls=call)
         + message("a", "tool", f"Got {key}", tool_call_id="c")
     )
-    sync_file(path, url, "o", content=True)
+    sync_file(path, url, "o", content=True, redact=False)
     assert key in str(contents(url, "o"))
     assert sync_file(path, url, "o", content=True, redact=True) == SyncResult(0, 1, 0)
     assert "q7zk2" not in str(contents(url, "o")).lower()

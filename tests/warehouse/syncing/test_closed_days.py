@@ -7,8 +7,8 @@ import pytest
 
 from hermes_orm.warehouse import SyncResult
 
-from ..support import cli, cli_json, message, session, usage
-from .support import TOTAL, by_day, contents, edit, noon, query, sync_file, turn
+from ...support import cli, cli_json, message, session, usage
+from ..support import TOTAL, by_day, contents, edit, noon, query, sync_file, turn
 
 
 def prices(rate):
@@ -18,14 +18,16 @@ def prices(rate):
 
 @pytest.fixture
 def chat(build):
-    return build(session("a", started_at=noon(1), model="m") + turn("a", "one", noon(1), 100, 1.0))
+    return build(session("a", started_at=noon(1), model="m") + turn("a", "one", noon(1), 100, 0.5))
 
 
 def test_what_a_session_gained_goes_to_its_replies_since_the_last_sync(chat, url):
     sync_file(chat, url)
-    edit(chat, turn("a", "two", noon(2), 900, 3.0) + turn("a", "three", noon(3), 100, 1.0))
+    edit(chat, turn("a", "two", noon(2), 900, 0.75) + turn("a", "six", noon(3), 100, 0.25))
     sync_file(chat, url)
-    assert (by_day(url), by_day(url, "cost_usd")) == ({1: 100, 2: 500, 3: 500}, {1: 1.0, 2: 2.0, 3: 2.0})
+    tokens, costs = by_day(url), by_day(url, "cost_usd")
+    assert (tokens[1], tokens[2] + tokens[3], costs[1], costs[2] + costs[3]) == (100, 1000, 0.5, pytest.approx(1))
+    assert 0 < tokens[2] <= tokens[3]  # The later replies had the longer context.
 
 
 def test_replies_that_cost_nothing_move_nothing(chat, sqlite):
@@ -41,7 +43,9 @@ def test_a_gain_with_no_time_of_its_own_falls_on_the_day_of_the_sync(chat, sqlit
     edit(chat, "UPDATE sessions SET input_tokens = 107")
     began = datetime.now(UTC)
     sync_file(chat, sqlite)
-    (first, closed), (today, gain) = query(sqlite, "SELECT day, total_tokens FROM hermes_spend ORDER BY 2 DESC")
+    (first, closed), (today, gain) = query(
+        sqlite, "SELECT day, sum(total_tokens) FROM hermes_spend GROUP BY 1 ORDER BY 1"
+    )
     assert (first, closed, gain) == ("2026-06-01", 100, 7)
     assert str(began.date()) <= today <= str(datetime.now(UTC).date())
 
@@ -63,28 +67,29 @@ def test_new_prices_keep_the_proportions_of_the_days(build, sqlite):
     "change",
     [
         pytest.param("UPDATE sessions SET model = 'other';", id="renamed-model"),
-        pytest.param(usage("a", "m", input_tokens=100, estimated_cost_usd=1.0), id="counters-split-by-an-upgrade"),
+        pytest.param(usage("a", "m", input_tokens=100, estimated_cost_usd=0.5), id="counters-split-by-an-upgrade"),
     ],
 )
 def test_usage_that_changes_its_row_keeps_its_days(chat, sqlite, change):
     sync_file(chat, sqlite)
-    edit(chat, change + turn("a", "two", noon(2), 900, 3.0))
+    edit(chat, change + turn("a", "two", noon(2), 900, 0.75))
     sync_file(chat, sqlite)
-    assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 1.0, 2: 3.0})
+    assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 0.5, 2: 0.75})
 
 
-def test_many_syncs_in_a_quarter_of_an_hour_make_one_share(chat, sqlite):
-    for number in (1, 2, 3):
-        edit(chat, turn("a", str(number), noon(1) + 60 * number, 10))
-        sync_file(chat, sqlite)
-    assert query(sqlite, "SELECT total_tokens FROM hermes_shares") == [(130,)]
+def test_each_share_stays_at_the_time_of_its_reply(chat, sqlite):
+    sync_file(chat, sqlite)
+    edit(chat, turn("a", "two", noon(1) + 60, 10))
+    sync_file(chat, sqlite)
+    by_minute = "SELECT substr(spent, 12, 5), sum(total_tokens) FROM hermes_spend GROUP BY 1 ORDER BY 1"
+    assert query(sqlite, by_minute) == [("12:00", 100), ("12:01", 10)]
 
 
 @pytest.fixture
 def backup(chat, tmp_path):
     """The file as it was, before the session gained 900 tokens."""
     older = shutil.copyfile(chat, tmp_path / "older.db")
-    edit(chat, turn("a", "two", noon(2), 900, 3.0))
+    edit(chat, turn("a", "two", noon(2), 900, 0.75))
     return older
 
 
@@ -108,11 +113,13 @@ def test_the_command_says_each_time_what_it_kept(chat, backup):
 
 def test_a_corrected_rule_that_lowers_a_figure_gets_through_in_proportion(chat, sqlite):
     sync_file(chat, sqlite)
-    edit(chat, turn("a", "two", noon(2), 900, 3.0))
+    edit(chat, turn("a", "two", noon(2), 900, 0.75))
     sync_file(chat, sqlite)
     # As if an earlier release had counted everything twice.
     doubled = "input_tokens = 2 * input_tokens, total_tokens = 2 * total_tokens, cost_usd = 2 * cost_usd"
-    query(sqlite, f"UPDATE hermes_shares SET {doubled}")
-    query(sqlite, "UPDATE hermes_sessions SET total_tokens = 2000, fingerprint = 'other'")
+    for table in ("hermes_stored_shares", "hermes_stored_usage"):
+        query(sqlite, f"UPDATE {table} SET {doubled}")
+    query(sqlite, "UPDATE hermes_stored_sessions SET total_tokens = 2000")
+    query(sqlite, "UPDATE hermes_last_seen SET digest = 'of other rules'")
     assert sync_file(chat, sqlite) == SyncResult(0, 1, 0)
-    assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 1.0, 2: 3.0})
+    assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 0.5, 2: 0.75})

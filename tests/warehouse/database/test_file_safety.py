@@ -12,8 +12,8 @@ from sqlalchemy import StaticPool, create_engine
 import hermes_orm
 from hermes_orm import HermesError, warehouse
 
-from ..support import cli
-from .plain import chat, requests, send
+from ...support import cli
+from ..plain import chat, requests, send
 
 
 @pytest.mark.posix

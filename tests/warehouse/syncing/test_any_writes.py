@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from ..support import DAY, JUNE_1
+from ...support import DAY, JUNE_1
+from ..support import SUMMARY, query
 from .hermes_home import Home, hermes  # noqa: F401
-from .support import SUMMARY, query
 
 SPENT = """
     SELECT CAST(day AS TEXT), sum(total_tokens), round(CAST(sum(cost_usd) AS NUMERIC), 6) FROM hermes_spend GROUP BY day
@@ -76,7 +76,9 @@ class Play:
         self.wait(2)
         home.append_message(key, "user", words)
         self.wait(2)
-        home.update_token_counts(key, input_tokens=tokens, model="m", api_call_count=2, estimated_cost_usd=tokens / 64)
+        home.update_token_counts(
+            key, input_tokens=tokens, model="m", api_call_count=2, estimated_cost_usd=tokens / 4096
+        )
         home.append_message(key, "assistant", "", tool_calls=[call])
         self.wait(2)
         home.append_message(key, "tool", "{}", tool_call_id=call["id"])

@@ -4,14 +4,14 @@ import hashlib
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import NullPool, create_engine, make_url, select
+from sqlalchemy import NullPool, create_engine, make_url, select, text
 
-from hermes_orm import HermesError, warehouse
-from hermes_orm.warehouse import WarehouseSession, queries
+import hermes_orm
+from hermes_orm import HermesError, HermesSession, queries, warehouse
 
-from ..postgres import PASSWORD
-from ..support import cli, cli_json, column, session
-from .support import TOTAL, by_day, edit, noon, query, sync_file, turn
+from ...postgres import PASSWORD
+from ...support import cli, cli_json, column, session
+from ..support import TOTAL, by_day, edit, noon, query, sync_file, turn
 
 SPENT = "SELECT CAST(sum(total_tokens) AS INTEGER) AS n FROM hermes_spend"
 LEFT_BEHIND = """
@@ -68,8 +68,8 @@ def test_syncs_and_repeated_reads_prepare_no_statement(chat, pooled, own_engine)
     for day in range(3, 7):
         edit(chat, turn("a", f"day{day}", noon(day), 1))
         sync_file(chat, target, "one")
-    with warehouse.open(target) as opened, opened.orm() as orm:
-        assert [orm.scalar(TOTAL) for _ in range(8)] == [104] * 8
+    with hermes_orm.open(warehouse=target) as opened, opened.orm() as orm:
+        assert [orm.scalar(text(TOTAL)) for _ in range(8)] == [104] * 8
         orm.commit()  # The driver would drop its statements at a rollback.
         assert query(pooled, LEFT_BEHIND) == []
     if own_engine:
@@ -86,9 +86,9 @@ def test_the_servers_styles_for_dates_and_numbers_change_nothing(chat, postgres,
     sync_file(chat, url)
     edit(chat, turn("a", "two", noon(3), 20))
     assert sync_file(chat, url).updated == 1
-    with warehouse.open(url) as opened:
-        assert column(opened, select(WarehouseSession.started)) == [datetime(2026, 6, 2, 12, tzinfo=UTC)]
-        assert column(opened, select(WarehouseSession.cost_usd)) == [0.1234567890123456]
+    with hermes_orm.open(warehouse=url) as opened:
+        assert column(opened, select(HermesSession.started)) == [datetime(2026, 6, 2, 12, tzinfo=UTC)]
+        assert column(opened, select(HermesSession.cost_usd)) == [0.1234567890123456]
         assert [day.day for day in column(opened, queries.usage_by("day", tz="UTC"))] == [2, 3]
     assert cli_json("report", "--warehouse", url)["total"]["total_tokens"] == 120
     assert query(url, "SHOW DateStyle") == [("SQL, DMY",)]
@@ -99,12 +99,12 @@ def test_an_engine_that_translates_the_schema_has_its_warehouse_there(chat, smal
     query(postgres, 'CREATE SCHEMA "Our Team"')
     engine = create_engine(postgres, poolclass=NullPool).execution_options(schema_translate_map={None: "Our Team"})
     with pytest.raises(HermesError, match="holds no warehouse"):
-        warehouse.open(engine)
+        hermes_orm.open(warehouse=engine)
     sync_file(chat, engine)
     edit(chat, turn("a", "two", noon(3), 20))
     sync_file(chat, engine)
-    with warehouse.open(engine) as opened, opened.engine.connect() as connection:
-        assert (connection.scalar(TOTAL), connection.exec_driver_sql(SPENT).scalar()) == (120, 120)
+    with hermes_orm.open(warehouse=engine) as opened, opened.engine.connect() as connection:
+        assert (connection.scalar(text(TOTAL)), connection.exec_driver_sql(SPENT).scalar()) == (120, 120)
     assert query(postgres, SPENT.replace("FROM ", 'FROM "Our Team".')) == [(120,)]
     assert sum(by_day(postgres).values()) == 2250
 
@@ -135,7 +135,7 @@ def test_a_narrowed_query_can_be_explained_and_cannot_write(two_origins, url):
     two_origins(url)
     narrowed = "--warehouse", url, "--origin", "two"
     assert cli_json("query", f"EXPLAIN {SPENT}", *narrowed)
-    assert "read-only" in cli("query", "DELETE FROM hermes_usage", *narrowed, status=2).stderr
+    assert "read-only" in cli("query", "DELETE FROM hermes_stored_usage", *narrowed, status=2).stderr
 
 
 def test_a_session_id_too_long_for_an_index_is_kept_apart_from_its_like(build, pooled):

@@ -3,18 +3,20 @@
 import os
 
 import pytest
-from sqlalchemy import StaticPool, create_engine
+from sqlalchemy import StaticPool, create_engine, text
 
-from hermes_orm import HermesError, warehouse
+import hermes_orm
+from hermes_orm import HermesError
+from hermes_orm.warehouse.database.target import connected
 
-from ..support import cli, column
-from .support import TOTAL, query, sync_file
+from ...support import cli, column, session
+from ..support import TOTAL, query, sync_file
 
 PAGE = 4096
 
 
 def zero_a_page_that_no_sync_reads(file):
-    ((page,),) = query(f"sqlite:///{file}", "SELECT rootpage FROM sqlite_master WHERE name = 'hermes_turns'")
+    ((page,),) = query(f"sqlite:///{file}", "SELECT rootpage FROM sqlite_master WHERE name = 'hermes_stored_turns'")
     with file.open("r+b") as opened:
         opened.seek((page - 1) * PAGE)
         opened.write(bytes(PAGE))
@@ -43,45 +45,43 @@ def test_a_sync_refuses_a_damaged_archive_and_leaves_it_as_it_is(small, archive,
 
 
 def test_a_first_sync_that_fails_leaves_no_archive_that_passes_for_a_lost_one(small, archive):
-    with pytest.raises(KeyboardInterrupt), warehouse.target.connected(None):
+    with pytest.raises(KeyboardInterrupt), connected(None):
         raise KeyboardInterrupt
     assert sync_file(small, None).added == 3
 
 
-def test_a_transaction_holds_one_instant_while_a_sync_goes_on(small, url):
+def test_a_transaction_holds_one_instant_while_a_sync_goes_on(small, build, url):
     sync_file(small, url, "first")
-    with warehouse.open(url) as opened, opened.orm() as orm:
-        assert orm.scalar(TOTAL) == 2250
-        sync_file(small, url, "second")
-        assert orm.scalar(TOTAL) == 2250
+    with hermes_orm.open(warehouse=url) as opened, opened.orm() as orm:
+        assert orm.scalar(text(TOTAL)) == 2250
+        sync_file(build(session("new", input_tokens=50)), url, "second")
+        assert orm.scalar(text(TOTAL)) == 2250
         orm.rollback()
-        assert orm.scalar(TOTAL) == 4500
+        opened.refresh()
+        assert orm.scalar(text(TOTAL)) == 2300
 
 
 def test_a_reader_may_still_begin_its_own_transaction(small, sqlite):
     sync_file(small, sqlite)
-    with warehouse.open(sqlite) as opened, opened.engine.connect() as connection:
+    with hermes_orm.open(warehouse=sqlite) as opened, opened.engine.connect() as connection:
         connection.exec_driver_sql("BEGIN")
-        assert connection.scalar(TOTAL) == 2250
+        assert connection.scalar(text(TOTAL)) == 2250
 
 
-def test_a_reader_who_may_not_write_makes_no_file_and_is_told_of_a_sync(small, sqlite, tmp_path, monkeypatch):
-    sync_file(small, sqlite, "first")
-    monkeypatch.setattr(os, "access", lambda _path, mode: mode != os.W_OK)  # Root may write anywhere.
-    with warehouse.open(sqlite) as opened:
-        with opened.orm() as orm:
-            assert (orm.scalar(TOTAL), [file.name for file in tmp_path.glob("wareh*")]) == (2250, ["warehouse.db"])
-            sync_file(small, sqlite, "second")
-            with pytest.raises(HermesError, match=r"A sync changed .* while it was read"):
-                orm.scalar(TOTAL)
-        assert column(opened, TOTAL) == [4500]
+def test_a_reader_makes_no_file_beside_the_warehouse(small, sqlite, tmp_path):
+    sync_file(small, sqlite)
+    with hermes_orm.open(warehouse=sqlite) as opened:
+        assert (column(opened, text(TOTAL)), [file.name for file in tmp_path.glob("wareh*")]) == (
+            [2250],
+            ["warehouse.db"],
+        )
 
 
 def test_a_closed_warehouse_answers_no_sql_text(small, url):
     engine = create_engine(url, poolclass=StaticPool)
     sync_file(small, engine)
     for target in (url, engine):
-        opened = warehouse.open(target)
+        opened = hermes_orm.open(warehouse=target)
         opened.close()
         with opened.engine.connect() as connection, pytest.raises(HermesError, match="is closed"):
             connection.exec_driver_sql("SELECT count(*) FROM hermes_usage")

@@ -9,12 +9,13 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import URL, Column, Integer, NullPool, StaticPool, create_engine, event, inspect, text
 from sqlalchemy.exc import InternalError
 
-from hermes_orm import ErrReadOnly, HermesError, backup, testing, warehouse
-from hermes_orm.warehouse import WarehouseSession, queries, sync
+import hermes_orm
+from hermes_orm import ErrReadOnly, HermesError, HermesSession, backup, queries, testing
+from hermes_orm.warehouse import sync
 
-from ..postgres import PASSWORD
-from ..support import cli, column, message, schema_sql, session
-from .support import TOTAL, edit, query, sync_file
+from ...postgres import PASSWORD
+from ...support import cli, column, message, schema_sql, session
+from ..support import TOTAL, edit, query, sync_file
 
 
 def test_a_table_of_the_users_with_one_of_our_names_is_left_alone(db, url):
@@ -45,7 +46,7 @@ def test_a_hermes_database_is_refused_whatever_its_main_file_shows(db, tmp_path)
         with pytest.raises(HermesError, match="is a Hermes database, which is never written"):
             sync(db, f"sqlite:///{file}", origin="o")
         with pytest.raises(HermesError, match="is a Hermes database, not a warehouse"):
-            warehouse.open(f"sqlite:///{file}")
+            hermes_orm.open(warehouse=f"sqlite:///{file}")
     close()
 
 
@@ -83,7 +84,7 @@ def test_no_spelling_of_a_uri_leads_to_hermes_file(db, small, spelling):
     with pytest.raises(HermesError, match="never written"):
         sync(db, target, origin="o")
     with pytest.raises(HermesError, match="is a Hermes database"):
-        warehouse.open(target)
+        hermes_orm.open(warehouse=target)
     assert list(small.parent.iterdir()) == [small]
 
 
@@ -98,22 +99,22 @@ def test_a_uri_of_no_file_is_refused(db, name):
 def test_what_was_synced_to_a_url_opens_by_that_url(db, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sync(db, f"sqlite:///{name}", origin="o")
-    with warehouse.open(f"sqlite:///{name}") as opened:
-        assert column(opened, TOTAL) == [2250]
+    with hermes_orm.open(warehouse=f"sqlite:///{name}") as opened:
+        assert column(opened, text(TOTAL)) == [2250]
 
 
 def test_opening_creates_nothing(archive, sqlite, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"no archive at .* Run `hermes-orm sync`"):
-        warehouse.open()
+        hermes_orm.open(archive=True)
     with pytest.raises(FileNotFoundError, match="no warehouse at"):
-        warehouse.open(sqlite)
+        hermes_orm.open(warehouse=sqlite)
     assert (archive.parent.exists(), list(tmp_path.iterdir())) == (False, [])
 
 
 def test_a_database_without_the_tables_stays_without(url):
     query(url, "CREATE TABLE theirs (id INTEGER)")
     with pytest.raises(HermesError, match="holds no warehouse"):
-        warehouse.open(url)
+        hermes_orm.open(warehouse=url)
     assert inspect(create_engine(url, poolclass=NullPool)).get_table_names() == ["theirs"]
 
 
@@ -121,21 +122,21 @@ def test_a_warehouse_is_read_only_and_the_engine_under_it_is_not(db, url):
     engine = create_engine(url, poolclass=StaticPool)
     sync(db, engine, origin="o")
     for target in (url, engine):
-        with warehouse.open(target) as opened, opened.orm() as orm:
-            orm.get(WarehouseSession, ("o", "chat")).model = "other"
+        with hermes_orm.open(warehouse=target) as opened, opened.orm() as orm:
+            orm.get(HermesSession, "chat").model = "other"
             with pytest.raises(ErrReadOnly if target is url else (ErrReadOnly, InternalError), match="read-only"):
                 orm.commit()
         with pytest.raises(HermesError, match="is closed"):
             opened.orm()
     with engine.begin() as connection:
-        assert connection.execute(text("DELETE FROM hermes_turns")).rowcount == 2
+        assert connection.execute(text("DELETE FROM hermes_stored_turns")).rowcount == 2
     engine.dispose()
 
 
 def test_a_callers_engine_in_memory_can_be_synced_and_opened(db):
     engine = create_engine("sqlite://", poolclass=StaticPool)
     sync(db, engine, origin="o")
-    with warehouse.open(engine) as opened:
+    with hermes_orm.open(warehouse=engine) as opened:
         assert column(opened, queries.usage_by("model")) == ["large", "local", "small"]
     assert sync(db, engine, origin="other").added == 3
     engine.dispose()
@@ -157,7 +158,7 @@ def test_a_callers_sqlite_connection_keeps_its_settings(db, sqlite, begins_itsel
 def test_a_callers_postgresql_connection_keeps_its_settings(db, postgres):
     engine = create_engine(postgres, pool_size=1, isolation_level="AUTOCOMMIT")
     sync(db, engine, origin="o")
-    warehouse.open(engine).close()
+    hermes_orm.open(warehouse=engine).close()
     with engine.connect() as connection:
         driver = connection.connection.driver_connection
         assert (driver.autocommit, bool(driver.read_only)) == (True, False)
@@ -191,7 +192,7 @@ def test_a_full_server_is_named(small, postgres):
     query(
         postgres,
         """CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
-           CREATE TRIGGER fail BEFORE INSERT ON hermes_usage EXECUTE FUNCTION fail()""",
+           CREATE TRIGGER fail BEFORE INSERT ON hermes_last_seen EXECUTE FUNCTION fail()""",
     )
     with pytest.raises(HermesError, match="the disk of the warehouse's server is full"):
         sync_file(small, postgres, "other")

@@ -5,14 +5,16 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 
-from hermes_orm import warehouse
-from hermes_orm.warehouse import SyncResult, WarehouseMessage, queries
+import hermes_orm
+from hermes_orm import Conversation, Message, queries
+from hermes_orm.warehouse import SyncResult
 
-from ..corpus import named
-from ..hermes import OFFLINE
-from ..support import column, message, run_python, session
-from .support import by_day, carried_over, contents, continued, edit, noon, pruned, query, sync_file, turn
+from ...corpus import named
+from ...hermes import OFFLINE
+from ...support import column, message, run_python, session
+from ..support import by_day, carried_over, contents, continued, edit, noon, pruned, query, read, sync_file, turn
 
 LINEAGE = "SELECT id, lineage_kind, conversation_id, owner_id FROM hermes_sessions ORDER BY started"
 COUNTS = "SELECT " + ", ".join(f"(SELECT count(*) FROM hermes_{name})" for name in ("messages", "tool_calls", "turns"))
@@ -29,8 +31,8 @@ for number, start in enumerate(sorted(starts)):
 
 
 def said(url, chat=None):
-    with warehouse.open(url) as opened:
-        texts = column(opened, queries.history(chat).with_only_columns(WarehouseMessage.text))
+    with hermes_orm.open(warehouse=url) as opened:
+        texts = column(opened, queries.history(chat).with_only_columns(Message.text))
     return [text.removeprefix("Ask ") for text in texts if text.startswith("Ask ")]
 
 
@@ -95,7 +97,7 @@ def test_a_child_that_is_compacted_after_the_prune_counts_each_message_once(orph
     assert query(sqlite, LINEAGE)[-1] == ("third", "compression", "first", "7")
     assert said(sqlite) == ["one", "two", "three", "four", "five"]
     assert (query(sqlite, COUNTS), by_day(sqlite)) == ([(20, 5, 5)], {1: 200, 3: 30, 5: 5, 7: 7})
-    assert [row[6:8] for row in query(sqlite, queries.conversations())] == [(20, 242)]
+    assert read(sqlite, select(Conversation.message_count, Conversation.total_tokens)) == [(20, 242)]
 
 
 def test_an_undo_after_the_prune_still_gets_through(orphaned, sqlite):
@@ -128,7 +130,7 @@ def test_a_branch_keeps_its_opening_and_a_task_its_cost(build, sqlite):
     edit(path, pruned("trunk") + turn("twig", "three", noon(4)) + turn("helper", "four", noon(5), 10, 0.25))
     sync_file(path, sqlite, content=True)
     assert (said(sqlite), said(sqlite, "twig")) == (["one", "two", "three", "four"], ["one", "two", "three"])
-    assert query(sqlite, "SELECT id, owner_id, task_cost_usd FROM hermes_sessions ORDER BY started") == [
+    assert query(sqlite, "SELECT id, owner_id, task_cost_usd FROM hermes_stored_sessions ORDER BY began_at") == [
         ("trunk", "7", 0.75),
         ("helper", "7", 0.25),
         ("twig", "7", 1.0),

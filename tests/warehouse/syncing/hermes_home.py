@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from ..hermes import OFFLINE
-from .support import query, sync_file
+from ...hermes import OFFLINE
+from ..support import query, sync_file
 
 # Each line is an expression. ``clock`` is the real one until a test sets it, and then ticks at each reading.
 SERVE = """

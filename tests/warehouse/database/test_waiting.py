@@ -12,10 +12,10 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from hermes_orm.snapshot import child
-from hermes_orm.warehouse import waiting
+from hermes_orm.warehouse.database import waiting
 
-from ..support import cli, cli_json, message, session
-from .support import TOTAL, edit, query, sync_file
+from ...support import cli, cli_json, message, session
+from ..support import TOTAL, edit, query, sync_file
 
 WRITING, ABOUT_TO_WRITE = "BEGIN EXCLUSIVE", "BEGIN IMMEDIATE"
 READING = "BEGIN; SELECT * FROM hermes_usage"
@@ -53,7 +53,7 @@ def test_a_report_waits_for_a_sync(other, lets_go_when_told, sqlite, narrowed):
 def test_a_sync_waits_for_writers_and_readers(other, lets_go_when_told, small, sqlite, doing, own_engine):
     other.executescript(doing)
     assert sync_file(small, create_engine(sqlite, poolclass=NullPool) if own_engine else sqlite, "second").added == 3
-    assert (len(lets_go_when_told), query(sqlite, TOTAL)) == (1, [(2 * 2250,)])
+    assert (len(lets_go_when_told), query(sqlite, TOTAL)) == (1, [(2250,)])
 
 
 def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, lets_go_when_told, build, sqlite):

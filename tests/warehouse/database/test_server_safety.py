@@ -7,10 +7,10 @@ from sqlalchemy import NullPool, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from hermes_orm import HermesError, warehouse
-from hermes_orm.warehouse import waiting
+from hermes_orm.warehouse.database import waiting
 
-from ..support import cli
-from .plain import chat, new_role, requests, restrict, send, sql, tables_with_origin
+from ...support import cli
+from ..plain import chat, new_role, requests, restrict, send, sql, tables_with_origin
 
 SAMPLES = "SELECT DISTINCT tablename FROM pg_stats WHERE concat(most_common_vals, histogram_bounds) ~ 'diagnosis|u-47'"
 PATIENTS = "".join(chat(f"s{number}", f"My diagnosis is {number}", user_id="u-47") for number in range(5))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ..support import cli
+from ...support import cli
+from ..support import SUMMARY, query, sync_file
 from .hermes_home import Home, hermes  # noqa: F401
-from .support import SUMMARY, query, sync_file
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ def home(request, hermes, tmp_path):  # noqa: F811
 def holds(home, requests, tokens):
     """After one more sync, the warehouse has a whole turn for each of the requests, in their order."""
     home.sync()
-    asked = query(home.url, "SELECT text FROM hermes_messages WHERE role = 'user' ORDER BY session_id, ordinal")
+    asked = query(home.url, "SELECT text FROM hermes_messages WHERE role = 'user' ORDER BY session_id, id")
     assert [text for (text,) in asked] == [request if home.content else None for request in requests]
     assert home.one("SELECT count(*) FROM hermes_turns WHERE NOT is_undone") == len(requests)
     for table in ("hermes_spend", "hermes_usage", "hermes_sessions"):
@@ -44,7 +44,7 @@ def test_a_retry_after_a_compaction_erases_nothing(home, with_times):
     home.replace_messages("chat", home.context("chat", with_times=with_times)[:-2])
     home.ask("chat", "E")
     assert holds(home, "ABCDEE", 600)
-    assert home.one("SELECT count(*) FROM hermes_asides WHERE is_summary") == 1
+    assert home.one("SELECT count(*) FROM hermes_stored_messages WHERE _compressed_summary = 1") == 1
     assert home.one("SELECT compaction_count FROM hermes_sessions") == 1
 
 
@@ -110,9 +110,8 @@ def test_a_continuation_restored_without_its_parent_takes_ids_again(home):
     home.sync()
     home.ask("child", "F")
     assert holds(home, "ABCDEFXYZ", 900)
-    ids = [
-        key for (key,) in query(home.url, "SELECT id FROM hermes_messages WHERE session_id = 'child' ORDER BY ordinal")
-    ]
+    in_order = "SELECT id FROM hermes_stored_messages WHERE session_id = 'child' ORDER BY timestamp"
+    ids = [key for (key,) in query(home.url, in_order)]
     assert ids == sorted(set(ids))
     assert query(home.url, "SELECT DISTINCT conversation_id FROM hermes_sessions WHERE id <> 'other'") == [("chat",)]
 
@@ -179,7 +178,7 @@ def test_an_undone_turn_leaves_the_history_until_it_is_brought_back(home):
     home.sync()
     home.rewind_to_message("chat", 3)
     assert holds(home, "A", 200)
-    assert query(home.url, "SELECT id FROM hermes_asides WHERE is_undone ORDER BY 1") == [(3,), (4,)]
+    assert query(home.url, "SELECT hermes_id FROM hermes_stored_messages WHERE is_undone ORDER BY 1") == [(3,), (4,)]
     home.restore_rewound("chat", 3)
     assert holds(home, "AB", 200)
 

@@ -2,12 +2,12 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from datetime import UTC, datetime
-from glob import glob
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -15,12 +15,15 @@ from sqlalchemy import NullPool, create_engine, event, make_url
 
 from hermes_orm import HermesError, warehouse
 from hermes_orm.cli import main
-from hermes_orm.warehouse import waiting
+from hermes_orm.models import stored_tables
+from hermes_orm.warehouse.database import waiting
 
-from ..support import calls, cli, cli_json, fixture_sql, insert, message, session
-from .support import TOTAL, by_day, continued, edit, noon, pruned, query, sync_file, turn
+from ...support import calls, cli, cli_json, fixture_sql, insert, message, session
+from ..support import TOTAL, by_day, continued, edit, noon, pruned, query, sync_file, turn
+from .traces import traces
 
 ID, NAME, CHAT, PATH, WORDS = "774411902", "Zoë Quill", "5550018", "/home/zquill/garden", "marmalade"
+PRIVATE = ID, NAME, CHAT, PATH, WORDS
 ROUTE = f"agent:main:telegram:dm:{CHAT}"
 LATER = time.time() + 3600
 
@@ -88,28 +91,8 @@ OTHERS = (
 )
 
 
-def everything(url):
-    """The bytes of a SQLite file with those beside it, or a dump of PostgreSQL."""
-    url = make_url(url)
-    if url.get_backend_name() == "sqlite":
-        return b"".join(Path(file).read_bytes() for file in glob(f"{url.database}*") if "-shm" not in file)
-    dump = max(glob("/usr/lib/postgresql/*/bin/pg_dump"), default="pg_dump")
-    address = url.set(drivername="postgresql").render_as_string(hide_password=False)
-    return subprocess.run([dump, address], check=True, capture_output=True).stdout
-
-
-def traces(url, *sought):
-    found = everything(url)
-    spellings = {
-        text: (text, text.casefold(), json.dumps(text)[1:-1]) for text in sought or (ID, NAME, CHAT, PATH, WORDS)
-    }
-    return [text for text, forms in spellings.items() if any(form.encode() in found for form in forms)]
-
-
 def texts(url, chat):
-    return [
-        text for (text,) in query(url, f"SELECT text FROM hermes_messages WHERE session_id = '{chat}' ORDER BY ordinal")
-    ]
+    return [text for (text,) in query(url, f"SELECT text FROM hermes_messages WHERE session_id = '{chat}' ORDER BY id")]
 
 
 def test_a_forgotten_person_is_nowhere_whichever_host_syncs_again(build, url):
@@ -117,15 +100,15 @@ def test_a_forgotten_person_is_nowhere_whichever_host_syncs_again(build, url):
     second = build(PERSON + of_person("elsewhere", noon(3)) + exchange("elsewhere", WORDS, noon(3)))
     sync_file(first, url, "one", content=True)
     days = by_day(url)
-    assert (traces(url), days) == ([ID, NAME, CHAT, PATH, WORDS], {1: 107, 2: 20})
+    assert (traces(url, *PRIVATE), days) == ([ID, NAME, CHAT, PATH, WORDS], {1: 107, 2: 20})
 
     warehouse.forget(url, owner=ID)
-    assert (traces(url), by_day(url), texts(url, "thread")) == ([], days, ["Keep this", None])
+    assert (traces(url, *PRIVATE), by_day(url), texts(url, "thread")) == ([], days, ["Keep this", None])
 
     edit(first, exchange("own", WORDS, noon(4)) + message("thread", "user", "[Member] On", timestamp=noon(4)))
     sync_file(first, url, "one", content=True)
     sync_file(second, url, "two", content=True)
-    assert (traces(url), by_day(url)) == ([], days | {3: 100, 4: 100})
+    assert (traces(url, *PRIVATE), by_day(url)) == ([], days | {3: 100, 4: 100})
     owners = query(url, "SELECT owner_id, sum(total_tokens) FROM hermes_spend GROUP BY 1 ORDER BY 1")
     assert (owners, texts(url, "thread")) == ([("forgotten", 307), ("other", 20)], ["Keep this", None, "On"])
 
@@ -135,7 +118,7 @@ def test_a_request_holds_for_text_that_is_first_sent_after_it(build, sqlite):
     sync_file(path, sqlite)
     warehouse.forget(sqlite, owner=ID)
     sync_file(path, sqlite, content=True)
-    assert (traces(sqlite), texts(sqlite, "thread")) == ([], ["Keep this", None])
+    assert (traces(sqlite, *PRIVATE), texts(sqlite, "thread")) == ([], ["Keep this", None])
 
 
 def test_what_goes_on_from_a_forgotten_session_is_forgotten_and_a_new_one_is_not(build, sqlite):
@@ -172,13 +155,13 @@ def test_a_clone_that_lacks_its_parent_is_forgotten_too_and_stays_so_under_anoth
     whole, orphaned = build(script), build(script + pruned("own") + continued("next", "last", noon(3)))
     sync_file(whole, url, "one", content=True)
     sync_file(orphaned, url, "two", content=True)
-    assert warehouse.forget(url, owner=ID) == 4
-    assert traces(url) == []
+    assert warehouse.forget(url, owner=ID) == 3
+    assert traces(url, *PRIVATE) == []
     cli("origins", "rename", "two", "three", "--warehouse", url)
     cli("origins", "forget", "one", "--yes", "--warehouse", url)
     for origin in ("two", "three"):
         sync_file(orphaned, url, origin, content=True)
-    assert traces(url) == []
+    assert traces(url, *PRIVATE) == []
 
 
 @pytest.mark.parametrize("name", ["own", "next", "next@one"])
@@ -197,7 +180,7 @@ def test_a_session_stands_for_its_conversation_and_subagents(build, sqlite, name
     sync_file(path, sqlite, "two", content=True)
     assert (traces(sqlite, WORDS), texts(sqlite, "another"), texts(sqlite, "fork")[0]) == (
         [],
-        ["Stays"] * 2,
+        ["Stays"],
         "Ask forked",
     )
 
@@ -215,7 +198,7 @@ def test_old_text_goes_and_does_not_come_back(build, url):
     sync_file(path, url, "one", content=True)
     days = by_day(url)
     cli("forget", "--text-before", "2026-06-02", "--tz", "UTC", "--warehouse", url, "--yes")
-    assert (traces(url), by_day(url)) == ([ID, CHAT, PATH], days)
+    assert (traces(url, *PRIVATE), by_day(url)) == ([ID, CHAT, PATH], days)
     warehouse.forget(url, text_before=datetime(2026, 1, 1, tzinfo=UTC))  # An earlier time takes nothing back.
     edit(path, message("own", "user", "Latest", timestamp=noon(5)))
     for origin in ("one", "two"):
@@ -238,20 +221,21 @@ def test_text_that_earlier_writes_left_in_free_pages_goes_too(build, sqlite):
         f"PRAGMA secure_delete=OFF; CREATE TABLE t AS SELECT replace(hex(zeroblob(9999)), '0', '{WORDS}'); DROP TABLE t"
     )
     edit(make_url(sqlite).database, spill)
-    with warehouse.open(sqlite):  # While it is open, SQLite keeps the WAL.
+    with closing(sqlite3.connect(make_url(sqlite).database)) as reader:
+        reader.execute(TOTAL).fetchall()  # While it is open, SQLite keeps the WAL.
         warehouse.forget(create_engine(sqlite, poolclass=NullPool), owner=ID)
-        assert traces(sqlite) == []
+        assert traces(sqlite, *PRIVATE) == []
 
 
 def test_a_reader_that_keeps_the_bytes_in_the_file_is_named(build, sqlite, monkeypatch):
     sync_file(build(PERSON), sqlite, content=True)
     monkeypatch.setattr(waiting, "WAIT_SECONDS", 0)
-    with warehouse.open(sqlite) as opened, opened.orm() as orm:
-        orm.scalar(TOTAL)
+    with closing(sqlite3.connect(make_url(sqlite).database)) as reader:
+        reader.executescript(f"BEGIN; {TOTAL}")
         with pytest.raises(HermesError, match=r"until you forget it again.*Another program"):
             warehouse.forget(sqlite, owner=ID)
     warehouse.forget(sqlite, owner=ID)
-    assert traces(sqlite) == []
+    assert traces(sqlite, *PRIVATE) == []
 
 
 KILLED = """
@@ -265,30 +249,30 @@ warehouse.forget(engine, owner=sys.argv[2])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("after", ["UPDATE hermes_messages", "INSERT INTO hermes_forgotten"])
+@pytest.mark.parametrize("after", ["UPDATE hermes_stored_messages", "INSERT INTO hermes_forgotten"])
 def test_killed_halfway_it_has_done_nothing(build, url, after):
     sync_file(build(PERSON), url, content=True)
-    tables = warehouse.WarehouseBase.metadata.tables.values()
+    tables = stored_tables.metadata.tables.values()
     before = [set(query(url, table.select())) for table in tables]
     assert subprocess.run([sys.executable, "-c", KILLED, url, ID, after], check=False).returncode == 9
     assert [set(query(url, table.select())) for table in tables] == before
 
 
-def test_no_sync_can_write_while_a_request_is_carried_out(build, postgres):
+def test_no_sync_can_write_while_a_request_is_carried_out(build, postgres, monkeypatch):
     path = build(PERSON)
     sync_file(path, postgres, "one", content=True)
-    impatient = create_engine(postgres, poolclass=NullPool, connect_args={"options": "-c lock_timeout=50"})
+    monkeypatch.setattr(waiting, "WAIT_SECONDS", 0.2)
     engine, refusals = create_engine(postgres, poolclass=NullPool), []
 
     @event.listens_for(engine, "after_cursor_execute", named=True)
     def sync_meanwhile(statement, **_):
-        if statement.startswith("UPDATE hermes_sessions") and not refusals:
+        if statement.startswith("UPDATE hermes_stored_sessions") and not refusals:
             with pytest.raises(HermesError) as refusal:
-                sync_file(path, impatient, "two", content=True)
+                sync_file(path, postgres, "two", content=True)
             refusals.append(refusal)
 
     warehouse.forget(engine, owner=ID)
-    assert (refusals[0].match("lock timeout"), traces(postgres)) == (True, [])
+    assert (refusals[0].match("lock timeout"), traces(postgres, *PRIVATE)) == (True, [])
 
 
 def test_the_command_says_what_will_go_and_asks(build, archive):
@@ -299,7 +283,7 @@ def test_the_command_says_what_will_go_and_asks(build, archive):
     assert "4 sessions of one: 7 messages with text. Of those, 1 are" in refused.stderr
     assert (refused.exit_code, traces(f"sqlite:///{archive}", WORDS)) == (1, [WORDS])
     assert CliRunner().invoke(main, ["forget", "--owner", ID], input="y\n").exit_code == 0
-    assert (traces(f"sqlite:///{archive}"), path.read_bytes()) == ([], original)
+    assert (traces(f"sqlite:///{archive}", *PRIVATE), path.read_bytes()) == ([], original)
     assert "nothing of that owner" in cli("forget", "--owner", ID, "--yes").stderr
 
 
@@ -356,11 +340,11 @@ def test_rows_that_a_deleted_session_left_behind_do_not_make_it_old(build, sqlit
     assert query(sqlite, "SELECT title FROM hermes_sessions") == [("Recent",)]
 
 
-@pytest.mark.parametrize("revision", [1, 2])
+@pytest.mark.parametrize("revision", [1, 2, 3])
 def test_a_warehouse_of_an_earlier_revision_forgets(sqlite, revision):
     edit(make_url(sqlite).database, fixture_sql(f"warehouse_{revision}"))
     query(sqlite, f"UPDATE hermes_messages SET text = 'É {WORDS}'")
-    before = query(sqlite, TOTAL)
+    before = query(sqlite, "SELECT sum(total_tokens) FROM hermes_spend" if revision > 1 else TOTAL)
     assert traces(sqlite, WORDS) == [WORDS]
     warehouse.forget(sqlite, text_before=datetime.now(UTC))
     assert (traces(sqlite, WORDS), query(sqlite, TOTAL)) == ([], before)

@@ -8,10 +8,12 @@ import pytest
 
 import hermes_orm
 from hermes_orm import HermesError, HermesSession, SessionModelUsage, warehouse
-from hermes_orm.warehouse import SyncResult, sending, tables
+from hermes_orm.models import stored_tables as tables
+from hermes_orm.warehouse import SyncResult
+from hermes_orm.warehouse.syncing import sending
 
-from ..support import insert, message, session, usage
-from .support import SUMMARY, contents, edit, noon, query, sync_file, turn
+from ...support import insert, message, session, usage
+from ..support import SUMMARY, contents, edit, noon, query, sync_file, turn
 
 SECRET = "sk-ant-api03-" + "a1B2c3D4" * 6
 
@@ -22,12 +24,9 @@ def delegation(key, **columns):
 
 
 def test_every_column_that_a_model_knows_has_a_place():
-    renamed = {"system_prompt": "system_prompt_hash"}
-    assert {renamed.get(name, name) for name in HermesSession.__table__.c.keys()} <= set(tables.sessions.c.keys())  # noqa: SIM118
+    assert set(HermesSession.__table__.c.keys()) <= set(tables.sessions.c.keys())
     assert set(SessionModelUsage.__table__.c.keys()) <= set(tables.model_usage.c.keys())
-    assert set(hermes_orm.AsyncDelegation.__table__.c.keys()) - set(tables.delegations.c.keys()) == {
-        "parent_session_id"
-    }
+    assert set(hermes_orm.AsyncDelegation.__table__.c.keys()) <= set(tables.delegations.c.keys())
 
 
 def test_words_and_names_go_only_with_content_wherever_they_hide(build, url):
@@ -42,26 +41,28 @@ def test_words_and_names_go_only_with_content_wherever_they_hide(build, url):
     edit(path, later)
     sync_file(path, url, "plain")
     assert "HIDDEN" not in str(contents(url, "plain"))
-    ((settings, *always),) = query(url, "SELECT settings, chat, project, other_numbers FROM hermes_sessions")
+    ((settings, *always),) = query(url, "SELECT model_config, chat, project, other_numbers FROM hermes_stored_sessions")
     assert json.loads(settings) == {"max_tokens": 9, "cwd": "/work", "reasoning_config": {"effort": "low"}}
     assert always == ["-5", "/work", '{"level": 3}']
     sync_file(path, url, "plain", content=True)
-    assert query(url, "SELECT other_text, model_config FROM hermes_sessions") == [
+    assert query(url, "SELECT other_text, model_config FROM hermes_stored_sessions") == [
         ('{"mood": "HIDDEN"}', json.dumps(config))
     ]
-    assert query(url, "SELECT reasoning FROM hermes_messages") == [("HIDDEN",)]
-    assert query(url, "SELECT summary FROM hermes_asides WHERE is_summary") == [(f"{SUMMARY} HIDDEN",)]
-    assert query(url, "SELECT task_json FROM hermes_delegations") == [('{"goal": "HIDDEN"}',)]
+    assert query(url, "SELECT reasoning FROM hermes_stored_messages WHERE in_history") == [("HIDDEN",)]
+    assert query(url, "SELECT content FROM hermes_stored_messages WHERE _compressed_summary = 1") == [
+        (f"{SUMMARY} HIDDEN",)
+    ]
+    assert query(url, "SELECT task_json FROM hermes_stored_delegations") == [('{"goal": "HIDDEN"}',)]
 
 
 def test_a_prompt_is_kept_once_under_the_hash_of_what_is_kept(build, url):
     path = build(session("a", system_prompt=f"Use {SECRET}") + session("b", system_prompt=f"Use {SECRET}"))
     sync_file(path, url, content=True, redact=True)
-    ((its_hash, prompt),) = query(url, "SELECT hash, prompt FROM hermes_prompts")
+    ((its_hash, prompt),) = query(url, "SELECT hash, prompt FROM hermes_stored_prompts")
     assert (SECRET in prompt, its_hash) == (False, hashlib.sha256(prompt.encode()).hexdigest())
-    assert query(url, "SELECT system_prompt_hash FROM hermes_sessions") == [(its_hash,)] * 2
-    sync_file(path, url)
-    assert query(url, "SELECT * FROM hermes_prompts") == []
+    assert query(url, "SELECT system_prompt_hash FROM hermes_stored_sessions") == [(its_hash,)] * 2
+    sync_file(path, url, content=False)
+    assert query(url, "SELECT * FROM hermes_stored_prompts") == []
 
 
 def test_a_delegation_outlives_hermes_queue_and_never_goes_back(build, url):
@@ -69,7 +70,7 @@ def test_a_delegation_outlives_hermes_queue_and_never_goes_back(build, url):
     sync_file(path, url)
     edit(path, "DELETE FROM async_delegations;" + delegation("two"))
     sync_file(path, url)
-    states = "SELECT delegation_id, state FROM hermes_delegations ORDER BY 1"
+    states = "SELECT delegation_id, state FROM hermes_stored_delegations ORDER BY 1"
     assert query(url, states) == [("one", "running"), ("two", "completed")]
     sync_file(path, url, mirror=True)
     assert query(url, states) == [("two", "running")]
@@ -79,7 +80,7 @@ def test_hermes_own_cost_stays_beside_a_listed_one(build, sqlite):
     path = build(session("a") + usage("a", "m", input_tokens=1_000_000, estimated_cost_usd=0.5))
     with hermes_orm.open(path, prices=[{"model": "m", "input": 2, "output": 2}], reprice=True) as db:
         warehouse.sync(db, sqlite, origin="o")
-    costs = "SELECT cost_usd, cost_basis, stored_cost_usd, stored_cost_basis FROM hermes_usage"
+    costs = "SELECT cost_usd, cost_basis, stored_cost_usd, stored_cost_basis FROM hermes_stored_usage"
     assert query(sqlite, costs) == [(2.0, "listed", 0.5, "estimated")]
 
 
@@ -87,7 +88,7 @@ def test_a_cell_of_the_wrong_type_fits_its_column_or_is_left_out(build, url):
     sync_file(
         build(session("a", cwd=b"\xff", git_branch="a\0b", rewind_count="many", ended_at="2026-06-02 00:00Z")), url
     )
-    cells = "SELECT cwd, git_branch, rewind_count, ended_at FROM hermes_sessions"
+    cells = "SELECT cwd, git_branch, rewind_count, ended_at FROM hermes_stored_sessions"
     assert query(url, cells) == [("\\xff", "a␀b", None, 1780358400)]
 
 
@@ -96,7 +97,7 @@ def test_only_the_families_that_changed_are_read(build, sqlite, monkeypatch):
     sync_file(path, sqlite, content=True)
     read, real = [], sending.update_family
     monkeypatch.setattr(
-        sending, "update_family", lambda family, *rest: read.append(family[0].id) or real(family, *rest)
+        sending, "update_family", lambda family, *rest: read.append(family[0].found.id) or real(family, *rest)
     )
     edit(
         path,
@@ -110,14 +111,10 @@ def test_only_the_families_that_changed_are_read(build, sqlite, monkeypatch):
 
 def test_a_fingerprint_cannot_be_made_without_this_machines_secret(small, sqlite, monkeypatch):
     sync_file(small, sqlite, "here")
-    monkeypatch.setattr("hermes_orm.warehouse.syncing.salt", lambda: "another")
+    monkeypatch.setattr("hermes_orm.warehouse.syncing.run.salt", lambda: "another")
     sync_file(small, sqlite, "there")
-    prints = query(sqlite, "SELECT fingerprint FROM hermes_sessions WHERE id = 'chat'")
-    assert [one == other for one, other in zip(*(text.split()[:3] for (text,) in prints), strict=True)] == [
-        False,
-        True,
-        False,
-    ]
+    here, there = query(sqlite, "SELECT family_key, digest FROM hermes_last_seen WHERE session_id = 'chat'")
+    assert set(here).isdisjoint(there)
     assert sync_file(small, sqlite, "here") == SyncResult(0, 0, 0)
 
 
@@ -126,15 +123,14 @@ def test_a_database_without_padding_is_refused_by_name(small, sqlite):
         warehouse.sync(db, sqlite, origin="o")
 
 
-def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_lost_in_silence(build, sqlite, caplog):
+def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_removed_by_a_sync(build, sqlite):
     path = build(session("a") + message("a", "user", f"Use {SECRET}"))
     sync_file(path, sqlite, content=True)
     edit(path, "DELETE FROM messages;" + message("a", "user", "Later", timestamp=noon(2)))
     sync_file(path, sqlite, content=True, redact=True)
     sync_file(path, sqlite, content=False)
-    (lost,), (later,) = query(sqlite, "SELECT text FROM hermes_messages ORDER BY ordinal")
+    (lost,), (later,) = query(sqlite, "SELECT text FROM hermes_messages ORDER BY id")
     assert (lost[:4], SECRET in lost, later) == ("Use ", False, None)
-    assert "1 sessions that Hermes cannot send again keep their text" in caplog.text
 
 
 def test_an_id_too_long_for_an_index_is_shortened_and_stays_apart_from_its_like(build, url):
@@ -143,5 +139,5 @@ def test_an_id_too_long_for_an_index_is_shortened_and_stays_apart_from_its_like(
         session(f"{key}a") + session(f"{key}b", parent_session_id=f"{key}a") + turn(f"{key}b", "one", noon(1), 5)
     )
     assert (sync_file(path, url), sync_file(path, url)) == (SyncResult(2, 0, 0), SyncResult(0, 0, 0))
-    linked = "SELECT child.message_count FROM hermes_sessions child JOIN hermes_sessions s ON s.id = child.parent_id"
+    linked = "SELECT child.history_count FROM hermes_stored_sessions child JOIN hermes_stored_sessions s ON s.id = child.parent_id"
     assert query(url, linked) == [(4,)]
