@@ -13,6 +13,7 @@ from ..queries.portable import ascending
 from .database.roles import require_all_rows
 from .database.statistics import clear_statistics
 from .database.target import Target, locked, wipe_file
+from .privacy.removing import remove_text, with_text_only_for
 from .revisions.upgrading import existing
 from .sessions import other_senders, retire_last_seen, sent_by, withdraw
 from .syncing.lineage import settle_families
@@ -60,13 +61,14 @@ def count_own_sessions(connection: Connection, origin: str) -> int:
 
 
 def forget(target: Target, origin: str) -> None:
-    """Delete an origin, and the sessions that no other has sent. The requests to forget stay: they hold for all."""
+    """Delete an origin, with the sessions and the text that no other has sent. The requests to forget stay."""
     with existing(target, doing="Forgetting") as connection:
         with locked(connection):
             require_all_rows(connection, tables.metadata.tables, "Forgetting")
             require_origins(connection, [origin])
             ids = connection.scalars(sent_by(origin)).all()
             heirs = {row["origin"] for rows in other_senders(connection, origin, ids).values() for row in rows}
+            remove_text(connection, with_text_only_for(connection, origin))
             withdraw(connection, origin, ids)
             for table in (tables.delegations, tables.prompts, tables.origins):
                 connection.execute(table.delete().where(table.c.origin == origin))

@@ -43,13 +43,10 @@ def with_ids(ids: Sequence[str]) -> Callable[[Table], ColumnElement[bool]]:
 
 def relatives(connection: Connection, origin: str, names: Sequence[str], also: Sequence[str] = ()) -> dict[str, Cells]:
     """Some columns of the sessions that an origin has sent, of those with the ids ``also``, and of their relatives."""
-
-    def is_related(table: Table) -> ColumnElement[bool]:
-        own = [each.alias() for each in tables.SESSIONS]
-        roots = [select(each.c.root_id).where(each.c.id.in_(sent_by(origin))) for each in own]
-        return table.c.root_id.in_(union(*roots, select(own[0].c.root_id).where(own[0].c.id.in_(also))))
-
-    return {row["id"]: row for row in read_sessions(connection, names, is_related)}
+    named = [(table, table.c.id.in_(sent_by(origin))) for table in tables.SESSIONS]
+    named.append((tables.sessions, tables.sessions.c.id.in_(also)))
+    roots = union(*(select(table.c.root_id).where(is_named).correlate(None) for table, is_named in named))
+    return {row["id"]: row for row in read_sessions(connection, names, lambda table: table.c.root_id.in_(roots))}
 
 
 def other_senders(connection: Connection, origin: str, ids: Sequence[str]) -> dict[str, list[Cells]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...rules.times import to_datetime
 from ..rows import Cells, FileSession, Kind, StoredSession, is_left_over
+from .judging import judge, new_calls
 from .merging import Merge, MergeTerms
 from .recognising import Recognition
 from .spend_rows import share_among_turns
@@ -32,10 +33,12 @@ def merge_messages(updates: Sequence[SessionUpdate], stored: Mapping[str, Stored
     for update in updates:
         update.recognition = seen
         if not seen.is_plain and seen.has_unknown(update.found):
-            seen.by_words(update.found, _ranks(update.found.id, rows), update.new_calls, options.words_of)
+            seen.by_words(update.found, _ranks(update.found.id, rows), new_calls(update.versions), options.words_of)
     for update in updates:
-        update.weigh()
-    older = {update.found.id for update in updates if update.is_older or update.is_behind_others}
+        update.verdict = judge(
+            update.versions, seen, mirror=options.mirror, highest_id=options.highest_id, was_deleted=options.was_deleted
+        )
+    older = {update.found.id for update in updates if update.verdict.is_older or update.is_behind_others}
     if options.mirror:
         seen, older = Recognition(family, []), set()
         for session in stored.values():

@@ -145,7 +145,7 @@ class Sender:
         )
 
     def _note_seen(self, family: FileFamily, updates: Sequence[SessionUpdate]) -> None:
-        older = [update.found for update in updates if update.is_older and not update.options.mirror]
+        older = [update.found for update in updates if update.verdict.is_older and not update.options.mirror]
         self.kept.update(session.id for session in older if not is_left_over(session.row))
         for update in updates:
             key, row = update.found.id, _NOTHING_SEEN | without(update.last_seen, (*_KEYS, "number"))

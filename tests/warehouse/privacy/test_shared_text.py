@@ -6,7 +6,7 @@ import pytest
 
 from hermes_orm import Message, queries, warehouse
 
-from ...support import calls, message, session
+from ...support import calls, cli, message, session
 from ..plain import new_role, sql, tables_with_origin
 from ..support import TOTAL, edit, noon, pruned, query, read, sync_file, turn
 from .traces import traces
@@ -40,6 +40,17 @@ def test_text_stays_while_any_origin_of_the_session_has_content(chat, url):
     assert query(url, REQUESTS) == [("Ask one",), ("Ask two",)]
     sync_file(chat, url, "y", content=False)
     assert traces(url, "Tides", "Ask one", "Result two") == []
+
+
+def test_forgetting_the_last_origin_with_content_takes_the_text_until_another_asks_for_it(chat, url):
+    for origin, content in (("x", True), ("y", True), ("z", False)):
+        sync_file(chat, url, origin, content=content)
+    cli("origins", "forget", "x", "--yes", "--warehouse", url)
+    assert query(url, REQUESTS) == [("Ask one",)]
+    assert "the text of 1 session" in cli("origins", "forget", "y", "--yes", "--warehouse", url).stdout
+    assert (traces(url, "Tides", "Ask one", "Result one"), query(url, TOTAL)) == ([], [(100,)])
+    sync_file(chat, url, "z", content=True)
+    assert query(url, REQUESTS) == [("Ask one",)]
 
 
 def test_a_session_is_redacted_if_any_of_its_origins_redacts(build, url):

@@ -1,0 +1,159 @@
+"""Judges how one session of the file stands to the stored one. It changes nothing; ``updating`` acts on the verdict.
+
+    The file's session                                        Verdict            The stored one gets
+    has new messages, or nobody has sent a later state        (neither)          its row, its messages and its gain
+    has none, and is behind what this origin sent before      is_older           only the messages that it lacks
+    has none, and is behind what another origin has sent      is_behind_others   those, and any gain of its own
+
+Say that a laptop has synced a chat of three turns. A backup with two turns is then older if the laptop restores it,
+and behind others if a server was set up from it. Once either has a new turn, it has gone on, and that turn is added.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...rules import ledger
+from ...rules.ledger import Checkpoint, Evidence
+from ...rules.spend import COUNTERS, TOKENS, Spend
+from ...rules.times import to_datetime
+from ..rows import Cells, Entry, FileSession, Kind, StoredSession, is_left_over, seconds
+from .recognising import Recognition
+
+
+class Versions(NamedTuple):
+    """All that is known of one session."""
+
+    found: FileSession
+    stored: StoredSession
+    last_seen: Cells  # This origin's row of ``hermes_last_seen``.
+    others: Sequence[Cells]  # Those of the other origins that have sent the session.
+
+
+class Verdict(NamedTuple):
+    is_older: bool
+    is_behind_others: bool
+    has_fallen: bool  # Hermes' own counters are lower than this origin last saw. A corrected rule does not lower those.
+    counted_already: list[Spend]  # The part of the file's usage that the stored total holds.
+    fork: float  # The time of the last message that the file and the stored session have in common.
+    latest_message_at: float | None  # That of the file's latest own message, as it was first seen.
+    checkpoint: Checkpoint  # The file's usage now.
+    earlier_checkpoints: list[Checkpoint]  # Those of this origin.
+
+
+def new_calls(versions: Versions) -> int | None:
+    """How many model calls the session has made since the last sync. If its count has fallen, that began again."""
+    rows, counters = (versions.last_seen, *reversed(versions.others)), versions.found.counters
+    latest = next((row["counters"] for row in rows if "counters" in row), "[]")
+    calls, earlier = (next(iter(json.loads(cell or "[]")), 0) for cell in (counters, latest))
+    if not calls and latest != counters:
+        return None  # It has spent tokens, and does not count its calls.
+    return calls - earlier if calls >= earlier else calls
+
+
+def judge(
+    versions: Versions,
+    recognition: Recognition,
+    *,
+    mirror: bool,
+    highest_id: int | None,
+    was_deleted: Callable[[int], bool],
+) -> Verdict:
+    """Call it before the merge changes the stored messages. The last two arguments tell of the file's message ids."""
+    found, stored, last_seen, others = versions
+    own_points = ledger.from_json(last_seen.get("checkpoints"))
+    of_others = stored.row.get("former_checkpoints"), *(row.get("checkpoints") for row in others)
+    other_points = [point for cell in of_others for point in ledger.from_json(cell)]
+    messages = _own_messages(found, recognition)
+    times = (kept.cells["timestamp"] for _, kept in messages if "timestamp" in kept.cells)
+    latest, now = max(times, default=None), _checkpoint(found, messages, own_points or other_points)
+    if not stored.row:
+        return Verdict(False, False, False, [], 0, latest, now, own_points)
+
+    new = _new_messages(versions, recognition)
+    shared = (kept for entry, kept in messages if entry not in new and kept.was_said)
+    evidence = Evidence(
+        went_on=bool(new),
+        new_replies=sum(entry.is_reply for entry in new),
+        reuses_ids=any(entry.id <= last_seen.get("last_message_id", 0) for entry in new),
+        shared={entry.sent.timestamp() for entry in shared if entry.sent},
+        replies=[entry.sent.timestamp() for entry in stored.entries if entry.is_reply and entry.sent],
+        was_deleted=was_deleted,
+    )
+    has_fallen = bool(own_points) and _has_fallen(versions, own_points[-1])
+    is_behind_itself = has_fallen or (bool(own_points) and _lacks_a_write(versions, recognition, highest_id))
+
+    undos_seen = (last_seen if own_points else stored.row).get("rewind_count", 0)
+    has_news = bool(new) or found.row.get("rewind_count", 0) > undos_seen
+    reached = max([evidence.fork, *(point.until for point in own_points)]), sum(now.main)
+    return Verdict(
+        is_older=is_behind_itself and (mirror or not new),
+        is_behind_others=not has_news and any((point.until, sum(point.main)) > reached for point in other_points),
+        has_fallen=has_fallen,
+        counted_already=ledger.counted_already(own_points, other_points, now, evidence),
+        fork=evidence.fork,
+        latest_message_at=latest,
+        checkpoint=now,
+        earlier_checkpoints=own_points,
+    )
+
+
+def _own_messages(found: FileSession, recognition: Recognition) -> list[tuple[Entry, Entry]]:
+    """The file's rows that count in this session, each with the stored row, whose time is the one first seen."""
+    pairs = ((entry, recognition.known.get(entry, entry)) for entry in found.entries if entry.counts)
+    return [(entry, kept) for entry, kept in pairs if kept.session == found.id and kept.counts]
+
+
+def _checkpoint(
+    found: FileSession, messages: Sequence[tuple[Entry, Entry]], earlier: Sequence[Checkpoint]
+) -> Checkpoint:
+    said = ((kept.sent, entry.id) for entry, kept in messages if entry.kind is Kind.HISTORY and kept.sent)
+    sent, until_id = max(said, default=(None, None))
+    # A checkpoint's start is rounded, as earlier revisions stored it. A left-over session has none of its own.
+    started = seconds(to_datetime(found.row.get("began_at")))
+    started = earlier[-1].started if is_left_over(found.row) and earlier else started
+    return Checkpoint(started, sent.timestamp() if sent else 0, found.usage, until_id=until_id)
+
+
+def _new_messages(versions: Versions, recognition: Recognition) -> set[Entry]:
+    """Those with which the file has gone on. An old backup can have other unknown ones, lost before the first sync."""
+    found, stored, last_seen, _ = versions
+    known, upgraded = recognition.known, stored.row.get("upgraded_until")
+    last_known = max((entry.id for entry in found.entries if entry in known and entry.was_said), default=None)
+    latest, last_id = to_datetime(last_seen.get("latest_message_at")), last_seen.get("last_message_id")
+    earliest_stored = min((entry.sent for entry in stored.entries if entry.sent), default=None)
+
+    def is_new(entry: Entry) -> bool:
+        if entry.sent is None or (upgraded and entry.sent.timestamp() <= upgraded):
+            return False
+        follows_known = last_known is None or entry.id > last_known
+        if "checkpoints" in last_seen:  # Where the clock was set back, only its id shows that a row is new.
+            return latest is None or entry.sent >= latest or (follows_known and entry.id > (last_id or entry.id))
+        if last_known is None:
+            return earliest_stored is None or entry.sent >= earliest_stored
+        return follows_known
+
+    return {entry for entry in found.entries if entry.was_said and entry not in known and is_new(entry)}
+
+
+def _has_fallen(versions: Versions, last: Checkpoint) -> bool:
+    counters: list[int] = json.loads(versions.found.counters or "[]")
+    if "counters" in versions.last_seen:
+        return any(now < then for now, then in zip(counters, json.loads(versions.last_seen["counters"]), strict=False))
+    if not counters:
+        return False
+    # Revision 1 kept only its own total, which it reckoned like this.
+    own, main, others = (counters[group * len(COUNTERS) :] for group in range(3))
+    tokens = sum(max(own[place], main[place]) + others[place] for place in range(1, 1 + len(TOKENS)))
+    return tokens < ledger.tokens_in(last.usage)
+
+
+def _lacks_a_write(versions: Versions, recognition: Recognition, highest_id: int | None) -> bool:
+    """Whether the counters are as this origin last saw them, but a message or an undo has yet to happen in the file."""
+    found, _, last_seen, _ = versions
+    # Deleting a row never takes its id back.
+    lacks_rows = highest_id is not None and highest_id < last_seen.get("last_message_id", 0)
+    lacks_undo = found.row.get("rewind_count", 0) < last_seen.get("rewind_count", 0) and recognition.is_plain
+    return last_seen.get("counters") == found.counters and (lacks_rows or lacks_undo)
