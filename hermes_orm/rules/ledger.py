@@ -120,7 +120,16 @@ def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is
 
 
 def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Spend]:
-    """What is counted by this origin's own checkpoints. Each case is named by the condition that leads to it."""
+    """What is counted by this origin's own checkpoints. Say that it was synced at 1,000 tokens, and then at 1,700.
+
+    Case                        The file now                                          Counters   Counted
+    a new start                 was deleted, and made anew by the next message             200         0
+    an earlier file             is a backup, with no new message                         1,000     1,000
+    goes on from a seen backup  was synced as that backup, and then had a turn           1,200     1,000
+    goes on from the last       has had one more turn: the usual case                    2,000     1,700
+    has begun again             has only new replies, which explain all its calls          200         0
+    fell unseen                 was restored to between the two, and had a turn          1,500   estimated
+    """
     last, fork = last_counted(own), evidence.fork
     points = [point for point in own if point.started == now.started]
     if not points:
@@ -164,7 +173,11 @@ def _after_new_start(last: Checkpoint, now: Checkpoint, evidence: Evidence) -> l
 def _in_common(
     own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence
 ) -> list[Spend]:
-    """What the file spent before its messages part from those that other origins have sent."""
+    """What the file spent before its messages part from those that other origins have sent.
+
+    Another origin was synced at 1,000 tokens and, two replies later, at 1,600. A clone that has the first of those
+    replies, and then one of its own, is taken to have parted at 1,300.
+    """
 
     def goes_on_from(point: Checkpoint) -> bool:
         """The file lacks the point's last message because it deleted it, as /retry does, and kept its spend.
@@ -177,6 +190,10 @@ def _in_common(
         return is_same_line and has_its_calls and is_deleted and now.reaches(point)
 
     points = [point for point in (*own, *others) if point.started == now.started]
+    has_no_messages = not evidence.went_on and not evidence.shared
+    if has_no_messages and not own:  # Nothing shows that it parted from the others, so only an excess can be new.
+        highest = max(points, key=lambda point: sum(point.main))
+        return now.usage if highest.reaches(now) else highest.usage
     before = _latest([*_passed(points, now, evidence), *(p for p in others if p in points and goes_on_from(p))])
     if before.until >= evidence.fork:
         return before.usage

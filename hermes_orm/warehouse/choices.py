@@ -39,6 +39,7 @@ class Choices:
     redact: bool
     pricing: Pricing | None
     begins_redacting: bool = False
+    ends_content: bool = False  # The origin had ``content`` until this sync.
 
     @property
     def cells(self) -> dict[str, Any]:
@@ -71,6 +72,7 @@ def choose(connection: Connection, origin: str, asked: Asked) -> Choices:
         redact=_either(asked.redact, redact),
         pricing=_pricing(origin, asked, price_list, reprice=_either(asked.reprice, reprice)),
         begins_redacting=bool(stored is not None and asked.redact and not redact),
+        ends_content=bool(content and asked.content is False),
     )
 
 

@@ -37,7 +37,8 @@ def query(url, statement):
 def contents(url, origin):
     """Every row about the sessions that one origin sent first, as its table's name, its session's id and its cells."""
     with create_engine(url, poolclass=NullPool).connect() as connection:
-        return {
+        prompts = select(*tables.prompts.c["hash", "prompt"]).where(tables.prompts.c.origin == origin)
+        return {(tables.prompts.name, *row) for row in connection.execute(prompts)} | {
             (table.name, *row)
             for table in (*tables.SESSIONS, *tables.DETAILS, tables.delegations)
             for row in connection.execute(

@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 import pytest
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, event, text
 
 import hermes_orm
 from hermes_orm import warehouse
@@ -17,7 +17,7 @@ from ..support import cli, cli_json, column, fixture_sql, linux_only, message, s
 from .support import TOTAL, edit, noon, pruned, turn
 
 KEY = "sk-" + "q7Zk2" * 10
-NOTHING = {"added": 0, "updated": 0, "removed": 0}
+NOTHING = {"added": 0, "updated": 0, "removed": 0, "kept": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archi
     def write_after_the_total(_connection, _cursor, statement, *_):
         if "GROUP BY" in statement:
             with suppress(sqlite3.OperationalError), closing(sqlite3.connect(archive, timeout=0)) as other:
-                other.executescript("DELETE FROM hermes_usage")
+                other.executescript("DELETE FROM hermes_stored_usage; DELETE FROM hermes_stored_shares")
 
     cli("sync")
     event.listen(Engine, "before_cursor_execute", write_after_the_total)
@@ -69,15 +69,22 @@ def test_query_export_search_and_show_outlive_it_too(home, tmp_path):
         return [json.loads(line) for line in file.read_text("utf-8").splitlines()]
 
     def without_origin(records):
-        return [{name: value for name, value in record.items() if name != "origin"} for record in records]
+        """A warehouse also gives messages ids of its own."""
+        own = "origin", "message_id", "result_message_id", "reply_message_id", "turn_id"
+        return [{k: v for k, v in it.items() if k not in own and (k != "id" or isinstance(v, str))} for it in records]
 
     tables = ("conversations", "usage", "spend", "turns", "tool-calls", "messages", "transcripts")
-    before = [exported(what) for what in tables], cli("show", "Tide tables").stdout, cli_json("search", "TIDE")
+    before = (
+        [without_origin(exported(what)) for what in tables],
+        cli("show", "Tide tables").stdout,
+        cli_json("search", "TIDE"),
+    )
     cli("sync", "--content", "--host", "h")
     shutil.rmtree(home)
     assert [without_origin(exported(what, "--archive")) for what in tables] == before[0]
     assert cli("show", "Tide tables", "--archive").stdout == before[1]
-    assert cli_json("search", "TIDE", "--archive") == [row | {"origin": "h/default"} for row in before[2]] != []
+    assert without_origin(found := cli_json("search", "TIDE", "--archive")) == without_origin(before[2])
+    assert {row["origin"] for row in found} == {"h/default"}
     assert cli_json("query", "SELECT sum(total_tokens) AS n FROM hermes_spend", "--archive") == [{"n": 2250}]
     cli("export", "transcripts", tmp_path / "out.md", "--session", "ch", "--archive")
     assert "At five past two." in (tmp_path / "out.md").read_text("utf-8")
@@ -93,7 +100,7 @@ def test_the_commands_read_postgresql_too(postgres, tmp_path):
     ]
     percent = "SELECT count(*) AS n FROM hermes_sessions WHERE id LIKE 'c%'"
     assert cli_json("query", percent, "--warehouse", postgres) == [{"n": 2}]
-    assert "read-only" in cli("query", "DELETE FROM hermes_usage", "--warehouse", postgres, status=2).stderr
+    assert "read-only" in cli("query", "DELETE FROM hermes_stored_usage", "--warehouse", postgres, status=2).stderr
     assert "does not exist" in cli("query", "SELECT * FROM sessions", "--warehouse", postgres, status=2).stderr
 
 
@@ -107,8 +114,7 @@ def test_without_content_they_say_how_to_get_it(tmp_path):
 def test_the_archive_is_never_written_by_a_reading_command(archive):
     cli("sync")
     before = archive.read_bytes()
-    assert "read-only" in cli("query", "DELETE FROM hermes_usage", "--archive", status=2).stderr
-    assert "such as hermes_sessions" in cli("query", "SELECT * FROM sessions", "--archive", status=2).stderr
+    assert "read-only" in cli("query", "DELETE FROM hermes_stored_usage", "--archive", status=2).stderr
     assert "warehouse itself" in cli("query", "SELECT 1", "-o", archive, "--archive", status=2).stderr
     assert archive.read_bytes() == before
 
@@ -154,22 +160,14 @@ def test_a_bare_sync_keeps_the_choice_of_content_and_redaction(hermes, home):
     add_profile(home)
     assert "Warning" not in cli("sync").stderr
     assert [row["text"] for row in cli_json("search", "my key", "--archive")] == ["My key is [REDACTED openai-key]"]
-    assert len(cli_json("search", "job", "--archive")) == 3
+    assert cli_json("search", "job", "--archive") == []  # Nobody asked for the new profile's text.
     cli("sync", "--no-redact")
     assert len(cli_json("search", KEY, "--archive")) == 1
-    assert "has lost its text" in cli("sync", "--no-content").stderr
-    assert "Warning" not in cli("sync").stderr
+    assert "Warning" not in cli("sync", "--no-content").stderr + cli("sync").stderr
+    assert "--content" in cli("search", "my key", "--archive", status=2).stderr
 
 
-def test_another_warehouse_remembers_nothing_and_warns_of_each_loss(hermes, sqlite):
-    cli("sync", sqlite, "--content")
-    assert "has lost its text" in cli("sync", sqlite).stderr
-    edit(hermes, "".join(map(pruned, ("chat", "helper", "cron_digest_20260602_060000"))))
-    assert cli("sync", sqlite).stderr == ""
-    assert "has lost all its 3 sessions" in cli("sync", sqlite, "--mirror").stderr
-
-
-def test_prices_go_into_the_archive_and_leave_it_with_a_warning(tmp_path):
+def test_prices_go_into_the_archive_and_leave_it_only_when_asked(tmp_path):
     (rates := tmp_path / "rates.csv").write_text("model,input,output,cache_read,cache_write\nlocal,1000,2000,0,0\n")
     cli("sync")
     cli("sync", "--prices", rates)
@@ -179,7 +177,9 @@ def test_prices_go_into_the_archive_and_leave_it_with_a_warning(tmp_path):
         0.06,
         0,
     )
-    assert ["has lost the costs from a price list" in cli("sync").stderr for _ in range(2)] == [True, False]
+    cli("sync")
+    assert cli_json("report", "--archive") == report
+    cli("sync", "--no-prices")
     assert cli_json("report", "--archive")["total"]["cost_usd"] == 0.64
 
 
@@ -204,11 +204,11 @@ def test_the_command_takes_every_profile_and_names_a_bad_one(hermes, home, small
         {"origin": f"{host}/work", **NOTHING, "added": 1},
     ]
     assert cli_json("sync", sqlite, "--profile", "work", "--host", "b") == [{"origin": "b/work", **NOTHING, "added": 1}]
-    assert cli_json("sync", sqlite, "--db", small, "--mirror")[0]["origin"] == f"{host}:{small}"
+    assert cli_json("sync", sqlite, "--db", small, "--mirror", "--yes")[0]["origin"] == f"{host}:{small}"
     hermes.write_text("destroyed")
     result = cli("sync", sqlite, status=2)
     assert result.stderr.startswith("Error: Profile default: ")
-    assert result.stdout.splitlines()[-1].split() == [f"{host}/work", "0", "0", "0"]
+    assert result.stdout.splitlines()[-1].split() == [f"{host}/work", "0", "0", "0", "0"]
 
 
 def test_a_restored_file_takes_away_no_message_even_if_no_counter_fell(hermes, tmp_path):
@@ -220,19 +220,19 @@ def test_a_restored_file_takes_away_no_message_even_if_no_counter_fell(hermes, t
     assert [hit["text"] for hit in cli_json("search", "zebra", "--archive")] == ["zebra"]
 
 
-@pytest.mark.parametrize("flag", ["--redact", "--no-content"])
-def test_it_says_that_pruned_sessions_keep_their_text(hermes, flag):
+def test_it_says_that_pruned_sessions_keep_their_text(hermes):
     cli("sync", "--content")
     edit(hermes, pruned("helper"))
-    assert "1 sessions that Hermes cannot send again keep their text" in cli("sync", flag).stderr
+    assert "1 of its sessions keep text" in cli("sync", "--no-content").stderr
 
 
-def test_a_merge_that_would_lose_messages_asks_first(hermes, tmp_path):
+def test_a_merge_of_clones_that_both_went_on_loses_no_message(hermes, tmp_path):
     older = shutil.copy(hermes, tmp_path / "older.db")
     for host, day in (("a", 8), ("b", 9)):
         shutil.copy(older, hermes)
         edit(hermes, turn("chat", host, noon(day), day))
         cli("sync", "--host", host)
-    assert "1 session went on differently" in cli("origins", "rename", "a/default", "b/default", status=1).stderr
-    cli("origins", "rename", "a/default", "b/default", "--yes")
+    cli("origins", "rename", "a/default", "b/default")
+    calls = cli_json("query", "SELECT call_id FROM hermes_tool_calls WHERE name = 'ls' ORDER BY 1", "--archive")
+    assert [row["call_id"] for row in calls] == ["a", "b"]
     assert [row["origin"] for row in cli_json("origins")] == ["b/default"]

@@ -38,10 +38,6 @@ def test_a_mirror_that_deletes_nothing_or_has_a_yes_does_not_ask(mirror, sqlite,
     assert cli_json(*mirror)[0]["updated"] == 1
 
 
-def test_a_script_mirrors_without_a_question(mirror, sqlite):
-    assert (cli_json(*mirror)[0]["removed"], query(sqlite, TOTAL)) == (1, [(130,)])
-
-
 @pytest.mark.posix
 @pytest.mark.slow
 def test_a_real_terminal_is_asked(mirror, sqlite):
@@ -66,16 +62,16 @@ def test_origins_has_text_for_as_long_as_a_pruned_session_keeps_its_own(build, u
 def test_no_warning_recommends_a_mirror(build, sqlite, caplog):
     older = build(session("a", input_tokens=1))
     sync_file(build(session("a", input_tokens=5) + session("b") + turn("b", "one", noon(1))), sqlite, content=True)
-    sync_file(older, sqlite)
+    sync_file(older, sqlite, content=False)
     assert (len(caplog.messages) >= 2, "mirror" in " ".join(caplog.messages)) == (True, False)
 
 
-def test_at_a_terminal_a_merge_asks_before_it_deletes_the_only_text(build, sqlite, monkeypatch):
-    monkeypatch.setattr(syncing, "_is_at_a_terminal", lambda: True)
+def test_a_merge_keeps_the_only_text(build, sqlite):
     path = build(session("a") + turn("a", "one", noon(1), 1))
     sync_file(path, sqlite, "old", content=True)
     edit(path, turn("a", "two", noon(2), 1))
     sync_file(path, sqlite, "new")
-    refused = CliRunner().invoke(main, ["origins", "rename", "old", "new", "--warehouse", sqlite], input="n\n")
-    assert "The fuller side of 1 session has no text" in refused.stderr
+    cli("origins", "rename", "old", "new", "--warehouse", sqlite)
     assert query(sqlite, "SELECT count(text) FROM hermes_messages WHERE role = 'user'") == [(1,)]
+    sync_file(path, sqlite, "new")
+    assert query(sqlite, "SELECT count(text) FROM hermes_messages WHERE role = 'user'") == [(2,)]

@@ -27,13 +27,11 @@ def send_delegations(
     text: dict[str | None, TextPolicy] = {
         key: TextPolicy.of(choices, [choices_of(row["origin"]) for row in rows]) for key, rows in others.items()
     }
-    kept = store_delegations(connection, origin, found, text | {None: TextPolicy.of(choices, [])}, censor)
     if mirror:
         c, seen = tables.delegations.c, tables.last_seen.c
         is_shared = exists().where(seen.session_id == c.parent_session_id, seen.origin != origin)
-        stored = connection.scalars(select(c.delegation_id).where(c.origin == origin, ~is_shared)).all()
-        for some in chunks(sorted(set(stored) - kept)):
-            connection.execute(tables.delegations.delete().where(c.delegation_id.in_(some)))
+        connection.execute(tables.delegations.delete().where(c.origin == origin, ~is_shared))
+    store_delegations(connection, origin, found, text | {None: TextPolicy.of(choices, [])}, censor)
 
 
 def store_delegations(
@@ -42,8 +40,8 @@ def store_delegations(
     found: Iterable[Cells],
     text: Mapping[str | None, TextPolicy],
     censor: Censor | None,
-) -> set[str]:
-    """Add new delegations and later states of known ones, and return the ids under which they are stored.
+) -> None:
+    """Add new delegations and later states of known ones.
 
     ``text`` has the policy for each session, and under None that for all others. A different delegation that comes
     later with the same id gets ID@ORIGIN.
@@ -52,12 +50,11 @@ def store_delegations(
     names = {key: (key, short_id(f"{key}@{origin}")) for key in rows}
     stored = _stored(connection, [name for both in names.values() for name in both])
     origins = _first_origins(connection, sorted({row.get("parent_session_id", "") for row in rows.values()}))
-    writer, kept = Writer(connection), set()
+    writer = Writer(connection)
     for key, row in rows.items():
         own, with_origin = names[key]
         is_taken = own in stored and stored[own].get("dispatched_at") != row.get("dispatched_at")
         key = with_origin if with_origin in stored or (is_taken and stored[own]["origin"] != origin) else own
-        kept.add(key)
         old, session = stored.get(key), row.get("parent_session_id")
         if old and old.get("updated_at", 0) > row.get("updated_at", 0):
             continue
@@ -69,7 +66,6 @@ def store_delegations(
                 writer.delete(_table, old)
             writer.insert(_table, row)
     writer.flush()
-    return kept
 
 
 def _stored(connection: Connection, ids: list[str]) -> dict[str, Cells]:

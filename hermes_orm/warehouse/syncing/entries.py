@@ -135,7 +135,7 @@ def _kind_of(record: MessageRecord) -> Kind:
 
 def _summary_of(copy: Entry, size: int) -> Entry:
     """Hermes can merge a new summary into the copy of a message. The copy is not kept, but the summary is."""
-    cells = only(copy.cells, ("hermes_id", "role", "timestamp", "is_undone"))
+    cells = only(copy.cells, ("hermes_id", "role", "timestamp", "is_undone", "active", "compacted"))
     cells |= {"author": "hermes", "size": size, "_compressed_summary": 1}
     return Entry(copy.session, copy.id, Kind.ASIDE, cells, has_summary=True)
 

@@ -28,7 +28,8 @@ from ..origins import check_origin
 from ..privacy.censor import Censor
 from ..privacy.redacting import redact_stored
 from ..revisions.upgrading import upgrade
-from ..sessions import delete_unused_prompts, relatives, sent_by, withdraw
+from ..rows import only
+from ..sessions import delete_unused_prompts, other_senders, relatives, sent_by, withdraw
 from .delegations import send_delegations
 from .identifying import Identities
 from .lineage import OUTLINE, keep_lineage, settle_families
@@ -154,7 +155,8 @@ def _send(
     removed = withdraw(warehouse, origin, sorted(identities.last_seen.keys() - found.keys())) if mirror else []
     sources = [found[key].branched_from or key for key in identities.first_sent if found[key].branched_from]
     outlines = relatives(warehouse, origin, OUTLINE, also=sources)
-    keep_lineage(found, outlines)
+    # A mirror takes the file's lineage, except for the sessions that another origin has sent too.
+    keep_lineage(found, only(outlines, other_senders(warehouse, origin, list(outlines))) if mirror else outlines)
     sent = (listing.row(it) | {"hermes_id": identities.last_seen[key]["hermes_id"]} for key, it in found.items())
     censor = Censor.for_sync(warehouse, origin, sent)
 
@@ -169,11 +171,25 @@ def _send(
         has_redacted or choices.begins_redacting or (not choices.content and sender.storage.has_removed_text)
     )
 
+    if choices.ends_content:
+        _tell_of_remaining_text(warehouse, origin)
+
     stamp = None if sender.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
     soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
     _note_sync(warehouse, origin, reader, stamp=stamp, **choices.cells, **soundness._asdict())
     updated = (sender.changed & found.keys()) - sender.kept - set(identities.first_sent)
     return SyncResult(len(identities.first_sent), len(updated), len(removed), len(sender.kept)), has_removed_text
+
+
+def _tell_of_remaining_text(warehouse: Connection, origin: str) -> None:
+    session = tables.sessions.c
+    if count := warehouse.scalar(select(func.count()).where(session.id.in_(sent_by(origin)), session.has_text)):
+        _log.warning(
+            "Origin %r: %d of its sessions keep text that Hermes cannot send again, or that another origin keeps. "
+            "`hermes-orm forget --text-before TIME` removes it for good.",
+            origin,
+            count,
+        )
 
 
 def _note_sync(warehouse: Connection, origin: str, reader: Reader, **cells: object) -> None:

@@ -117,7 +117,7 @@ class SessionUpdate:
                 row |= only(before, ("surface",))
         row |= only(before, _OF_THE_RECORD) or only(self.last_seen, ("origin", "hermes_id", "number"))
         row |= {
-            "has_text": text.sends or (text.keeps and before.get("has_text", False)),
+            "has_text": text.sends or (before.get("has_text", False) and (text.keeps or self._has_message_text())),
             "is_redacted": (text.redacts or not text.sends) and before.get("is_redacted", True),
             "revision": REVISION,
             "upgraded_until": before.get("upgraded_until") if has_lost_relatives else None,
@@ -133,6 +133,10 @@ class SessionUpdate:
         self.stored.row = without_nulls(row)
         self._update_model_usage(is_whole=is_whole)
 
+    def _has_message_text(self) -> bool:
+        """A message that Hermes has lost keeps its text when ``content`` is turned off."""
+        return any("text_key" in entry.cells for entry in self.stored.entries)
+
     def _update_model_usage(self, *, is_whole: bool) -> None:
         """Hermes' own rows of usage, after those that it has lost."""
         stored = {tuple(map(row.get, _ROUTE)): row for row in self.stored.model_usage}
@@ -147,9 +151,7 @@ class SessionUpdate:
         with a title that was billed late, the gain falls on this sync, so that no closed day moves.
         """
         seen, last_active = self.last_seen, self.found.row.get("last_active_at", 0)
-        if (
-            self.verdict.earlier_checkpoints and "counters" not in seen
-        ):  # Revision 1 kept none, so only later activity shows a gain.
+        if "checkpoints" in seen and "counters" not in seen:  # Revision 1 kept none, so only activity shows a gain.
             is_as_before = last_active <= seen.get("settled_at", last_active)
         else:
             is_as_before = usage == total or (seen.get("counters") == self.found.counters and usage is self.found.usage)

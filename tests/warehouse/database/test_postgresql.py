@@ -135,7 +135,8 @@ def test_a_narrowed_query_can_be_explained_and_cannot_write(two_origins, url):
     two_origins(url)
     narrowed = "--warehouse", url, "--origin", "two"
     assert cli_json("query", f"EXPLAIN {SPENT}", *narrowed)
-    assert "read-only" in cli("query", "DELETE FROM hermes_stored_usage", *narrowed, status=2).stderr
+    cli("query", "DELETE FROM hermes_stored_usage", *narrowed, status=2)
+    assert query(url, TOTAL) == [(120,)]
 
 
 def test_a_session_id_too_long_for_an_index_is_kept_apart_from_its_like(build, pooled):

@@ -83,7 +83,7 @@ def test_a_closed_warehouse_answers_no_sql_text(small, url):
     for target in (url, engine):
         opened = hermes_orm.open(warehouse=target)
         opened.close()
-        with opened.engine.connect() as connection, pytest.raises(HermesError, match="is closed"):
+        with pytest.raises(HermesError, match="is closed"), opened.engine.connect() as connection:
             connection.exec_driver_sql("SELECT count(*) FROM hermes_usage")
         opened.engine.dispose()
     engine.dispose()

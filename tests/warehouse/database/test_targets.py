@@ -22,7 +22,7 @@ def test_a_table_of_the_users_with_one_of_our_names_is_left_alone(db, url):
     engine = create_engine(url, poolclass=NullPool)
     with engine.begin() as connection:
         connection.execute(text("CREATE TABLE hermes_usage (theirs INTEGER)"))
-    with pytest.raises(HermesError, match=r"changed nothing.*already exists"):
+    with pytest.raises(HermesError, match=r"changed nothing.*hermes_usage"):
         sync(db, engine, origin="o")
     assert inspect(engine).get_table_names() == ["hermes_usage"]
 

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
-from hermes_orm.snapshot import child
 from hermes_orm.warehouse.database import waiting
 
 from ...support import cli, cli_json, message, session
@@ -39,13 +38,6 @@ def lets_go_when_told(other, monkeypatch):
     return said
 
 
-@pytest.mark.parametrize("narrowed", [[], ["--origin", "first"]])
-def test_a_report_waits_for_a_sync(other, lets_go_when_told, sqlite, narrowed):
-    other.executescript(WRITING)
-    assert cli_json("report", "--warehouse", sqlite, *narrowed)["total"]["total_tokens"] == 2250
-    assert ["Waiting for another program" in line for line in lets_go_when_told] == [True]
-
-
 @pytest.mark.parametrize(
     ("doing", "own_engine"),
     [(WRITING, False), (ABOUT_TO_WRITE, False), (READING, False), (ABOUT_TO_WRITE, True), (READING, True)],
@@ -67,17 +59,21 @@ def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, le
 
 
 @pytest.mark.parametrize(("mode", "sidecar"), [("DELETE", "journal"), ("WAL", "wal")])
-def test_a_warehouse_that_is_being_written_is_not_copied(other, lets_go_when_told, sqlite, monkeypatch, mode, sidecar):
-    other.executescript(f"PRAGMA journal_mode={mode}; BEGIN; CREATE TABLE theirs AS SELECT zeroblob(5000000)")
+def test_a_report_shows_nothing_of_a_write_that_is_under_way(other, sqlite, mode, sidecar):
+    other.executescript(
+        f"PRAGMA journal_mode={mode}; BEGIN; DELETE FROM hermes_stored_usage; DELETE FROM hermes_stored_shares"
+    )
+    other.execute("CREATE TABLE theirs AS SELECT zeroblob(5000000)")
     assert Path(f"{make_url(sqlite).database}-{sidecar}").stat().st_size
-    monkeypatch.setattr(child, "copy", lambda *_: pytest.fail("It was copied."))
     assert cli_json("report", "--warehouse", sqlite)["total"]["total_tokens"] == 2250
-    assert len(lets_go_when_told) == (mode == "DELETE")  # With a WAL, a reader need not wait.
 
 
 def test_the_wait_ends_with_its_cause_and_nothing_changed(other, small, sqlite, monkeypatch):
     monkeypatch.setattr(waiting, "WAIT_SECONDS", 0)
-    for doing, command in ((READING, ["sync", sqlite, "--db", small]), (WRITING, ["origins", "--warehouse", sqlite])):
+    for doing, command in (
+        (READING, ["sync", sqlite, "--db", small]),
+        (WRITING, ["origins", "rename", "first", "x", "--warehouse", sqlite]),
+    ):
         other.executescript(doing)
         assert "Another program has kept it locked" in cli(*command, status=2).stderr
         other.rollback()
@@ -88,11 +84,11 @@ def test_the_wait_ends_with_its_cause_and_nothing_changed(other, small, sqlite, 
 @pytest.mark.slow
 def test_a_signal_ends_the_wait(other, sqlite):
     other.executescript(WRITING)
-    command = [sys.executable, "-m", "hermes_orm", "report", "--warehouse", sqlite]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as report:
+    command = [sys.executable, "-m", "hermes_orm", "origins", "rename", "first", "x", "--warehouse", sqlite]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiter:
         try:
-            assert "Waiting for another program" in report.stderr.readline()
-            report.terminate()
-            assert report.wait(60) == 128 + signal.SIGTERM
+            assert "Waiting for another program" in waiter.stderr.readline()
+            waiter.terminate()
+            assert waiter.wait(60) == 128 + signal.SIGTERM
         finally:
-            report.kill()
+            waiter.kill()

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
-from sqlalchemy import NullPool, create_engine, event, make_url
+from sqlalchemy import NullPool, create_engine, event, make_url, text
 
 from hermes_orm import HermesError, warehouse
 from hermes_orm.cli import main
@@ -25,6 +25,7 @@ from .traces import traces
 ID, NAME, CHAT, PATH, WORDS = "774411902", "Zoë Quill", "5550018", "/home/zquill/garden", "marmalade"
 PRIVATE = ID, NAME, CHAT, PATH, WORDS
 ROUTE = f"agent:main:telegram:dm:{CHAT}"
+NO_LIMIT = text("SELECT pg_backend_pid(), :milliseconds")  # On how long a transaction may be silent.
 LATER = time.time() + 3600
 
 
@@ -92,7 +93,9 @@ OTHERS = (
 
 
 def texts(url, chat):
-    return [text for (text,) in query(url, f"SELECT text FROM hermes_messages WHERE session_id = '{chat}' ORDER BY id")]
+    return [
+        words for (words,) in query(url, f"SELECT text FROM hermes_messages WHERE session_id = '{chat}' ORDER BY id")
+    ]
 
 
 def test_a_forgotten_person_is_nowhere_whichever_host_syncs_again(build, url):
@@ -261,12 +264,13 @@ def test_killed_halfway_it_has_done_nothing(build, url, after):
 def test_no_sync_can_write_while_a_request_is_carried_out(build, postgres, monkeypatch):
     path = build(PERSON)
     sync_file(path, postgres, "one", content=True)
-    monkeypatch.setattr(waiting, "WAIT_SECONDS", 0.2)
     engine, refusals = create_engine(postgres, poolclass=NullPool), []
 
     @event.listens_for(engine, "after_cursor_execute", named=True)
     def sync_meanwhile(statement, **_):
         if statement.startswith("UPDATE hermes_stored_sessions") and not refusals:
+            monkeypatch.setattr(waiting, "WAIT_SECONDS", 0.05)
+            monkeypatch.setattr("hermes_orm.warehouse.database.postgresql._LIMIT_SILENCE", NO_LIMIT)
             with pytest.raises(HermesError) as refusal:
                 sync_file(path, postgres, "two", content=True)
             refusals.append(refusal)

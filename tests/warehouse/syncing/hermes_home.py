@@ -46,6 +46,7 @@ class Home:
 
     def __init__(self, hermes, folder, url, *, content):
         self.hermes, self.file, self.url, self.content = hermes, folder / "state.db", url, content
+        self.origin = "host/default"
         hermes("clock.clear()")
         self._open()
 
@@ -93,7 +94,7 @@ class Home:
         self._open()
 
     def sync(self):
-        return sync_file(self.file, self.url, content=self.content)
+        return sync_file(self.file, self.url, self.origin, content=self.content)
 
     def one(self, statement):
         return query(self.url, statement)[0][0]

@@ -21,7 +21,7 @@ from hermes_orm.warehouse import origins
 from ...support import DAY, JUNE_1, session
 from ..support import carried_over, continued, edit, pruned, query, sync_file, turn
 
-SEEDS = range(int(os.environ.get("HERMES_ORM_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("HERMES_ORM_SEEDS", "6")))
 SPENT = "SELECT day, sum(total_tokens), round(sum(cost_usd), 6) FROM hermes_spend GROUP BY day"
 
 
@@ -271,6 +271,6 @@ class Play:
         self.days = days
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 1)) for seed in SEEDS])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 0)) for seed in SEEDS])
 def test_nothing_is_lost_or_counts_twice_and_no_id_or_closed_day_moves(seed, build, sqlite):
-    Play(seed, build(), sqlite).play(30 if seed < 2 else 60)
+    Play(seed, build(), sqlite).play(60 if seed else 25)

@@ -40,7 +40,7 @@ class Play:
         self.wait(self.random.choice([100, 1000, DAY // 2, DAY]))
         moves = [self.begin, self.retry, self.rewrite, self.clear, self.delete, self.reimport, self.undo, self.compact]
         moves += [self.rotate, self.branch, self.prune, self.home.recover, self.back_up, self.restore, self.side_task]
-        move = self.random.choice(moves + [self.write] * 7 + [self.sync] * 6)
+        move = self.random.choice(moves + [self.rename_host] * 2 + [self.write] * 7 + [self.sync] * 6)
         print(
             move.__name__, self.now, {k: (c.live, sum(c.spent.values())) for k, c in self.chats.items()}
         )  # pytest shows this after a failure.
@@ -184,6 +184,9 @@ class Play:
     def branch(self):
         if key := self.pick(1):
             self.child(key, self.context(key), self.chats[key].live, model_config={"_branched_from": key})
+
+    def rename_host(self):
+        self.home.origin = self.random.choice(["a", "b", "c"])
 
     def back_up(self):
         self.sync()

@@ -10,7 +10,7 @@ from hermes_orm import queries
 from hermes_orm.cli import main
 from hermes_orm.warehouse import SyncResult
 
-from ...support import cli, cli_json, session
+from ...support import cli, cli_json, session, usage
 from ..support import TOTAL, by_day, contents, continued, edit, noon, pruned, query, read, sync_file, turn
 
 COUNTED = "SELECT origin, sum(total_tokens) FROM hermes_spend GROUP BY 1 ORDER BY 1"
@@ -73,6 +73,16 @@ def test_a_clone_made_after_a_prune_counts_once(chat, sqlite, goes_on):
         edit(chat, turn("b", "three", noon(4), 4))
         sync_file(chat, sqlite, goes_on)
     assert sum(by_day(sqlite).values()) == (134 if goes_on else 130)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("loss", ["DELETE FROM messages", "DELETE FROM messages; DELETE FROM sessions"])
+def test_a_clone_that_has_lost_its_messages_adds_no_spend(chat, tmp_path, sqlite, loss, order):
+    edit(chat, usage("a", "m", input_tokens=100))
+    edit(emptied := shutil.copyfile(chat, tmp_path / "emptied.db"), f"{loss}; DELETE FROM sqlite_sequence")
+    for path in (chat, emptied)[::order] * 2:
+        sync_file(path, sqlite, path.name)
+    assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(4, 100)]
 
 
 def test_a_mirror_deletes_a_session_only_when_no_other_origin_has_sent_it(chat, url):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from hermes_orm.warehouse import SyncResult
+from hermes_orm.warehouse.syncing import listing
 
 from ...support import cli, cli_json, message, session, usage
 from ..support import TOTAL, by_day, contents, edit, noon, query, sync_file, turn
@@ -111,15 +112,16 @@ def test_the_command_says_each_time_what_it_kept(chat, backup):
     assert "older than the last sync" in cli("sync", "--db", chat, "--host", "h").stderr
 
 
-def test_a_corrected_rule_that_lowers_a_figure_gets_through_in_proportion(chat, sqlite):
-    sync_file(chat, sqlite)
-    edit(chat, turn("a", "two", noon(2), 900, 0.75))
-    sync_file(chat, sqlite)
-    # As if an earlier release had counted everything twice.
-    doubled = "input_tokens = 2 * input_tokens, total_tokens = 2 * total_tokens, cost_usd = 2 * cost_usd"
-    for table in ("hermes_stored_shares", "hermes_stored_usage"):
-        query(sqlite, f"UPDATE {table} SET {doubled}")
-    query(sqlite, "UPDATE hermes_stored_sessions SET total_tokens = 2000")
-    query(sqlite, "UPDATE hermes_last_seen SET digest = 'of other rules'")
+def test_a_corrected_rule_that_lowers_a_figure_gets_through_in_proportion(chat, sqlite, monkeypatch):
+    def doubled(spend):
+        return spend._replace(counters=[2 * amount for amount in spend.counters], cost=2 * spend.cost)
+
+    real = listing.read_usage
+    with monkeypatch.context() as patch:  # As if an earlier release had counted everything twice.
+        patch.setattr(listing, "read_usage", lambda file: {k: list(map(doubled, v)) for k, v in real(file).items()})
+        sync_file(chat, sqlite)
+        edit(chat, turn("a", "two", noon(2), 900, 0.75))
+        sync_file(chat, sqlite)
+    assert by_day(sqlite) == {1: 200, 2: 1800}
     assert sync_file(chat, sqlite) == SyncResult(0, 1, 0)
     assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 0.5, 2: 0.75})

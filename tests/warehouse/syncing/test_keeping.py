@@ -123,7 +123,7 @@ def test_a_database_without_padding_is_refused_by_name(small, sqlite):
         warehouse.sync(db, sqlite, origin="o")
 
 
-def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_removed_by_a_sync(build, sqlite):
+def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_lost_in_silence(build, sqlite, caplog):
     path = build(session("a") + message("a", "user", f"Use {SECRET}"))
     sync_file(path, sqlite, content=True)
     edit(path, "DELETE FROM messages;" + message("a", "user", "Later", timestamp=noon(2)))
@@ -131,6 +131,7 @@ def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_removed_by_
     sync_file(path, sqlite, content=False)
     (lost,), (later,) = query(sqlite, "SELECT text FROM hermes_messages ORDER BY id")
     assert (lost[:4], SECRET in lost, later) == ("Use ", False, None)
+    assert "1 of its sessions keep text" in caplog.text
 
 
 def test_an_id_too_long_for_an_index_is_shortened_and_stays_apart_from_its_like(build, url):
@@ -139,5 +140,5 @@ def test_an_id_too_long_for_an_index_is_shortened_and_stays_apart_from_its_like(
         session(f"{key}a") + session(f"{key}b", parent_session_id=f"{key}a") + turn(f"{key}b", "one", noon(1), 5)
     )
     assert (sync_file(path, url), sync_file(path, url)) == (SyncResult(2, 0, 0), SyncResult(0, 0, 0))
-    linked = "SELECT child.history_count FROM hermes_stored_sessions child JOIN hermes_stored_sessions s ON s.id = child.parent_id"
+    linked = "SELECT c.message_count FROM hermes_sessions c JOIN hermes_sessions s ON s.id = c.parent_session_id"
     assert query(url, linked) == [(4,)]
