@@ -139,18 +139,23 @@ def usage_under_conditions_and_loader_criteria(db, loaded, ask):
     assert {row[0]: row.input_tokens for row in found} == {row[0]: row.own for row in found} == expected
 
 
-@pytest.mark.parametrize(
-    ("compare", "seeds"),
-    [
-        (a_join_in_a_subquery, 120),
-        (objects_with_an_eager_relationship, 40),
-        (usage_under_conditions_and_loader_criteria, 40),
-    ],
-)
-def test_sql_and_python_give_the_same_answer(tmp_path, compare, seeds):
-    cli("backup", "--demo", tmp_path / "state.db")
-    with hermes_orm.open(tmp_path) as db, db.orm() as orm:
-        loaded = {model: orm.scalars(select(model)).all() for model in VALUES}
+COMPARISONS = [
+    (a_join_in_a_subquery, 120),
+    (objects_with_an_eager_relationship, 40),
+    (usage_under_conditions_and_loader_criteria, 40),
+]
+
+
+def run(db, compare, seeds):
+    with db.orm() as orm:
+        loaded = {model: sorted(orm.scalars(select(model)), key=repr) for model in VALUES}
         for seed in range(seeds):
             print("Seed", seed)
             compare(db, loaded, Questions(seed, loaded))
+
+
+@pytest.mark.parametrize(("compare", "seeds"), COMPARISONS)
+def test_sql_and_python_give_the_same_answer(tmp_path, compare, seeds):
+    cli("backup", "--demo", tmp_path / "state.db")
+    with hermes_orm.open(tmp_path) as db:
+        run(db, compare, seeds)
