@@ -52,7 +52,7 @@ def test_completion_loads_no_large_library(monkeypatch):
 def test_a_command_on_one_file_loads_only_what_it_uses(small, command):
     _, modules = run_command(*command, "--json", "--db", small)
     assert "hermes_orm.queries" in modules
-    assert not modules & {"rich", "hermes_orm.testing", "hermes_orm.unpacking", "hermes_orm.redaction"}
+    assert not modules & {"rich", "hermes_orm.testing", "hermes_orm.every_profile", "hermes_orm.redaction"}
     assert not modules & {"hermes_orm.warehouse", "alembic", "sqlalchemy.dialects.postgresql"}
 
 

@@ -74,7 +74,7 @@ class Chosen:
 
     def open_readable_profiles(self) -> HermesDB:
         """Every profile as one. One that fails is named, and does not stop the others."""
-        from ..unpacking.profiles import EveryProfile
+        from ..every_profile.snapshot import EveryProfile
 
         store = Store(EveryProfile(self.path, on_failure=self._fail), options_of(**self._options))
         with showing_progress():

@@ -46,7 +46,7 @@ def subject_of(
     if origins is not None:
         raise BadInput("origins narrows a warehouse. Add archive=True or warehouse, or use profile.")
     if profile == EVERY:
-        from ..unpacking.profiles import EveryProfile
+        from ..every_profile.snapshot import EveryProfile
 
         return EveryProfile(path)
     return OneFile(locate(path, profile))

@@ -24,8 +24,8 @@ def test_two_origins_with_the_same_ids(together):
         work=chat("a", "beans", 4, 20) + chat("kid", "sprout", 5, 2, parent_session_id="a"),
     )
     assert [(s.id, s.origin, s.parent and s.parent.id, s.task_root_id, s.total_tokens) for s in db.sessions()] == [
-        ("a@default", "default", None, "a@default", 10),
-        ("kid@default", "default", "a@default", "a@default", 1),
+        ("a", "default", None, "a", 10),
+        ("kid", "default", "a", "a", 1),
         ("own", "default", None, "own", 100),
         ("a@work", "work", None, "a@work", 20),
         ("kid@work", "work", "a@work", "a@work", 2),
@@ -46,7 +46,7 @@ def test_a_parent_that_is_gone_is_not_taken_for_another_origins_session(together
 
 def test_a_new_id_is_not_one_that_a_session_has_already(together):
     db = together(default=chat("a", "x", 1, 1) + chat("a@work", "y", 2, 2), work=chat("a", "z", 3, 4))
-    assert [(s.id, s.total_tokens) for s in db.sessions()] == [("a@default", 1), ("a@work", 2), ("a@work@work", 4)]
+    assert [(s.id, s.total_tokens) for s in db.sessions()] == [("a", 1), ("a@work", 2), ("a@work@work", 4)]
 
 
 def test_rows_without_a_session_count_once_and_have_an_origin(together):
@@ -58,7 +58,7 @@ def test_rows_without_a_session_count_once_and_have_an_origin(together):
     assert [(row[0], row[7]) for row in rows(db, queries.usage_by("origin"))] == [("default", 5)]
 
 
-def test_a_turn_runs_on_from_a_session_that_another_origin_counts_for(together):
+def test_a_turn_runs_on_from_a_session_that_another_origin_had_first(together):
     """Both went on from one compaction, each in a session of its own, in the middle of a turn."""
     shared = chat("a", "peas", 1, 10) + message("a", "user", "Go on", timestamp=noon(2))
     shared += f"UPDATE sessions SET ended_at = {noon(2) + 1}, end_reason = 'compression';"
@@ -71,7 +71,7 @@ def test_a_turn_runs_on_from_a_session_that_another_origin_counts_for(together):
 
     db = together(default=shared + going_on("b", 3, 1.0), work=shared + going_on("c", 4, 2.0))
     assert [(s.id, s.origin, s.conversation_id) for s in db.sessions()] == [
-        ("a", "work", "a"),
+        ("a", "default", "a"),
         ("b", "default", "a"),
         ("c", "work", "a"),
     ]
@@ -90,7 +90,7 @@ def test_a_delegation_counts_once_even_if_only_a_clone_still_has_it(together):
     both = chat("a", "peas", 1, 10) + delegation("both", 1)
     db = together(default=both + delegation("same", 2), work=both + delegation("same", 3) + delegation("only", 4))
     found = select(AsyncDelegation.delegation_id).join(AsyncDelegation.parent_session)
-    assert column(db, found.order_by(AsyncDelegation.dispatched_at)) == ["both", "same@default", "same@work", "only"]
+    assert column(db, found.order_by(AsyncDelegation.dispatched_at)) == ["both", "same", "same@work", "only"]
 
 
 def test_a_column_that_is_newer_than_the_warehouse(together):
@@ -134,10 +134,10 @@ def test_a_converted_file_with_text_ids(home):
         ]
 
 
-def test_origins_narrows_a_warehouse_and_a_hidden_origin_gives_way_to_its_clone(build, url):
+def test_origins_narrows_a_warehouse_to_the_sessions_that_they_sent(build, url):
     for origin, more in (("one", turn("a", "more", noon(2), 5)), ("two", ""), ("three", "")):
         sync_file(build(chat("a", "peas", 1, 10) + more), url, origin)
-    for origins, expected in ((None, [("one", 15)]), ("two", [("two", 10)]), (["two", "three"], [("three", 10)])):
+    for origins, expected in ((None, [("one", 15)]), ("two", [("one", 15)]), (["two", "three"], [("one", 15)])):
         with hermes_orm.open(warehouse=url, origins=origins) as db:
             assert [(s.origin, s.total_tokens) for s in db.sessions()] == expected
 

@@ -136,7 +136,6 @@ def assert_same(file, gather):
         expected = answers(db)
     with hermes_orm.open(**gather({"default": file})) as db:
         found = answers(db)
-        assert rows(db, select(func.count()).where(Message.is_copy)) == [(0,)]
     for name in expected:
         assert found[name] == expected[name], name
 
@@ -149,7 +148,7 @@ def test_a_branch_still_begins_with_what_it_took_from_its_parent(demo, gather):
     with hermes_orm.open(**gather({"default": demo})) as db, db.orm() as orm:
         first = orm.scalars(queries.history("20260617_branch").join(Message.session)).first()
         assert (first.text, first.is_copy) == ("Try it on a copy of the ledger first.", True)
-        assert orm.scalar(select(func.count()).where(Message.text == first.text)) == 1
+        assert orm.scalar(select(func.count()).where(Message.text == first.text, ~Message.is_copy)) == 1
 
 
 @pytest.mark.parametrize("way", ["profiles", "archive"])

@@ -1,0 +1,157 @@
+"""Copies the profiles' rows into the snapshot's tables, under their new ids, and each row once."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Table
+
+from ..facts.sqlite_files import read_only_uri, records
+from ..models import Base, fact_tables
+from . import layout
+from .identities import Identity
+from .merging import MergedSession
+from .profile import ID_STEP, Profile
+
+USAGE_ID_STEP = 10**4  # The id of a row of usage is this times its id in its profile, plus the profile's number.
+ID_TABLES = ("hermes_orm_held_sessions", "hermes_orm_held_messages")
+
+_ID_TABLES = """
+    CREATE TABLE hermes_orm_held_sessions (
+        number, key, new_id, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
+    ) WITHOUT ROWID;
+    CREATE INDEX hermes_orm_held_sessions_by_id ON hermes_orm_held_sessions (new_id);
+    -- Only the messages of merged sessions.
+    CREATE TABLE hermes_orm_held_messages (number, row, new_id, is_chosen, PRIMARY KEY (number, row)) WITHOUT ROWID;
+"""
+# A session that its profile no longer has must not be taken for another profile's with the same id.
+_NEW_SESSION_ID = """coalesce(
+    (SELECT new_id FROM hermes_orm_held_sessions WHERE number = :number AND key = CAST({0} AS BLOB)),
+    (SELECT {0} || '@' || :name FROM hermes_orm_held_sessions WHERE new_id = {0}),
+    {0}
+)"""
+_OF_MESSAGE = "(SELECT {} FROM hermes_orm_held_messages WHERE number = :number AND row = {})"
+_SESSION_IDS = ("parent_session_id", "parent_id", "conversation_id", "task_root_id")
+_MESSAGE_IDS = ("message_id", "result_message_id", "reply_message_id", "turn_id")
+_MESSAGE_ROWIDS = ("message_row", "result_row")
+
+_OF_SESSIONS = (layout.SESSIONS, fact_tables.sessions, fact_tables.activity)
+_OF_MESSAGES = (layout.message_rows, fact_tables.messages)
+_OF_SPEND = (fact_tables.usage, fact_tables.shares, fact_tables.exact_shares)
+
+
+def write_ids(connection: sqlite3.Connection, identities: Sequence[Identity], merged: Sequence[MergedSession]) -> None:
+    chosen = {session.identity: session.chosen for session in merged}
+    sessions = (
+        (
+            *(held.profile.number, held.key, it.id, it.holders[0].profile.name),
+            *(held.is_repeat, it in chosen, held is chosen.get(it, it.holders[0])),
+        )
+        for it in identities
+        for held in it.holders
+    )
+    messages = (
+        (held.profile.number, held.rowid, message.id, held is message.chosen)
+        for session in merged
+        for message in session.messages
+        for held in message.holders
+    )
+    connection.executescript(f"BEGIN; {_ID_TABLES}")
+    connection.executemany("INSERT INTO hermes_orm_held_sessions VALUES (?, ?, ?, ?, ?, ?, ?)", sessions)
+    connection.executemany("INSERT INTO hermes_orm_held_messages VALUES (?, ?, ?, ?)", messages)
+
+
+def copy(connection: sqlite3.Connection, profile: Profile, tables: Sequence[Table], group: str | None = None) -> None:
+    """Add a profile's rows to some of Hermes' tables, or to those of a ``group`` of facts."""
+    if profile.rowids is not None:
+        connection.create_function("hermes_rowid", 1, profile.rowids.get)
+    with _attached(connection, profile, group) as schema:
+        for table in tables:
+            connection.execute(_insert(profile, table, schema), {"number": profile.number, "name": profile.name})
+
+
+@contextmanager
+def _attached(connection: sqlite3.Connection, profile: Profile, group: str | None) -> Iterator[str]:
+    """Give the schema that has the rows. SQLite attaches only ten files, so each profile must go before the next."""
+
+    def schemas() -> set[str]:
+        return {name for _, name, _ in connection.execute("PRAGMA database_list")} - {"temp"}
+
+    before = schemas()
+    if group:
+        profile.snapshot.fill(group)
+        profile.snapshot.facts.attach(connection, group)
+    facts = schemas() - before
+    connection.execute("ATTACH ? AS source", (read_only_uri(profile.snapshot.file),))
+    yield next(iter(facts), "source")
+    connection.commit()
+    for name in schemas() - before:
+        connection.execute(f"DETACH {name}")
+    connection.execute("BEGIN")
+
+
+def _insert(profile: Profile, table: Table, schema: str) -> str:
+    def rowid(name: str) -> str:
+        if table is layout.message_rows:
+            return "r.rowid"
+        return f"r.{name}" if profile.rowids is None or name in _MESSAGE_ROWIDS else f"hermes_rowid(r.{name})"
+
+    def value(name: str) -> str:
+        if name == owner:
+            return "own.new_id"
+        if name == "origin":
+            return "own.origin"
+        if name in _SESSION_IDS:
+            return _NEW_SESSION_ID.format(f"r.{name}")
+        if name in (*_MESSAGE_IDS, *_MESSAGE_ROWIDS) or (name == "id" and table in _OF_MESSAGES):
+            return f"coalesce({_OF_MESSAGE.format('new_id', rowid(name))}, :number * {ID_STEP} + {rowid(name)})"
+        return f"r.id * {USAGE_ID_STEP} + :number" if name == "id" else f"r.{name}"
+
+    owner = "id" if table in _OF_SESSIONS else "session_id"
+    session = (
+        f"r.{owner}" if owner in table.c else f"(SELECT session_id FROM source.messages WHERE rowid = {rowid('id')})"
+    )
+    if table in _OF_MESSAGES:
+        wanted = f"NOT own.is_repeat AND (NOT own.is_merged OR {_OF_MESSAGE.format('is_chosen', rowid('id'))})"
+    elif table in _OF_SPEND:  # That of merged sessions is worked out.
+        wanted = "own.is_chosen AND NOT own.is_merged"
+    elif "message_id" in table.c:  # ``totals`` then keeps the fullest of each call and turn.
+        wanted = "NOT own.is_repeat"
+    else:
+        wanted = "own.is_chosen AND r.id IS NOT NULL" if table in _OF_SESSIONS else "own.is_chosen"
+    names = [column.name for column in table.c if column.name != "original_id"]
+    # A converted or damaged file can repeat a key. Its spend is in the facts, which have dealt with that.
+    return f"""
+        INSERT {"OR IGNORE" if table.metadata is Base.metadata else ""} INTO main.{table.name} ({", ".join(names)})
+        SELECT {", ".join(map(value, names))}
+        FROM {schema}.{"messages" if table is layout.message_rows else table.name} AS r
+        CROSS JOIN hermes_orm_held_sessions AS own
+        WHERE own.number = :number AND own.key = coalesce(CAST({session} AS BLOB), x'') AND {wanted}
+    """
+
+
+def restore_parents(connection: sqlite3.Connection, merged: Sequence[MergedSession]) -> None:
+    """Pruning a session unlinks its children, but another clone may still have the link."""
+    parent = "SELECT new_id FROM hermes_orm_held_sessions WHERE number = ? AND key = ?"
+    unlinked = (session for session in merged if session.with_parent is not session.chosen)
+    links = ((it.with_parent.profile.number, it.with_parent.parent, it.identity.id) for it in unlinked)
+    connection.executemany(f"UPDATE sessions SET parent_session_id = ({parent}) WHERE id = ?", links)
+
+
+def copy_delegations(connection: sqlite3.Connection, profiles: Sequence[Profile]) -> None:
+    """Each in its latest state. Hermes drops a delegation within days, so it can be left in any one of the clones."""
+    names = layout.DELEGATIONS.c.keys()
+    ids: dict[tuple[object, object], Any] = {}
+    latest: dict[object, dict[str, Any]] = {}
+    for profile in profiles:
+        for row in records(profile.run(f"SELECT {', '.join(names)} FROM {layout.DELEGATIONS.name}")):
+            key = row["delegation_id"]
+            key = ids.setdefault((key, row["dispatched_at"]), f"{key}@{profile.name}" if key in latest else key)
+            if key not in latest or str(row["updated_at"] or "") >= str(latest[key]["updated_at"] or ""):
+                latest[key] = row | {"delegation_id": key, "number": profile.number, "name": profile.name}
+    values = (_NEW_SESSION_ID.format(f":{name}") if name in _SESSION_IDS else f":{name}" for name in names)
+    insert = f"INSERT INTO {layout.DELEGATIONS.name} ({', '.join(names)}) VALUES ({', '.join(values)})"
+    connection.executemany(insert, latest.values())

@@ -1,0 +1,84 @@
+"""Reads the snapshot of one profile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..engine.connection import SnapshotConnection
+from ..engine.creating import engine_on
+from ..engine.snapshot import Options
+from ..engine.store import OneFile, Store
+from ..errors import HermesError
+from ..facts.families import FamilyFacts, Job, families, worker_for
+from ..queries.strays import Soundness, soundness_of
+from ..rules.lineage import Key
+from ..rules.records import SessionRecords
+
+# A message's id is its rowid plus this times its profile's number. So it outlasts a refresh, and where clones both
+# went on, the messages of one do not come between those of the other.
+ID_STEP = 10**12
+
+
+class Profile:
+    """The rows that name no session belong to one whose key is empty."""
+
+    def __init__(self, name: str, number: int, file: Path, options: Options) -> None:
+        self.name, self.number, self._store = name, number, Store(OneFile(file), options)
+        self._engine = engine_on(self._store)
+        self.snapshot = self._store.snapshot
+        self._connections: dict[int, SnapshotConnection] = {}  # By process, since none may cross a fork.
+        lowest, highest = (self.cell(f"SELECT {end}(rowid) FROM messages") or 0 for end in ("min", "max"))
+        if max(-lowest, highest) >= ID_STEP // 2:
+            self.close()
+            raise HermesError(f"The message ids of {file} leave no room for other profiles'. Open one profile's file.")
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def _connection(self) -> SnapshotConnection:
+        if os.getpid() not in self._connections:
+            self._connections[os.getpid()] = self.snapshot.connect(scratch="")
+        return self._connections[os.getpid()]
+
+    def run(self, sql: str, *parameters: object) -> Any:
+        return self._connection.execute(sql, parameters)
+
+    def cell(self, sql: str, *parameters: object) -> Any:
+        rows = self.run(sql, *parameters).fetchall()
+        return rows[0][0] if rows else None
+
+    @cached_property
+    def rowids(self) -> dict[object, int] | None:
+        """The rowid for each message's id; None if the two are the same, as they are unless a tool converted it."""
+        has_own_index = self.cell("SELECT 1 FROM pragma_index_list('messages') WHERE origin = 'pk'")
+        if self.snapshot.shape.tables["messages"].primary_key == ("id",) and not has_own_index:
+            return None
+        return dict(self.run("SELECT id, rowid FROM messages").fetchall())
+
+    def was_deleted(self, rowid: int) -> bool:
+        """Whether Hermes has given out this id, and no longer has the message."""
+        return rowid <= self._highest_id and not self.cell("SELECT 1 FROM messages WHERE rowid = ?", rowid)
+
+    @cached_property
+    def _highest_id(self) -> int:
+        has_sequence = self.cell("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'")
+        given = has_sequence and self.cell("SELECT CAST(seq AS INTEGER) FROM sqlite_sequence WHERE name = 'messages'")
+        return given or self.cell("SELECT max(rowid) FROM messages") or 0
+
+    def records(self, keys: Collection[Key]) -> dict[Key, SessionRecords]:
+        """Apply the rules to the families of these sessions, and to no others."""
+        work, found = worker_for(self._connection, Job(records=True)), {}
+        for family in families(self._connection):
+            if any((segment.key or b"") in keys for segment in family):
+                records = FamilyFacts.unpack(family, work(family)).records
+                found |= {segment.key or b"": own for segment, own in zip(family, records, strict=True)}
+        return found
+
+    def soundness(self) -> Soundness:
+        with self._engine.connect() as connection:
+            return soundness_of(connection, has_lost_columns=bool(self.snapshot.lost))

@@ -1,0 +1,154 @@
+"""The facts of merged sessions, and those that span sessions, which no single profile can give."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Table
+
+from ..facts.filling import Filling
+from ..facts.usage import spend_cells, totals, usage_cells, usage_id
+from ..models import fact_tables
+from ..rules.ledger import route_of
+from ..rules.lineage import Key, Lineage, descend, task_costs
+from ..rules.shares import Share, TurnSpan, shares, spend_by_turn
+from ..rules.spend import COUNTERS, Spend
+from .copying import USAGE_ID_STEP
+from .merging import MergedSession
+
+_SESSIONS = """
+    SELECT CAST(id AS BLOB), lineage_kind, CAST(parent_id AS BLOB), CAST(conversation_id AS BLOB),
+           CAST(task_root_id AS BLOB), coalesce(depth, 0), cost_usd
+    FROM main.hermes_orm_sessions
+"""
+_UPDATE = """
+    UPDATE main.hermes_orm_sessions
+    SET conversation_id = CAST(? AS TEXT), task_root_id = CAST(? AS TEXT), depth = ?, task_cost_usd = ?
+    WHERE id = CAST(? AS TEXT)
+"""
+# The rows that name no session have an origin too.
+_NAMELESS = """
+    INSERT OR IGNORE INTO main.hermes_orm_sessions (id, origin, lineage_kind, conversation_id, task_root_id, depth)
+    SELECT new_id, origin, 'root', new_id, new_id, 0 FROM hermes_orm_held_sessions WHERE key = x''
+"""
+_CONVERSATION = "(SELECT conversation_id FROM hermes_orm_sessions WHERE id = session_id)"
+
+
+def finish_sessions(filling: Filling, merged: Sequence[MergedSession]) -> None:
+    filling.read(_NAMELESS)
+    for session in merged:
+        cells = {"id": session.identity.id, "profile": session.identity.holders[0].ran_for, **totals(session.usage)}
+        if session.with_parent is not session.chosen:
+            parent = filling.read("SELECT parent_session_id FROM sessions WHERE id = ?", cells["id"]).fetchone()
+            cells |= {"parent_id": parent and parent[0], "lineage_kind": session.with_parent.lineage_kind}
+        _update(filling, fact_tables.sessions, cells)
+        for key, spend in _usage_rows(session):
+            row = usage_cells(spend, session.chosen.started) | _own_cells(session, key, spend)
+            filling.write(fact_tables.usage, [tuple(row.values())], tuple(row))
+
+
+def finish_messages(filling: Filling, merged: Sequence[MergedSession]) -> None:
+    for session in merged:
+        cells = {
+            "id": session.identity.id,
+            "messages": sum(message.chosen.in_history for message in session.messages),
+            "last_active_at": session.last_active,
+            "compaction_count": session.compaction_count,
+        }
+        _update(filling, fact_tables.activity, cells)
+    _keep_fullest(filling, fact_tables.unjudged_calls, fact_tables.unjudged_turns, merged)
+
+
+def finish_results(filling: Filling, merged: Sequence[MergedSession]) -> None:
+    _keep_fullest(filling, fact_tables.calls, fact_tables.turns, merged)
+
+
+def finish_shares(filling: Filling, merged: Sequence[MergedSession], *, exact: bool = False) -> None:
+    """What a clone has gained is shared among its own replies, from where it parted from the others."""
+    for session in merged:
+        ids = {route_of(spend): key for key, spend in _usage_rows(session)}
+        for usage, timeline, after in session.gains:
+            for spend in usage:
+                parts = shares(spend, timeline, exact=exact, after=after)
+                for share in filling.pricing.priced_shares(spend, parts) if filling.pricing else parts:
+                    time = session.last_active if share.time is None and after is not None else share.time
+                    row = spend_cells(spend._replace(counters=share.counters, cost=share.cost)) | {"spent_at": time}
+                    row |= _own_cells(session, ids[route_of(spend)], spend)
+                    table = fact_tables.exact_shares if exact else fact_tables.shares
+                    filling.write(table, [tuple(row.values())], tuple(row))
+
+
+def fill_turn_spend(filling: Filling) -> None:
+    turns: defaultdict[str, list[TurnSpan]] = defaultdict(list)
+    spans = f"SELECT {_CONVERSATION}, message_id, started_at, ended_at FROM hermes_orm_unjudged_turns"
+    for conversation, *span in filling.read(spans):
+        turns[conversation].append(TurnSpan(*span))
+    spent: defaultdict[str, list[Share]] = defaultdict(list)
+    parts = f"SELECT {_CONVERSATION}, spent_at, cost_usd, {', '.join(COUNTERS)} FROM hermes_orm_exact_shares"
+    for conversation, time, cost, *counters in filling.read(parts):
+        spent[conversation].append(Share(time, counters, cost))
+    for conversation, own in turns.items():
+        filling.write(fact_tables.turn_spend, spend_by_turn(own, spent[conversation]))
+
+
+def _update(filling: Filling, table: Table, cells: dict[str, object]) -> None:
+    assignments = ", ".join(f"{name} = :{name}" for name in cells if name != "id")
+    filling.connection.execute(f"UPDATE main.{table.name} SET {assignments} WHERE id = :id", cells)
+
+
+def _usage_rows(session: MergedSession) -> Iterator[tuple[int, Spend]]:
+    """Each has the id that it would have if only the first profile held the session."""
+    first, taken = session.identity.holders[0], set[int]()
+    for spend in session.usage:
+        yield usage_id(first.key or None, spend, taken) * USAGE_ID_STEP + first.profile.number, spend
+
+
+def _own_cells(session: MergedSession, key: int, spend: Spend) -> dict[str, object]:
+    return {"id": key, "session_id": session.identity.id, "has_unpriced_call": spend.has_unpriced_call}
+
+
+def _keep_fullest(filling: Filling, calls: Table, turns: Table, merged: Sequence[MergedSession]) -> None:
+    """Each clone has given its version of a shared call or turn. One may have seen its end, or its undoing."""
+    if not merged:
+        return
+    copies = [(message.id,) for session in merged for message in session.messages if message.chosen.is_copy]
+    filling.read("CREATE TEMP TABLE copies (id INTEGER PRIMARY KEY)")
+    filling.connection.executemany("INSERT INTO copies VALUES (?)", copies)
+    for table, key, fullness in (
+        (calls, "message_id, position", "result_message_id IS NOT NULL"),
+        (turns, "message_id", "ended_at"),
+    ):
+        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY is_undone DESC, {fullness} DESC, rowid)"
+        lesser = f"SELECT row FROM (SELECT rowid AS row, {rank} AS rank FROM main.{table.name}) WHERE rank > 1"
+        filling.read(f"DELETE FROM main.{table.name} WHERE message_id IN copies OR rowid IN ({lesser})")
+    counts = {"call_count": "count(*)"} | (
+        {"failure_count": "count(*) FILTER (WHERE failed)"} if "failed" in calls.c else {}
+    )
+    filling.read(f"""
+        UPDATE main.{turns.name} SET {", ".join(f"{name} = counted.{name}" for name in counts)}
+        FROM (SELECT turn_id, {", ".join(f"{count} AS {name}" for name, count in counts.items())}
+              FROM main.{calls.name} GROUP BY turn_id) AS counted
+        WHERE counted.turn_id = message_id
+    """)
+
+
+def join_families(filling: Filling) -> None:
+    """A session's parent can be one that comes from another profile, which knows more ancestors or other children."""
+    stored: dict[Key, Lineage] = {}
+    costs: dict[Key, float | None] = {}
+    for key, kind, parent, conversation, task_root, depth, cost in filling.read(_SESSIONS):
+        stored[key] = Lineage(kind, parent, conversation, task_root, owner=None, cron_job=None, depth=depth)
+        costs[key] = cost
+    lineages = {key: own._replace(parent=None) for key, own in stored.items() if own.parent not in stored}
+    children: defaultdict[Key | None, list[Key]] = defaultdict(list)
+    for key, own in stored.items():
+        children[own.parent].append(key)
+    queue = list(lineages)
+    for parent in queue:
+        for key in children.pop(parent, ()):
+            lineages[key] = descend(stored[key]._replace(conversation=key, task_root=key), lineages[parent])
+            queue.append(key)
+    with_subagents = task_costs(costs, lineages)
+    rows = ((it.conversation, it.task_root, it.depth, with_subagents.get(key), key) for key, it in lineages.items())
+    filling.connection.executemany(_UPDATE, rows)
