@@ -18,7 +18,8 @@ _SESSIONS = """
            started_at, total_tokens, cost_usd
     FROM hermes_orm_sessions
     UNION ALL
-    SELECT x'', x'', NULL, 'root', NULL, NULL, (SELECT sum(total_tokens) FROM hermes_orm_usage WHERE session_id IS NULL), NULL
+    SELECT x'', x'', NULL, 'root', NULL,
+           NULL, (SELECT sum(total_tokens) FROM hermes_orm_usage WHERE session_id IS NULL), NULL
     WHERE EXISTS (SELECT 1 FROM messages WHERE session_id IS NULL)
        OR EXISTS (SELECT 1 FROM hermes_orm_usage WHERE session_id IS NULL)
 """
