@@ -90,17 +90,21 @@ def test_only_a_family_that_changed_is_worked_out_again(path, folder, worked_on)
         edit(path, "UPDATE messages SET content = 'peels' WHERE content = 'pears'")
         db.refresh()
         assert rows(db, queries.tool_stats()) == [("ls", 1, 0, 0, 1), ("terminal", 1, 1, 0, 1)]
-    assert worked_on == [None, b"a", b"c", b"a"]
+    assert worked_on == [None, b"a", b"c", None, b"a"]
 
 
-def test_a_result_is_judged_again_only_when_its_family_has_other_results(path, folder, monkeypatch):
+def test_its_size_follows_the_files_however_often_that_changes(path, folder):
     answers(path)
-    judged, real = [], families.failed
-    monkeypatch.setattr(families, "failed", lambda content: judged.append(content) or real(content))
-    edit(path, f"UPDATE messages SET content = '{PASSED}' WHERE content = '{FAILED}'")
-    with hermes_orm.open(path) as db:
-        assert column(db, select(ToolCall.failed).where(ToolCall.name == "terminal")) == [False]
-    assert judged == [PASSED.encode()] * 2
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    for number in range(5):
+        edit(path, f"UPDATE messages SET content = 'pears {number}' WHERE content LIKE 'pears%'")
+        answers(path)
+    assert [file.stat().st_size for file in folder.iterdir()] == [size]
+
+
+def test_a_sync_leaves_nothing_in_it(path, folder):
+    cli("sync", "--db", path)
+    assert not folder.exists()
 
 
 def test_the_text_of_a_result_that_a_rule_compared_is_checked(path, folder):
@@ -181,22 +185,11 @@ def test_after_any_change_the_answers_are_those_without_a_cache(path, folder, se
     assert len(set(map(repr, seen))) > 8  # The changes do reach the answers.
 
 
-def swap(files):
-    contents = [file.read_bytes() for file in files]
-    for file, content in zip(files, contents[1:] + contents[:1], strict=True):
-        file.write_bytes(content)
-
-
-def flip_last_bit(content):
-    return content[:-1] + bytes([content[-1] ^ 1])
-
-
 TROUBLES = {
-    "damaged": lambda files: [file.write_bytes(flip_last_bit(file.read_bytes())) for file in files],
+    "damaged": lambda files: [file.write_bytes(file.read_bytes().replace(b"terminal", b"terminus")) for file in files],
     "truncated": lambda files: [os.truncate(file, file.stat().st_size - 3) for file in files],
     "emptied": lambda files: [file.write_bytes(b"") for file in files],
     "foreign": lambda files: [file.write_text("Another program's notes. " * 9) for file in files],
-    "swapped": swap,
     "removed": lambda files: shutil.rmtree(files[0].parent.parent),
     "folders-for-entries": lambda files: [file.unlink() or file.mkdir() for file in files],
     "a-file-for-the-folder": lambda files: shutil.rmtree(files[0].parent) or files[0].parent.touch(),
@@ -233,7 +226,7 @@ def test_processes_share_the_cache(path, folder, worked_on):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: run_python("-c", ASK, path), range(4))) == [TOOL_STATS] * 4
     answers(path)
-    assert worked_on == []
+    assert worked_on == [None]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs setpriv")
@@ -259,7 +252,7 @@ def test_child_processes_write_and_read_the_same_entries(path, folder, worked_on
         patch.setattr(workers, "processes_for", lambda _: 2)
         assert [answers(path), answers(path)] == [expected] * 2
     assert answers(path) == expected
-    assert worked_on == [None, b"a", b"c"]  # Those of the first opening.
+    assert worked_on == [None, b"a", b"c", None]  # All of them only at the first opening.
 
 
 def test_it_holds_no_words_and_no_person(path, folder):
@@ -292,7 +285,7 @@ def test_entries_go_after_30_days_without_use(path, build, folder):
     (folder / "notes.txt").touch()
     let_pass(29)
     answers(path)
-    assert len(entries(folder)) == len(in_use) + 2
+    assert len(entries(folder)) == len(in_use) + 1
     let_pass(2)
     answers(path)
     assert (entries(folder), (folder / "notes.txt").exists()) == (in_use, True)
@@ -307,7 +300,6 @@ def test_it_can_be_turned_off(path, folder):
     answers(path, cache=False)
     with create_engine(f"hermes:///{path}?cache=false").connect() as connection:
         connection.execute(queries.tool_stats()).all()
-    hermes_orm.open_all(path.parent, cache=False).close()
     with hermes_orm.open(path.parent, profile="*", cache=False) as db:
         rows(db, queries.tool_stats())
     for command in ("report", "sync"):

@@ -24,7 +24,7 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
             f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${DEAREST_TOKEN_USD} a token, which no "
             "model costs. Those tokens count as unpriced: see `hermes-orm info`, and price them with --prices."
         )
-    if unknown := sum(figures.unknown_kinds.values()):
+    if unknown := figures.rows_of_unknown_kinds:
         found.append(
             f"Hermes wrote {counted(unknown, 'row')} of kinds that this release does not know: see `hermes-orm info`."
         )

@@ -13,6 +13,7 @@ from sqlalchemy.orm import undefer
 
 from ..errors import BadInput
 from ..models import HermesSession, Message
+from ..models.loading import QUESTION, Question
 from ..queries.conversation_list import title_of
 from ..queries.messages import history as history_of
 from ..queries.messages import search as search_for
@@ -93,6 +94,7 @@ def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
     clean = _cleaner(redact)
     with chosen.read() as db, db.orm() as orm:
         key = find_session(orm.connection(), session)
+        orm.connection().execution_options(**{QUESTION: Question((key,))})
         conversation, title = _conversation_of(orm.connection(), key)
         rows = orm.execute(_with_authors(history_of(key)).execution_options(yield_per=100))
         if as_json:

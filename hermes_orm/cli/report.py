@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from ..database import HermesDB
 from ..engine.backends import backend_of
+from ..models.loading import QUESTION, Question
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report import Figures, Grouping, Profile, Sums, with_subagents
@@ -43,6 +44,7 @@ def report(
             refuse_hermes_file(absolute(picture), database)
     with _reading(chosen) as (connection, profiles):
         sessions = None if session is None else with_subagents(connection, find_session(connection, session))
+        connection.execution_options(**{QUESTION: Question(sessions, period.since, period.until)})
         groupings = [*by, plot.GROUPING] if picture else by
         figures = Figures(connection, profiles, period, groupings, details=details, sessions=sessions)
     if chosen.is_warehouse and not figures.profiles:

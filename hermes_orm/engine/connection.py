@@ -10,6 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..facts import sqlite_files
+from ..facts.groups import Facts
+from ..models.loading import Question
 from ..snapshot.forks import Work, lock_for
 from ..statements.sql_tokens import moved_from_main
 from .failures import explain, hide_values
@@ -24,6 +26,8 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
     """``sqlite3`` crashes if a connection is closed while a statement runs, so every call here holds a lock."""
 
     snapshot: Any  # The ``Snapshot`` that made it.
+    facts: Facts  # Those that it attaches.
+    scratch: str  # The statement with which it attached the scratch file.
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.pid = os.getpid()
@@ -31,6 +35,8 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         self._lock = lock_for(Work.QUERYING)
         self._calls_under_way = 0
         self._attached: set[str] = set()
+        self._functions: list[tuple[tuple[Any, ...], dict[str, Any]]] = []  # The arguments of ``create_function``.
+        self._for_questions: dict[Facts, SnapshotConnection] = {}
         self._has_handle = False  # SQLite's own connection is open.
         self._handle_lock = threading.RLock()  # Interrupting a handle while it is being freed would crash too.
         super().__init__(*arguments, **options)
@@ -49,6 +55,23 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
     def create_function(self, *arguments: Any, **options: Any) -> None:
         create = super().create_function
         self.guarded(lambda: create(*arguments, **options))
+        self._functions.append((arguments, options))
+
+    def for_question(self, question: Question, statement: str) -> SnapshotConnection:
+        """A connection that can run a statement which reads no more than the question says.
+
+        One that sees only some families is never in a pool, so no other statement can reach it. It closes with this.
+        """
+        if self.is_closed or not self.unattached_groups(statement):
+            return self
+        facts = self.snapshot.facts_for(question, self.facts.groups_named(statement))
+        if facts is self.facts:
+            return self
+        if facts not in self._for_questions:
+            other = self._for_questions[facts] = self.snapshot.connect(self.scratch, facts)
+            for arguments, options in self._functions:
+                other.create_function(*arguments, **options)
+        return self._for_questions[facts]
 
     def commit(self) -> None:
         self.unless_closed(super().commit)
@@ -60,6 +83,8 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         if self.pid != os.getpid():  # It is the parent's, and a thread that does not exist here may hold its lock.
             return
         self.abandon()
+        for other in list(self._for_questions.values()):
+            other.close()
         with self._lock:
             if not self._calls_under_way:  # Otherwise a signal's handler called us, and that call will let go.
                 self._let_go()
@@ -112,15 +137,15 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         """The groups of facts that a statement needs, and that this connection cannot see yet."""
         if not self.snapshot.is_padded or _REFLECTION.match(statement):
             return frozenset()
-        return frozenset(self.snapshot.facts.groups_named(statement) - self._attached)
+        return frozenset(self.facts.groups_named(statement) - self._attached)
 
     def prepare_for(self, statement: str) -> str:
         """Fill and attach the facts that a statement names, and return it as it is to be run."""
         if not self.snapshot.is_padded or _REFLECTION.match(statement):
             return statement
         for group in sorted(self.unattached_groups(statement)):
-            self.snapshot.fill(group)
-            self.guarded(self.snapshot.facts.attach, self, group)
+            self.snapshot.fill(group, self.facts)
+            self.guarded(self.facts.attach, self, group)
             self._attached.add(group)
         # The views in "main" are only there to be listed.
         return moved_from_main(statement, self.snapshot.view_names, to="temp")

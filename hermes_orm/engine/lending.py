@@ -16,6 +16,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from ..errors import HermesError
 from .connection import SnapshotConnection
+from .lazy_loads import question_of
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -59,6 +60,11 @@ class ExecutionContext(SQLiteExecutionContext):
         """Begin the transaction before the cursor is made, not after, since beginning can replace the connection."""
         if not self.root_connection.in_transaction():
             self.root_connection._autobegin()
+        connection = self.root_connection.connection.dbapi_connection
+        if isinstance(connection, SnapshotConnection) and self.compiled is not None:  # An async one is wrapped.
+            sql = self.compiled.string
+            if question := question_of(self.execution_options, sql):
+                return connection.for_question(question, sql).cursor()
         return super().create_cursor()
 
     def create_server_side_cursor(self) -> Any:

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from ..models.loading import FACTS_READ
 from ..snapshot.forks import Work, lock_for
 from .backends import contents_of
+from .lazy_loads import note_lazy_load
 
 
 class _Brief(Session):
@@ -72,6 +73,7 @@ class Sessions:
     def _tracked(self, session: Session) -> Session:
         threads = {threading.get_ident()}
         event.listen(session, "after_begin", lambda *_: threads.add(threading.get_ident()))
+        event.listen(session, "do_orm_execute", note_lazy_load)
         with self._lock:
             self._users[session] = threads
         return session

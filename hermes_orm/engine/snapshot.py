@@ -22,6 +22,7 @@ from ..facts.functions import functions
 from ..facts.groups import Facts
 from ..facts.pricing import Pricing
 from ..facts.sqlite_files import closed, connect, connect_to_write, read_only_uri, real_failure
+from ..models.loading import Question
 from ..profiles import profile_name
 from ..schema import indexes
 from ..schema.compare import lost
@@ -78,7 +79,12 @@ class Snapshot:
             self._prepare(options.verify)
         self.require_open = partial(require_folder, self.source, self.folder)
         self.facts = Facts(
-            self.file, options.pricing, self.require_open, cached=options.cache, origin=profile_name(self.source)
+            self.file,
+            options.pricing,
+            self.require_open,
+            cached=options.cache,
+            source=self.source,
+            origin=profile_name(self.source),
         )
         # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
         self.lost = lost(self.shape) if options.pad and self.shape.version else []
@@ -141,23 +147,31 @@ class Snapshot:
         """Whether this is a forked child, and the parent has since closed or refreshed."""
         return self.pid != os.getpid() and not self.file.exists()
 
-    def connect(self, scratch: str) -> SnapshotConnection:
-        """Open a connection that can only read. ``scratch`` is the statement that attaches the scratch file."""
+    def connect(self, scratch: str, facts: Facts | None = None) -> SnapshotConnection:
+        """Open a connection that can only read. ``scratch`` is the statement that attaches the scratch file.
+
+        It sees the facts of every family, unless it is given others.
+        """
         self.require_open()
         with self._explaining():
             connection: SnapshotConnection = connect(
                 read_only_uri(self.file), self._functions(), self.require_open, SnapshotConnection
             )
         connection.snapshot, connection.is_lent = self, True
+        connection.facts, connection.scratch = facts or self.facts, scratch
         with self._lock:
             self._connections[connection] = None
         for statement in (scratch, *self._temporary_views(), "PRAGMA query_only=ON"):
             connection.guarded(sqlite3.Connection.execute, connection, statement)
         return connection
 
-    def fill(self, group: str) -> None:
+    def fill(self, group: str, facts: Facts | None = None) -> None:
         with self._explaining():
-            self.facts.fill(group)
+            (facts or self.facts).fill(group)
+
+    def facts_for(self, question: Question, groups: frozenset[str]) -> Facts:
+        with self._explaining():
+            return self.facts.for_question(question, groups)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

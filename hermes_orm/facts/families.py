@@ -1,4 +1,4 @@
-"""The unit of work: one family's rows, their key, and their records, which come from the cache or from the rules.
+"""The unit of work: one family's rows, their key, and the records that the rules make of them.
 
 A child process can run this, so it imports nothing but the standard library and our rules.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import marshal
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,10 +18,10 @@ from ..rules.records import ActivityRecord, CallRecord, MessageRecord, SessionRe
 from ..rules.replies import Reply
 from ..rules.rows import COLUMNS, Row, Segment
 from ..rules.times import valid_seconds
-from . import cache
 from .digests import RULES_DIGEST, digest, digest_of_each
 
 Family = list[Segment]  # Parents first, and without their rows.
+Compared = tuple[list[int], str]  # The rowids of the results whose text the rules compared, and a digest of that text.
 
 # Each field of a ``Segment``, but its rows, and where it comes from.
 _SEGMENT = {
@@ -43,29 +43,30 @@ _SEGMENTS = f"""
 # The text of results is most of the file, and the rules hardly ever compare it, so they fetch it only on demand.
 _CELLS = ", ".join("CASE WHEN role IS NOT 'tool' THEN content END" if name == "content" else name for name in COLUMNS)
 _CELLS += ", length(CASE WHEN role IS 'tool' THEN content ELSE reasoning END)"
-_WIDTH = 2 + len(COLUMNS)  # With the rowid and that length.
 _TIME = 1 + COLUMNS.index("timestamp")
 _BLOB_IDS = "SELECT DISTINCT session_id FROM messages WHERE session_id >= x''"
-_RESULTS_AT_ONCE = 20
+_ROWS_AT_ONCE = 20
 
 
 class Job(NamedTuple):
     """What is wanted of each family. It holds only plain values, so that it can be sent to a child process."""
 
-    cache: str | None = None  # The cache's folder, which ``Facts.each_family`` fills in.
     records: bool = False
     failures: bool = False
-    known: frozenset[str] | None = None  # Keys of families to skip. With None, no key is wanted.
+    known: frozenset[str] | None = None  # Keys of families to skip. Such a key covers the text of every result.
     also: tuple[str, ...] = ()  # Columns that the key must cover, although the rules do not read them.
     salt: str = ""  # Goes into the key, so that only one who has it can test a guess at the words against that.
+    cached: dict[str, Compared] | None = None  # The same as ``known``, for keys that cover only what records rest on.
+    only: frozenset[Key] | None = None  # Leave out the families that have none of these sessions.
 
 
 class Packed(NamedTuple):
-    """A family's facts as bytes, in which form they lie in the cache and pass between processes."""
+    """A family's facts as bytes, in which form they pass between processes."""
 
     key: str
-    records: bytes | None
-    failures: bytes | None
+    records: bytes | None = None
+    failures: bytes | None = None
+    compared: Compared | None = None
 
 
 class FamilyFacts(NamedTuple):
@@ -75,6 +76,7 @@ class FamilyFacts(NamedTuple):
     key: str
     records: list[SessionRecords]  # One for each session of the family.
     failures: dict[int, bool]  # Whether a result tells of a failure, by its rowid. Those that do not say are left out.
+    compared: Compared | None
 
     @classmethod
     def unpack(cls, family: Family, packed: Packed) -> FamilyFacts:
@@ -90,11 +92,16 @@ class FamilyFacts(NamedTuple):
             )
             for activity, messages, calls, turns, replies, compactions in sessions
         ]
-        return cls(family, packed.key, records, marshal.loads(packed.failures) if packed.failures else {})
+        return cls(
+            family, packed.key, records, marshal.loads(packed.failures) if packed.failures else {}, packed.compared
+        )
 
 
-def families(connection: sqlite3.Connection) -> list[Family]:
-    """The groups of sessions in which rows can repeat each other. The first is for the rows that name no session."""
+def families(connection: sqlite3.Connection, only: Collection[Key] | None = None) -> list[Family]:
+    """The groups of sessions in which rows can repeat each other: all, or those with one of the sessions ``only``.
+
+    The first is always that of the rows which name no session.
+    """
     nameless: dict[str, Any] = dict.fromkeys(Segment._fields) | {"kind": "root", "rows": []}
     found = [[Segment(**nameless)]]
     family_of: dict[Key, Family] = {}
@@ -105,7 +112,9 @@ def families(connection: sqlite3.Connection) -> list[Family]:
         else:
             found.append(family_of.setdefault(segment.key, []))
         family_of[segment.key].append(segment)
-    return found
+    if only is None:
+        return found
+    return [found[0], *(family for family in found[1:] if any(segment.key in only for segment in family))]
 
 
 def blob_ids(connection: sqlite3.Connection) -> set[Key]:
@@ -129,69 +138,56 @@ def worker_for(connection: sqlite3.Connection, job: Job) -> Callable[[Family], P
     damaged = blob_ids(connection)
 
     def work(family: Family) -> Packed:
-        stored = _StoredFamily(connection, family, damaged, job)
-        key = "" if job.known is None else digest(job.salt, stored.rows_key, stored.results_key, stored.other_cells)
-        if job.known and key in job.known:
-            return Packed(key, None, None)
-        return Packed(key, stored.records() if job.records else None, stored.failures() if job.failures else None)
+        stored = _StoredFamily(connection, family, damaged)
+        key, is_skipped = "", False
+        if job.known is not None:
+            key = digest(job.salt, stored.key_of_rules_input(), stored.key_of_other_cells(job.also))
+            is_skipped = key in job.known
+        elif job.cached is not None:
+            key = stored.key_of_rules_input()
+            is_skipped = key in job.cached and stored.still_has(job.cached[key])
+        if is_skipped:
+            return Packed(key)
+        records, compared = stored.records() if job.records else (None, None)
+        return Packed(key, records, stored.failures() if job.failures else None, compared)
 
     return work
 
 
 class _StoredFamily:
-    """It has two keys, so that the facts which do not read the results' text need not pay for it."""
+    """The rules need the requests and replies in memory together. Results and all else pass through one by one."""
 
-    def __init__(self, connection: sqlite3.Connection, family: Family, blob_ids: Collection[Key], job: Job) -> None:
-        self._connection, self._family, self._blob_ids, self._cache = connection, family, blob_ids, job.cache
-        self._also = job.also
+    def __init__(self, connection: sqlite3.Connection, family: Family, blob_ids: Collection[Key]) -> None:
+        self._connection, self._family, self._blob_ids = connection, family, blob_ids
 
-    @cached_property
-    def rows_key(self) -> str:
+    def key_of_rules_input(self) -> str:
+        """A digest of all that ``records`` rest on, apart from the few results that the rules compare."""
         # A time that is stored as text means what the local time zone makes of it.
         times = [valid_seconds(row[_TIME]) for rows in self._cells for row in rows if type(row[_TIME]) is str]
-        return digest(RULES_DIGEST, "rows", list(map(tuple, self._family)), self._cells, times)
+        sizes = list(map(len, self._cells))
+        some = (rows[at : at + _ROWS_AT_ONCE] for rows in self._cells for at in range(0, len(rows), _ROWS_AT_ONCE))
+        return digest(RULES_DIGEST, list(map(tuple, self._family)), sizes, times, digest_of_each(some))
 
-    @cached_property
-    def results_key(self) -> str:
-        return digest(RULES_DIGEST, "results", digest_of_each(self._results()))
+    def key_of_other_cells(self, columns: Sequence[str]) -> str:
+        """A digest of the text of every result, and of some more columns."""
+        cells = ", ".join(("CASE WHEN role IS 'tool' THEN CAST(content AS BLOB) END", *columns))
+        return digest_of_each(row for segment in self._family for row in self._select(cells, segment))
 
-    @property
-    def other_cells(self) -> list[tuple[Any, ...]]:
-        """Those of the job's ``also``."""
-        return [row[_WIDTH:] for rows in self._rows for row in rows] if self._also else []
+    def still_has(self, compared: Compared) -> bool:
+        return compared == self._compared(compared[0])
 
-    def records(self) -> bytes:
-        if self._cache and (entry := cache.load(self._cache, self.rows_key)):
-            compared, their_digest, records = marshal.loads(entry)
-            if their_digest == digest_of_each(map(self._result_text, compared)):
-                return bytes(records)
-        records, compared = self._apply_rules()
-        if self._cache:
-            entry = marshal.dumps((compared, digest_of_each(map(self._result_text, compared)), records))
-            cache.store(self._cache, self.rows_key, entry)
-        return bytes(records)
-
-    def failures(self) -> bytes:
-        if self._cache and (entry := cache.load(self._cache, self.results_key)):
-            return entry
-        judged = ((rowid, failed(content)) for some in self._results() for rowid, content in some)
-        entry = marshal.dumps({rowid: verdict for rowid, verdict in judged if verdict is not None})
-        if self._cache:
-            cache.store(self._cache, self.results_key, entry)
-        return entry
-
-    def _apply_rules(self) -> tuple[bytes, list[int]]:
-        """Return the records, and the rowids of the results whose text they rest on, which the key does not cover."""
-        compared = set()
+    def records(self) -> tuple[bytes, Compared]:
+        rowids = set()
 
         def read_result(row: Row) -> str:
-            compared.add(row.rowid)
+            rowids.add(row.rowid)
             return self._result_text(row.rowid)
 
         family = [
             segment._replace(rows=[Row(cells, segment.is_shared) for cells in rows])
             for segment, rows in zip(self._family, self._cells, strict=True)
         ]
+        del self._cells  # Their memory is needed for the rules.
         plain = [
             (
                 tuple(own.activity),
@@ -200,24 +196,20 @@ class _StoredFamily:
             )
             for own in records_of(family, read_result)
         ]
-        return marshal.dumps(plain), sorted(compared)
+        return marshal.dumps(plain), self._compared(sorted(rowids))
+
+    def failures(self) -> bytes:
+        results = (self._select("CAST(content AS BLOB)", segment, "AND role IS 'tool'") for segment in self._family)
+        judged = ((rowid, failed(content)) for rows in results for rowid, content in rows)
+        return marshal.dumps({rowid: verdict for rowid, verdict in judged if verdict is not None})
 
     @cached_property
     def _cells(self) -> list[list[tuple[Any, ...]]]:
         """What the rules read of each session's rows."""
-        return [[row[:_WIDTH] for row in rows] for rows in self._rows] if self._also else self._rows
+        return [self._select(_CELLS, segment).fetchall() for segment in self._family]
 
-    @cached_property
-    def _rows(self) -> list[list[tuple[Any, ...]]]:
-        """The rows of each session."""
-        return [self._select(", ".join((_CELLS, *self._also)), segment).fetchall() for segment in self._family]
-
-    def _results(self) -> Iterator[list[Any]]:
-        """Each result's rowid and content, a few at a time."""
-        for segment in self._family:
-            cursor = self._select("CAST(content AS BLOB)", segment, "AND role IS 'tool'")
-            while some := cursor.fetchmany(_RESULTS_AT_ONCE):
-                yield some
+    def _compared(self, rowids: list[int]) -> Compared:
+        return rowids, digest_of_each(map(self._result_text, rowids))
 
     def _result_text(self, rowid: int) -> str:
         (cell,) = self._connection.execute("SELECT content FROM messages WHERE rowid = ?", (rowid,)).fetchone()

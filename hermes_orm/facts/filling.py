@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import ClauseElement, Select, Table, Text
@@ -35,7 +36,7 @@ class Filling:
     pricing: Pricing | None
     require_open: Callable[[], None]
     each_family: Callable[[Job], Generator[FamilyFacts, None, None]]
-    cache_folder: Callable[[], str | None]
+    cached: Path | None  # A private copy of what the cache holds, which need not exist. None if there is no cache.
     origin: str  # The profile's name.
 
     def read(self, statement: Select[*tuple[Any, ...]] | str, *parameters: object) -> sqlite3.Cursor:

@@ -2,10 +2,13 @@
 
 A file is written under another name and then renamed, so a group is whole or absent. It never changes after that,
 and so a connection can attach it at any moment, even while it is reading something else.
+
+``Facts.for_question`` gives a second set of these files, which hold only some families.
 """
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import sqlite3
@@ -18,12 +21,16 @@ from typing import NamedTuple
 from sqlalchemy import Table
 
 from ..models import fact_tables
+from ..models.loading import Question
+from ..rules.lineage import Key
 from ..snapshot.forks import Work, lock_for
 from . import cache, messages, results, sessions, shares, workers
+from .digests import digest
 from .families import FamilyFacts, Job
 from .filling import Filling
 from .functions import functions
 from .pricing import Pricing
+from .questions import sessions_touched
 from .sqlite_files import connect, connect_to_write, read_only_uri
 from .views import TABLES_BEHIND
 
@@ -44,6 +51,7 @@ GROUPS = {
 }
 _TABLES_OF = {name: (table,) for name, table in fact_tables.metadata.tables.items()} | TABLES_BEHIND
 _NAMES = re.compile(rf"\b(?:{'|'.join(_TABLES_OF)})\b", re.IGNORECASE | re.ASCII)
+_MOST_QUESTIONS = 8  # A program that asks more is probably going through all sessions, which is quicker at one go.
 
 
 @lru_cache(maxsize=256)
@@ -52,7 +60,10 @@ def _tables_named(statement: str) -> frozenset[Table]:
 
 
 class Facts:
-    """The facts of the snapshot in ``file``. ``require_open`` raises once that snapshot is closed."""
+    """The facts of the snapshot in ``file``. ``require_open`` raises once that snapshot is closed.
+
+    ``source`` is the file that was copied, by which the cache finds the facts of its last snapshot.
+    """
 
     def __init__(
         self,
@@ -61,15 +72,39 @@ class Facts:
         require_open: Callable[[], None],
         *,
         cached: bool,
+        source: Path | None = None,
         origin: str = "default",
         groups: Mapping[str, Group] = GROUPS,
     ) -> None:
         self.lock = lock_for(Work.FILLING)
         self._file, self._pricing, self._require_open = file, pricing, require_open
-        self._is_cached, self._origin, self._groups = cached, origin, groups
+        self._cached_as, self._origin, self._groups = source if cached else None, origin, groups
         self._group_of = {table: table.info["group"] for table in fact_tables.metadata.tables.values()}
         self._group_of |= {table: name for name, group in groups.items() for table in group.takes_over}
         self._filled: set[str] = set()
+        self._only: frozenset[Key] | None = None  # If set, it holds just the families of these sessions.
+        self._for_questions: dict[Question, Facts] = {}
+
+    def for_question(self, question: Question, groups: frozenset[str]) -> Facts:
+        """Facts that can answer one question from some groups. They are these, unless fewer families save work."""
+        if self._groups is not GROUPS or groups <= {"sessions", *self._filled}:
+            return self
+        with self.lock:
+            if question not in self._for_questions and len(self._for_questions) < _MOST_QUESTIONS:
+                self.fill("sessions")
+                with closing(workers.connect_to(self._files_for_workers(), self._require_open)) as connection:
+                    keys = sessions_touched(connection, question)
+                self._for_questions[question] = self if keys is None else self._of_families(keys)
+            return self._for_questions.get(question, self)
+
+    def _of_families(self, keys: frozenset[Key]) -> Facts:
+        """They share this one's lock and its group ``sessions``, which always has every session."""
+        for earlier in self._for_questions.values():
+            if earlier._only == keys:
+                return earlier
+        some = copy.copy(self)
+        some._only, some._filled, some._cached_as, some._for_questions = keys, {"sessions"}, None, {}
+        return some
 
     def groups_named(self, statement: str) -> frozenset[str]:
         """The groups whose tables or views a statement names. A name in a string costs only a needless filling."""
@@ -95,31 +130,43 @@ class Facts:
     def each_family(self, job: Job) -> Generator[FamilyFacts, None, None]:
         """Give what a job asks for, of every family. Close the generator if you leave it early."""
         self.fill("sessions")
-        job, files = job._replace(cache=self._cache_folder()), [self._file, self._path("sessions")]
-        return workers.each_family(files, job, workers.processes_for(self._message_count()), self._require_open)
+        job, processes = job._replace(only=self._only), workers.processes_for(self._message_count())
+        return workers.each_family(self._files_for_workers(), job, processes, self._require_open)
+
+    def _files_for_workers(self) -> list[str]:
+        return [read_only_uri(self._file), read_only_uri(self._path("sessions"))]
 
     def _message_count(self) -> int:
         with closing(connect(read_only_uri(self._file))) as connection:
-            return int(connection.execute("SELECT count(*) FROM messages").fetchone()[0])
+            if self._only is None:
+                return int(connection.execute("SELECT count(*) FROM messages").fetchone()[0])
+            of_session = "SELECT count(*) FROM messages WHERE session_id = CAST(? AS TEXT)"
+            return sum(connection.execute(of_session, (key,)).fetchone()[0] for key in self._only)
 
-    def _cache_folder(self) -> str | None:
-        return cache.cache_folder() if self._is_cached and self._message_count() >= cache.LEAST_MESSAGES else None
+    def _cache_entry(self, group: str) -> Path | None:
+        if self._cached_as and group == "messages" and self._message_count() >= cache.LEAST_MESSAGES:
+            return cache.entry_for(self._cached_as)
+        return None
 
     def _path(self, group: str) -> Path:
-        return self._file.with_name(f"{self._file.stem}.{group}.db")
+        part = "" if self._only is None or group == "sessions" else f"-{digest(sorted(self._only))[:16]}"
+        return self._file.with_name(f"{self._file.stem}.{group}{part}.db")
 
     def _write(self, group: str) -> None:
         self._require_open()
         draft = self._path(group).with_suffix(f".{os.getpid()}")  # A forked child can be filling the same group.
         tables = [table for table, its_group in self._group_of.items() if its_group == group]
+        entry, cached = self._cache_entry(group), draft.with_name(f"{draft.name}.cached")
         try:
+            if entry:
+                cache.load(entry, cached)
             with closing(connect_to_write(draft, functions(), self._require_open)) as connection:
                 connection.execute("ATTACH ? AS hermes", (read_only_uri(self._file),))
                 for needed in self._groups[group].needs:
                     self.attach(connection, needed)
                 connection.execute("BEGIN")
                 filling = Filling(
-                    connection, self._pricing, self._require_open, self.each_family, self._cache_folder, self._origin
+                    connection, self._pricing, self._require_open, self.each_family, entry and cached, self._origin
                 )
                 for table in tables:
                     filling.create(table)
@@ -127,6 +174,9 @@ class Facts:
                 for table in tables:
                     filling.index(table)
                 connection.commit()
+            if entry:
+                cache.store(entry, draft)
             draft.replace(self._path(group))
         finally:
+            cached.unlink(missing_ok=True)
             draft.unlink(missing_ok=True)

@@ -15,11 +15,13 @@ from .sqlite_files import records
 from .timelines import unpack
 from .usage import spend_of
 
+# Where only some families are filled, the sessions of the others have no timeline, and get no shares.
 _USAGE = """
     SELECT u.*, CAST(s.conversation_id AS BLOB) AS conversation, s.started_at, t.timeline
     FROM hermes_orm_usage AS u
     LEFT JOIN hermes_orm_sessions AS s ON s.id = CAST(u.session_id AS TEXT)
     LEFT JOIN hermes_orm_timelines AS t ON t.id = s.id
+    WHERE t.id IS NOT NULL OR s.id IS NULL
 """
 _TURNS = """
     SELECT CAST(s.conversation_id AS BLOB), t.message_id, t.started_at, t.ended_at

@@ -28,11 +28,10 @@ def timelines_of(filling: Filling, keys: Collection[Key]) -> dict[Key | None, Ti
 
     The group ``messages`` has every timeline, but it rests on the group ``sessions``, which holds the costs.
     """
-    work = worker_for(filling.connection, Job(filling.cache_folder(), records=True))
+    work = worker_for(filling.connection, Job(records=True))
     found: dict[Key | None, Timeline] = {}
-    for family in families(filling.connection):
-        if any(segment.key in keys for segment in family):
-            filling.require_open()
-            for segment, records in zip(family, FamilyFacts.unpack(family, work(family)).records, strict=True):
-                found[segment.key] = Timeline(records.replies, records.compactions, segment.started)
+    for family in families(filling.connection, keys)[1:]:
+        filling.require_open()
+        for segment, records in zip(family, FamilyFacts.unpack(family, work(family)).records, strict=True):
+            found[segment.key] = Timeline(records.replies, records.compactions, segment.started)
     return found

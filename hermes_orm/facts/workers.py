@@ -9,11 +9,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 
 from ..snapshot.children import find_python, python_command
 from .families import FamilyFacts, Job, Packed, families, worker_for
-from .sqlite_files import connect, read_only_uri
+from .sqlite_files import connect
 
 ROWS_FOR_A_PROCESS = 20_000  # Starting one takes about as long as a tenth of these.
 _MOST_PROCESSES = 6
@@ -27,25 +26,24 @@ def processes_for(rows: int) -> int:
 
 
 def each_family(
-    files: list[Path], job: Job, processes: int, require_open: Callable[[], None]
+    uris: list[str], job: Job, processes: int, require_open: Callable[[], None]
 ) -> Generator[FamilyFacts, None, None]:
-    """Give the facts of each family, always in the same order. ``files`` are the snapshot and its group ``sessions``.
+    """Give the facts of each family, always in the same order. ``uris`` are the snapshot and its group ``sessions``.
 
     Close the generator if you leave it early, which ends the children.
     """
-    uris = list(map(read_only_uri, files))
     with ExitStack() as cleanup:
         children = [_child(uris, job, part, processes, cleanup) for part in range(processes if processes > 1 else 0)]
-        connection = cleanup.enter_context(closing(_connect(uris, require_open)))
+        connection = cleanup.enter_context(closing(connect_to(uris, require_open)))
         work = worker_for(connection, job)
-        for number, family in enumerate(families(connection)):
+        for number, family in enumerate(families(connection, job.only)):
             require_open()
             packed = next(children[number % processes], None) if children else None
             # Where a child has failed, the work is done here, and either succeeds or fails with its real cause.
             yield FamilyFacts.unpack(family, packed or work(family))
 
 
-def _connect(uris: list[str], require_open: Callable[[], None] = lambda: None) -> sqlite3.Connection:
+def connect_to(uris: list[str], require_open: Callable[[], None] = lambda: None) -> sqlite3.Connection:
     snapshot, sessions = uris
     connection: sqlite3.Connection = connect(snapshot, None, require_open)
     connection.execute("ATTACH ? AS sessions", (sessions,))
@@ -76,6 +74,6 @@ def _received(child: subprocess.Popen[bytes]) -> Iterator[Packed]:
 def main(part: str, parts: str, *uris: str) -> None:
     """What a child does: every ``parts``-th family, beginning with number ``part``."""
     job = Job._make(marshal.load(sys.stdin.buffer))
-    with closing(_connect(list(uris))) as connection:
-        for packed in map(worker_for(connection, job), families(connection)[int(part) :: int(parts)]):
+    with closing(connect_to(list(uris))) as connection:
+        for packed in map(worker_for(connection, job), families(connection, job.only)[int(part) :: int(parts)]):
             marshal.dump(tuple(packed), sys.stdout.buffer)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Column, ColumnElement, Dialect, Result, Select, Table, select
@@ -17,9 +18,22 @@ from . import fact_tables
 from .stores import is_warehouse
 
 FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
+QUESTION = "hermes_orm_question"  # The execution option that holds a ``Question``.
 _IS_WAREHOUSE = "hermes_orm_is_warehouse"
 _SESSIONS_AT_ONCE = 5000
+_SESSIONS_ONE_BY_ONE = 3  # Whoever reads the messages of more will probably read those of all.
 _by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
+
+
+class Question(NamedTuple):
+    """A promise that a statement reads only what belongs to some sessions, or else only what happened in a period.
+
+    A snapshot then works out the facts of just those families. Only a statement of our own can promise this.
+    """
+
+    sessions: tuple[str, ...] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
 
 class DeferredFact(MappedSQLExpression[Any]):
@@ -51,15 +65,29 @@ def fact_of(instance: Any, column: Column[Any]) -> Any:
     table, read = column.table, _read_so_far(instance)
     if _dialect_of(_session_of(instance), type(instance)).name == "postgresql":
         return getattr(_from_a_server(instance, table, read.setdefault(table, {})), column.name, None)
-    if table not in read:  # One instance is often all that is wanted.
-        read[table] = None
-        if row := fetch(instance, select(table).where(table.c.id == instance.id)).first():
-            return getattr(row, column.name)
-    if (rows := read[table]) is None:
+    if table not in read and (row := _with_its_session(instance, table, read.setdefault((table, "some"), {}))):
+        return getattr(row, column.name)
+    if (rows := read.get(table)) is None:
         rows = read[table] = {as_text(row.id): row for row in fetch(instance, select(table)).all()}
     if table is fact_tables.sessions and instance.id is not None and as_text(instance.id) not in rows:
         raise HermesError(f"Hermes has deleted {instance!r} since it was loaded. Read the sessions again.")
     return getattr(rows.get(as_text(instance.id)), column.name, None)
+
+
+def _with_its_session(instance: Any, table: Table, by_session: dict[object, Any]) -> Any:
+    """An instance's row, read with only those of its own session. None once many sessions have been asked for."""
+    model = type(instance)
+    if table is fact_tables.messages:  # An ordinary message has no facts, and here gets a row of NULLs.
+        key = vars(instance).get("session_id")
+        own = select(model.id.label("own_id"), table).outerjoin(table, table.c.id == model.id)
+        own = own.where(model.session_id == key)
+    else:
+        key = instance.id
+        own = select(table.c.id.label("own_id"), table).where(table.c.id == key)
+    if key is not None and key not in by_session and len(by_session) < _SESSIONS_ONE_BY_ONE:
+        rows = fetch(instance, own.execution_options(**{QUESTION: Question((key,))}))
+        by_session[key] = {row.own_id: row for row in rows}
+    return by_session.get(key, {}).get(instance.id)
 
 
 def _from_a_server(instance: Any, table: Table, rows: Any) -> Any:
@@ -90,8 +118,8 @@ def is_from_warehouse(context: Any) -> bool:
     return bool(context.attributes[_IS_WAREHOUSE])
 
 
-def _read_so_far(instance: object) -> dict[Table, dict[str | None, Any] | None]:
-    """What this transaction has read of each fact table: None after one row, and then all of it."""
+def _read_so_far(instance: object) -> dict[Any, Any]:
+    """What this transaction has read of each fact table: first the rows of a few sessions, and then all."""
     session = _session_of(instance)
     if FACTS_READ in session.info:
         found: dict[Table, Any] = session.info[FACTS_READ]

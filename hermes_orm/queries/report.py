@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
-from ..models import HermesSession, ToolCall, Usage, fact_tables
+from ..models import HermesSession, Message, ToolCall, Usage, fact_tables
 from ..rules.spend import MAIN_LOOP
 from .calendar import UNITS
 from .conversation_list import title_of
-from .messages import unknown_kinds
 from .period import Period
 from .portable import ascending
 from .session_facts import origin_of, session_fact
@@ -59,24 +58,25 @@ class Timing:
         )
 
 
-def with_subagents(connection: Connection, session_id: str) -> list[str]:
+def with_subagents(connection: Connection, session_id: str) -> tuple[str, ...]:
     """The sessions of this one's conversation, and those of its subagents, at any depth."""
     c = fact_tables.sessions.c
     own = connection.execute(select(c.conversation_id, c.task_root_id).where(c.id == session_id)).one_or_none()
     if own is None:
-        return [session_id]
+        return (session_id,)
     found: set[str] = set()
     of_task = select(c.id, c.parent_id, c.conversation_id).where(c.task_root_id == own.task_root_id)
     for row in connection.execute(of_task.order_by(c.depth)):
         if row.conversation_id == own.conversation_id or row.parent_id in found:
             found.add(row.id)
-    return sorted(found)
+    return tuple(sorted(found))
 
 
 class Figures:
     """``profiles`` are by origin; a snapshot's only one is under any name. ``details`` adds what needs every result.
 
-    With ``sessions``, only those count.
+    With ``sessions``, only those count. No figure may rest on a message outside the period or those sessions, because
+    the connection may see only the facts of the families that they touch.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Figures:
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
         self.job_names = self._job_names() if any("cron_job" in names for names in self.tables) else {}
         self.shared_threads = self._shared_threads() if any("owner_id" in names for names in self.tables) else 0
-        self.unknown_kinds = unknown_kinds(connection)
+        self.rows_of_unknown_kinds = self._rows_of_unknown_kinds()
         self.conversations = self._top_conversations()
         self.listed_cost_usd, self.blank_rates = self._prices()
         self.partly_priced_sessions = self._partly_priced_sessions()
@@ -149,6 +149,13 @@ class Figures:
         key = HermesSession.conversation_id.label("conversation")
         shared = self._usage_by(key, *self._origin).where(session_fact("is_shared", HermesSession.id))
         return len(self._connection.execute(shared).all())
+
+    def _rows_of_unknown_kinds(self) -> int:
+        facts = fact_tables.messages.c
+        unknown = select(func.count()).select_from(fact_tables.messages).where(facts.unknown_kind.is_not(None))
+        if chosen := [*self.period.holds(Message.sent), *self._chosen(Message.session_id)]:
+            unknown = unknown.where(select(Message.id).where(Message.id == facts.id, *chosen).exists())
+        return self._connection.execute(unknown).scalar_one()
 
     def _top_conversations(self) -> list[TopConversation]:
         key = func.coalesce(HermesSession.conversation_id, Usage.session_id).label("conversation")
