@@ -46,7 +46,10 @@ class ErrCorrupt(HermesError):
         self.path, self.detail = path, detail
 
     def __str__(self) -> str:
-        return f"{self.path} is damaged ({self.detail}). Restore it from a backup, or try `hermes sessions repair`."
+        return (
+            f"{self.path} is damaged ({self.detail}). Restore it from a backup, or salvage it with "
+            "`hermes sessions recover --source FILE --output NEW`, which late builds of Hermes have."
+        )
 
 
 class ErrReadOnly(HermesError):
