@@ -187,6 +187,7 @@ def _is_stored_time(operand: ColumnElement[Any]) -> bool:
 def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
     """A date function would take Unix seconds for a Julian day, unless its first modifier says what the number is.
 
+    After such a modifier, it would make nothing of a derived time, which is text.
     The modifier is a parameter, whose value can differ when the statement is run again. So SQL must look at it.
     """
     places = _DATE_FUNCTIONS[name]

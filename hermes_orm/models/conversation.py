@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, column_property, relationship
 
 from . import fact_tables
 from .base import Base, derived_mapping
+from .scope import is_allowed
 from .session import HermesSession
 from .sql import Fact, Incidental, constant, total
 from .times import from_seconds
@@ -57,7 +58,7 @@ _conversations = (
         _over_segments(func.sum(_segment.c.cost_usd)).label("cost_usd"),
         _of_first("task_cost_usd").label("task_cost_usd"),
     )
-    .where(_of_first("lineage_kind") != constant("compression"))
+    .where(_of_first("lineage_kind") != constant("compression"), is_allowed(_first.c.id))
     .subquery("hermes_orm_conversations")
 )
 _c = _conversations.c

@@ -215,7 +215,7 @@ def in_history(*, with_openings: bool = False) -> ColumnElement[bool]:
 
 
 def _add_facts() -> None:
-    row = Message.__table__.c
+    row = Message  # A joined load adapts criteria only where they name the mapped attributes.
     by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
     for name, ordinary in (("is_copy", false()), ("is_undone", false()), ("author", by_role)):
         value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)

@@ -204,7 +204,7 @@ def start_of(session: Any) -> ColumnElement[float]:
 
 
 def _add_facts() -> None:
-    key = HermesSession.__table__.c.id
+    key = HermesSession.id.expression  # A joined load adapts criteria only where they name the mapped attribute.
     lineage = ("lineage_kind", "conversation_id", "task_root_id", "owner_id", "cron_job")
     names = (*lineage, "project", "chat", "kanban_task", "origin", "profile", "is_shared", "total_tokens", "cost_usd")
     values: dict[str, ColumnElement[Any]] = {name: Fact(fact_tables.sessions.c[name], key) for name in names}

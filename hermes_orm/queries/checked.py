@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Join, Select
+from sqlalchemy import BooleanClauseList, ColumnClause, ColumnElement, FromClause, Grouping, Join, Select
+from sqlalchemy.sql import operators
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from ..models.sql import OwnSql
@@ -32,3 +33,20 @@ def join_conditions(froms: Iterable[FromClause]) -> list[Any]:
 def is_table(element: Any) -> bool:
     """Whether it is a table, an alias, a subquery or a join. SQLAlchemy counts a function as a FromClause too."""
     return isinstance(element, FromClause) and not isinstance(element, ColumnElement)
+
+
+def conjuncts(condition: Any) -> Iterator[Any]:
+    """The conditions that a condition joins with AND."""
+    if isinstance(condition, Grouping):
+        yield from conjuncts(condition.element)
+    elif isinstance(condition, BooleanClauseList) and condition.operator is operators.and_:
+        yield from (part for clause in condition.clauses for part in conjuncts(clause))
+    elif condition is not None:
+        yield condition
+
+
+def tables_in(element: Any) -> Iterator[FromClause]:
+    if isinstance(element, ColumnClause):
+        yield from () if element.table is None else [element.table]
+    elif not is_table(element):
+        yield from (table for child in element.get_children() for table in tables_in(child))

@@ -9,13 +9,11 @@ from sqlalchemy import (
     CTE,
     Alias,
     BinaryExpression,
-    BooleanClauseList,
     Case,
     ColumnClause,
     FromClause,
     Function,
     FunctionFilter,
-    Grouping,
     Null,
     Over,
     Select,
@@ -26,9 +24,9 @@ from sqlalchemy import (
 from sqlalchemy.sql import operators, visitors
 
 from ..errors import BadInput
-from ..models import Base, Message, ToolCall, Turn, Usage, fact_tables
+from ..models import Base, HermesSession, Message, ToolCall, Turn, Usage, fact_tables
 from ..rules.spend import COUNTERS
-from .checked import Checked, is_table, join_conditions
+from .checked import Checked, conjuncts, is_table, join_conditions, tables_in
 from .portable import StandIn
 
 _FIGURES = (*COUNTERS, "total_tokens", "cost_usd")
@@ -53,8 +51,25 @@ class UsageSessionId(Checked):
                 ".where(HermesSession.tool_calls.any(ToolCall.name == 'terminal')). "
                 "For a part of a session, sum Turn.cost_usd."
             )
+        if any(map(_adds_up_sessions, statement.selected_columns)):
+            raise BadInput(
+                "usage_by() meets a session once for each row or share of its usage, so a sum, average or count over "
+                "sessions would be wrong. To count them, use func.count(HermesSession.id.distinct()). For their other "
+                "figures, begin with select(HermesSession)."
+            )
         if any(isinstance(table, StandIn) for table in froms):
             refuse_tests_of_shares([*conditions, *_tests_in_aggregates(statement.selected_columns)])
+
+
+def _adds_up_sessions(element: Any) -> bool:
+    """Whether it holds a sum, an average or a count of values that come from ``HermesSession`` alone."""
+    if isinstance(element, ScalarSelect) or is_table(element):
+        return False
+    if isinstance(element, Function) and element.name.lower() in ("sum", "total", "avg", "count"):
+        is_distinct = any(getattr(argument, "operator", None) is operators.distinct_op for argument in element.clauses)
+        tables = set(tables_in(element))
+        return not is_distinct and HermesSession.__table__ in tables and Usage.__table__ not in tables
+    return any(map(_adds_up_sessions, element.get_children()))
 
 
 def refuse_tests_of_shares(expressions: Collection[Any]) -> None:
@@ -141,10 +156,6 @@ def _table_of(side: Any) -> FromClause | None:
 
 def _equalities(condition: Any) -> Iterator[tuple[Any, Any]]:
     """The pairs that a condition requires to be equal, each in both orders."""
-    if isinstance(condition, Grouping):
-        yield from _equalities(condition.element)
-    elif isinstance(condition, BooleanClauseList) and condition.operator is operators.and_:
-        for part in condition.clauses:
-            yield from _equalities(part)
-    elif isinstance(condition, BinaryExpression) and condition.operator is operators.eq:
-        yield from ((condition.left, condition.right), (condition.right, condition.left))
+    for part in conjuncts(condition):
+        if isinstance(part, BinaryExpression) and part.operator is operators.eq:
+            yield from ((part.left, part.right), (part.right, part.left))

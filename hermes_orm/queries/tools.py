@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, false, func, select, union_all
 
-from ..models import ToolCall, fact_tables
+from ..models import HermesSession, ToolCall, fact_tables
 from ..models.sql import constant
 from .period import Period
 from .portable import ascending
@@ -38,17 +38,15 @@ def skill_stats(period: Period, sessions: Collection[str] | None = None) -> Sele
     turn, call = fact_tables.unjudged_turns.c, fact_tables.unjudged_calls.c  # These need no result to be read.
     invoked = select(turn.skill, turn.session_id, (turn.author == constant("person")).label("is_typed"))
     loaded = select(call.skill, call.session_id, false())
-    use = (
-        union_all(
-            invoked.where(turn.skill.is_not(None), *period.holds(turn.started_at)),
-            loaded.where(call.skill.is_not(None), *period.holds(call.called_at)),
-        )
-        .subquery("skill_uses")
-        .c
-    )
+    uses_of_skills = union_all(
+        invoked.where(turn.skill.is_not(None), *period.holds(turn.started_at)),
+        loaded.where(call.skill.is_not(None), *period.holds(call.called_at)),
+    ).subquery("skill_uses")
+    use = uses_of_skills.c
     uses = func.count().label("uses")
     typed, users = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
     found = select(use.skill.label("name"), uses, typed.label("typed"), users.label("sessions"))
     if sessions is not None:
         found = found.where(use.session_id.in_(sessions))
+    found = found.outerjoin_from(uses_of_skills, HermesSession, HermesSession.id == use.session_id)
     return found.where(in_scope(use.session_id)).group_by(use.skill).order_by(uses.desc(), *ascending(use.skill))

@@ -304,3 +304,63 @@ connection = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 result = connection.exec_driver_sql("SELECT * FROM hermes_usage")
 """
     assert run_python("-c", script, small) == ""
+
+
+def test_loader_criteria_narrow_conversations_and_joined_loads(orm):
+    own = with_loader_criteria(HermesSession, HermesSession.owner_id == "bob", include_aliases=True)
+    assert orm.scalars(select(Conversation.id).options(own)).all() == ["b"]
+    assert orm.scalar(select(func.sum(Conversation.total_tokens)).options(own)) == 4000
+    found = orm.scalars(queries.history().options(own, joinedload(Message.session))).all()
+    assert [row.session.id for row in found] == ["b"] * 6
+    people = with_loader_criteria(Message, Message.author == "person", include_aliases=True)
+    bob = select(HermesSession).where(HermesSession.id == "b").execution_options(populate_existing=True)
+    chat = orm.scalars(bob.options(people, joinedload(HermesSession.messages))).unique().one()
+    assert [row.text for row in chat.messages] == ["Sow kale", "Water it"]
+
+
+@pytest.mark.parametrize(
+    "figure", [func.sum(HermesSession.cost_usd), func.avg(HermesSession.duration), func.count(HermesSession.id)]
+)
+def test_a_figure_of_sessions_is_not_added_up_once_for_each_row_of_usage(orm, figure):
+    with pytest.raises(HermesError, match=r"once for each .* count\(HermesSession.id.distinct\(\)\)"):
+        orm.execute(queries.usage_by("month").add_columns(figure))
+
+
+def test_figures_that_repetition_cannot_change_can_be_added_to_usage(orm):
+    from_slack = func.sum(case((HermesSession.source == "slack", Usage.cost_usd)))
+    added = func.count(HermesSession.id.distinct()), func.max(HermesSession.cost_usd), from_slack
+    assert orm.execute(queries.usage_by().add_columns(*added)).one()[-3:] == (3, 2.5, 2.5)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        queries.history().where(HermesSession.owner_id == "bob"),
+        queries.search("sow").where(Turn.call_count > 0),
+        queries.tool_stats().where(HermesSession.source == "slack"),
+        queries.conversations().where(Usage.model == "m"),
+        queries.skill_stats().join(ToolCall.session),
+    ],
+)
+def test_a_condition_on_a_model_that_is_not_joined_is_refused(orm, statement):
+    with pytest.raises(HermesError, match=r"not joined .* \.join\("):
+        orm.execute(statement)
+
+
+def test_a_model_can_be_joined_in_the_where_clause(orm):
+    bobs = queries.history().where(HermesSession.id == Message.session_id, HermesSession.owner_id == "bob")
+    assert len(orm.scalars(bobs).all()) == 6
+
+
+def test_skills_can_be_counted_for_some_sessions(opened):
+    def loading(key, source):
+        call = '[{"id": "c", "function": {"name": "skill_view", "arguments": "{\\"name\\": \\"notes\\"}"}}]'
+        return session(key, source=source) + message(key, "assistant", tool_calls=call)
+
+    db = opened(loading("a", "cli") + loading("b", "cron") + loading("c", "cron"))
+    assert rows(db, queries.skill_stats().where(HermesSession.source == "cron")) == [("notes", 2, 0, 2)]
+
+
+def test_a_date_function_takes_unixepoch_after_a_derived_time_too(orm):
+    day = func.date(HermesSession.started, "unixepoch", "+1 day")
+    assert orm.scalar(select(day).where(HermesSession.id == "a1")) == "2026-06-02"

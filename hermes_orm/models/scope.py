@@ -1,0 +1,26 @@
+"""Lets ``with_loader_criteria(HermesSession, ...)`` narrow a builder, or ``Conversation``, to the rows of the sessions that it allows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from .session import HermesSession
+from .sql import OwnSql
+
+
+class _Allowed(OwnSql):
+    def spell(self, compiler: SQLCompiler, **options: Any) -> str:
+        # SQLAlchemy adds a statement's loader criteria to each of its subqueries, as the WHERE clause of this one.
+        subject = compiler.process(self.clauses, **options)
+        allowed = compiler.process(select(HermesSession.id).correlate(None).scalar_subquery(), **options)
+        if "WHERE" not in allowed:
+            return "1 = 1"  # Without criteria, the rows whose session is gone count too.
+        return f"{subject} IN {allowed}"
+
+
+def is_allowed(session_id: Any) -> ColumnElement[bool]:
+    """The condition that a row's session meets the loader criteria, if the statement has any when it is run."""
+    return _Allowed(session_id)
