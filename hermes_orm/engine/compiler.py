@@ -145,7 +145,7 @@ class HermesCompiler(SQLiteCompiler):
             raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
         if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
             function = Function(name, *(instant(argument) for argument in function.clauses))
-        if name in _DATE_FUNCTIONS and any(map(_is_stored_time, function.clauses)):
+        if name in _DATE_FUNCTIONS and any(map(_is_our_time, function.clauses)):
             function = Function(name, *_with_readable_times(name, list(function.clauses)), type_=function.type)
         return super().visit_function(function, *args, **options)
 
@@ -184,6 +184,10 @@ def _is_stored_time(operand: ColumnElement[Any]) -> bool:
     return kind_of(operand.clause if is_as_number else operand) == "epoch"
 
 
+def _is_our_time(operand: ColumnElement[Any]) -> bool:
+    return _is_stored_time(operand) or kind_of(operand) == "instant"
+
+
 def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
     """A date function would take Unix seconds for a Julian day, unless its first modifier says what the number is.
 
@@ -193,15 +197,16 @@ def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list
     places = _DATE_FUNCTIONS[name]
     modifiers = arguments[places[-1] + 1 :]
 
-    def readable(seconds: ColumnElement[Any]) -> ColumnElement[Any]:
-        time = instant(type_coerce(seconds, Epoch))
+    def readable(given: ColumnElement[Any]) -> ColumnElement[Any]:
+        is_stored = _is_stored_time(given)
+        seconds, time = (given, instant(type_coerce(given, Epoch))) if is_stored else (seconds_of(given), given)
         if not modifiers:
             return time
         is_explained = func.lower(modifiers[0]).in_([constant(word) for word in ("unixepoch", "auto", "julianday")])
         return case((is_explained, seconds), else_=time)
 
     return [
-        readable(argument) if place in places and _is_stored_time(argument) else argument
+        readable(argument) if place in places and _is_our_time(argument) else argument
         for place, argument in enumerate(arguments)
     ]
 

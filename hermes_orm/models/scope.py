@@ -1,4 +1,4 @@
-"""Lets ``with_loader_criteria(HermesSession, ...)`` narrow a builder, or ``Conversation``, to the rows of the sessions that it allows."""
+"""Lets ``with_loader_criteria(HermesSession, ...)`` narrow the builders and ``Conversation`` too."""
 
 from __future__ import annotations
 

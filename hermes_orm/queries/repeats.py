@@ -16,6 +16,7 @@ from sqlalchemy import (
     FunctionFilter,
     Null,
     Over,
+    ScalarSelect,
     Select,
     SelectBase,
     Subquery,

@@ -2,10 +2,10 @@
 
 from contextlib import contextmanager
 
+from hermes_orm.warehouse.upgrading import upgrade
 from sqlalchemy import NullPool, create_engine, select, text
 
 from hermes_orm.warehouse import WarehouseBase
-from hermes_orm.warehouse.upgrading import upgrade
 
 from .. import postgres
 

@@ -6,13 +6,13 @@ import shutil
 
 import pandas
 import pytest
+from hermes_orm.unpacking import visits
+from hermes_orm.unpacking.staging import Staging
 from sqlalchemy import NullPool, create_engine, event, func, make_url, select, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import hermes_orm
 from hermes_orm import HermesError, HermesSession, Message, ToolCall, Turn, Usage, queries, warehouse
-from hermes_orm.unpacking import visits
-from hermes_orm.unpacking.staging import Staging
 from hermes_orm.warehouse import WarehouseUsage
 
 from ..postgres import PASSWORD

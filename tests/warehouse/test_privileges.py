@@ -1,14 +1,14 @@
 """Replacing tables keeps who may do what. The tables here are small stand-ins for those of any two revisions."""
 
 import pytest
-from sqlalchemy import NullPool, create_engine
-from sqlalchemy.exc import DBAPIError
-
-from hermes_orm import HermesError
 from hermes_orm.warehouse.dependents import drop_relations, refuse_dependents
 from hermes_orm.warehouse.privileges import apply_access, record_access
 from hermes_orm.warehouse.statistics import clear_statistics
 from hermes_orm.warehouse.views import create_view
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from hermes_orm import HermesError
 
 from .plain import new_role, restrict, sql
 

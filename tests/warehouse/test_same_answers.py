@@ -1,15 +1,15 @@
 """Each builder gives on a warehouse the rows that it gives on the snapshot."""
 
 import pytest
+from hermes_orm.queries.source import SNAPSHOT
+from hermes_orm.warehouse.source import WAREHOUSE
 from sqlalchemy import func, select
 
 import hermes_orm
 from hermes_orm import HermesSession, Message, Usage, queries, warehouse
 from hermes_orm.queries.listings import Listings
 from hermes_orm.queries.period import Period
-from hermes_orm.queries.source import SNAPSHOT
 from hermes_orm.warehouse import WarehouseMessage, WarehouseSession, WarehouseToolCall, WarehouseUsage
-from hermes_orm.warehouse.source import WAREHOUSE
 
 from ..support import column, message, rows, session, usage
 from .support import continued, noon, query, sync_file, turn

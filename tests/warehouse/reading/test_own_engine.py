@@ -90,7 +90,9 @@ def test_our_models_join_tables_of_the_same_names(orm):
 
 def test_a_whole_model_can_be_grouped_by_its_key(orm):
     for chat in (HermesSession, aliased(HermesSession)):
-        counted = select(chat, chat.owner_id, chat.started, func.count(Message.id)).join(chat.messages).group_by(chat.id)
+        counted = (
+            select(chat, chat.owner_id, chat.started, func.count(Message.id)).join(chat.messages).group_by(chat.id)
+        )
         found = orm.execute(counted.order_by(chat.started).options(undefer(chat.cost_usd))).all()
         assert [(row[0].id, row[1], row[3]) for row in found] == [("old", "7", 4), ("new", "8", 4)]
     said = select(Message, func.count()).join(ToolCall, ToolCall.message_id == Message.id).group_by(Message.id)

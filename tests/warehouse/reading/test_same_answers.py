@@ -182,12 +182,16 @@ def flags(arguments):
 
 def without_ids(record):
     left_out = questions.OF_THE_STORE | ({"id"} if isinstance(record.get("id"), int) else set())
-    return [json.dumps(it) if isinstance(it, list | dict) else it for name, it in record.items() if name not in left_out]
+    return [
+        json.dumps(it) if isinstance(it, list | dict) else it for name, it in record.items() if name not in left_out
+    ]
 
 
 def of_the_command(arguments, folder):
     found = {
-        name: questions.view_rows(row.values() for row in cli_json("query", questions.view_sql(name), *flags(arguments)))
+        name: questions.view_rows(
+            row.values() for row in cli_json("query", questions.view_sql(name), *flags(arguments))
+        )
         for name in VIEWS
     }
     report = cli_json("report", "--by", "day,model,owner_id", *flags(arguments))

@@ -208,6 +208,6 @@ def test_an_old_revision_that_may_not_be_upgraded_gets_a_remedy(postgres):
 def test_a_hundred_thousand_rows_can_be_brought(file, postgres):
     sync_file(file, postgres)
     with hermes_orm.open(warehouse=postgres) as db:
-        users = db.bring({"user_id": n, "50% \"off\"": Decimal(n) / 100} for n in range(100_000))
+        users = db.bring({"user_id": n, '50% "off"': Decimal(n) / 100} for n in range(100_000))
         joined = select(users.c['50% "off"']).join(HermesSession, users.c.user_id == HermesSession.owner_id)
         assert sorted(cells(db, joined)) == [Decimal("0.07"), Decimal("0.08")]
