@@ -15,7 +15,7 @@ from .engine.dialect import store_of
 from .engine.orm_sessions import Sessions
 from .errors import BadInput, HermesError
 from .interop.bring import bring
-from .interop.sources import Frame
+from .interop.inputs import Frame
 from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
 from .models.stores import is_warehouse
 from .models.times import valid

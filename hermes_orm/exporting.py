@@ -8,8 +8,8 @@ from sqlalchemy import Executable
 
 from .database import HermesDB
 from .errors import BadInput
-from .interop.files import write_file
-from .interop.rows import streamed
+from .interop.formats import write_file
+from .interop.row_stream import streamed
 from .models.stores import is_warehouse
 from .profiles import StrPath, absolute, refuse_hermes_file
 

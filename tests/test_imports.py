@@ -9,7 +9,7 @@ import pytest
 
 import hermes_orm
 from hermes_orm.cli import commands
-from hermes_orm.queries.usage import DIMENSIONS
+from hermes_orm.queries.usage_totals import DIMENSIONS
 from hermes_orm.schema.compare import SEVERITIES
 
 from .support import run_python

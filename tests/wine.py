@@ -23,8 +23,8 @@ SELECTED = [
     "tests/warehouse/test_archive.py",
     "tests/warehouse/test_waiting.py",
     "tests/interop/test_export_platforms.py",
-    "tests/test_facts.py",
-    "tests/test_opening.py",
+    "tests/facts/test_filling.py",
+    "tests/opening/test_opening.py",
     "tests/test_profiles.py",
 ]
 

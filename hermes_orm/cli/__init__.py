@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from . import commands
-from .failures import Failure, describe, is_expected, without_passwords
+from .error_messages import Failure, describe, is_expected, without_passwords
 from .output import note, one_line
 
 # A request to end, a closed terminal, and a closed console on Windows.

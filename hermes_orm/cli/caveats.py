@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..queries.calendar import UNITS
-from ..queries.report import Figures, Grouping
-from ..rules.spend import DEAREST_TOKEN_USD
+from ..queries.report_figures import Figures, Grouping
+from ..rules.spend.counters import DEAREST_TOKEN_USD
 from .output import counted, dollars
 
 

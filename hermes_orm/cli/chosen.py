@@ -17,7 +17,7 @@ from ..engine.store import Store
 from ..opening.arguments import options_of
 from ..prices import load_prices
 from ..profiles import EVERY, absolute, find_profiles, locate, profile_name
-from .failures import Failure, describe, is_expected
+from .error_messages import Failure, describe, is_expected
 from .moments import period_of
 from .output import note, one_line
 from .progress import showing_progress
@@ -74,7 +74,7 @@ class Chosen:
 
     def open_readable_profiles(self) -> HermesDB:
         """Every profile as one. One that fails is named, and does not stop the others."""
-        from ..every_profile.snapshot import EveryProfile
+        from ..every_profile.combined import EveryProfile
 
         store = Store(EveryProfile(self.path, on_failure=self._fail), options_of(**self._options))
         with showing_progress():

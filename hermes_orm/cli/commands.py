@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from . import options
-from .failures import Failure
+from .error_messages import Failure
 
 # The library's own lists of these come with SQLAlchemy. A test holds the two equal.
 GROUPINGS = (
@@ -82,7 +82,7 @@ def report() -> None:
     """
 
 
-@_work_in("reading")
+@_work_in("search_and_show")
 @click.argument("text", nargs=-1, required=True)
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The most to show (20); 0 shows all."
@@ -97,7 +97,7 @@ def search() -> None:
     """
 
 
-@_work_in("reading")
+@_work_in("search_and_show")
 @click.argument("session")
 @options.warehouse
 @options.redact
@@ -215,7 +215,7 @@ def drift() -> None:
     """
 
 
-@_work_in("forgetting")
+@_work_in("forget")
 @click.option("--owner", metavar="ID", help="A person's owner_id: their text, id, name, chats and paths.")
 @click.option("--session", metavar="ID", help="The same for one conversation and its subagents.")
 @click.option("--text-before", metavar="TIME", help="All text older than that: 2026-06-01, 2026-06 or 90d.")

@@ -10,10 +10,10 @@ import click
 from sqlalchemy import func, select
 
 from ..exporting import export
-from ..interop.rows import streamed
+from ..interop.row_stream import streamed
 from ..interop.text_files import dump_json
 from ..models import Base, HermesSession, Message
-from ..queries.messages import unknown_kinds
+from ..queries.message_lists import unknown_kinds
 from .chosen import Chosen
 from .output import local_time, note, one_line, print_json
 from .tables import print_fields, print_rows

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ..interop.values import spelt, to_json
-from ..rules.times import to_local
+from ..rules.unix_times import to_local
 
 # Control characters but tab and line feed, and those that turn the direction of the text around.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import BadInput, MissingExtra
 from ..interop.atomic import replacing
-from ..queries.report import Figures
+from ..queries.report_figures import Figures
 from .output import one_line
 
 GROUPING = ("day", "model")

@@ -16,14 +16,14 @@ from ..engine.backends import backend_of
 from ..models.loading import QUESTION, Question
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
-from ..queries.report import Figures, Grouping, Profile, Sums, with_subagents
+from ..queries.report_figures import Figures, Grouping, Profile, Sums, with_subagents
 from ..queries.strays import Soundness, soundness_of
-from ..rules.spend import COUNTERS
+from ..rules.spend.counters import COUNTERS
 from . import plot
 from .caveats import caveats
 from .chosen import Chosen
 from .output import note, one_line, print_json
-from .reading import find_session
+from .search_and_show import find_session
 
 _HOST_AND_REST = re.compile(r"(?P<host>[^/:]+)(/(?P<profile>.+)|:(?P<path>.+))")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from rich.console import Console
 
-from ..queries.report import TOP, Figures, Grouping, Sums
-from ..rules.times import to_local
+from ..queries.report_figures import TOP, Figures, Grouping, Sums
+from ..rules.unix_times import to_local
 from .caveats import caveats
 from .output import counted, dollars, inert, one_line
 from .tables import console, print_bars

@@ -22,7 +22,7 @@ from ..warehouse.revisions.upgrading import existing
 from ..warehouse.syncing.mirroring import Loss, loss_by_mirror
 from ..warehouse.syncing.run import SyncResult, is_up_to_date, sync_profile
 from .chosen import Chosen
-from .failures import Failure
+from .error_messages import Failure
 from .output import counted, local_time, note, one_line, print_json
 from .tables import print_rows
 

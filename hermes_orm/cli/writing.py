@@ -9,17 +9,17 @@ import click
 from .. import backups, exporting
 from ..errors import BadInput
 from ..interop.atomic import replacing
-from ..interop.files import write_file
+from ..interop.formats import write_file
 from ..interop.markdown import write_markdown
 from ..interop.transcripts import transcripts
 from ..profiles import absolute
 from ..queries.listings import Listings
 from ..queries.period import Period
-from ..rules.times import to_local
+from ..rules.unix_times import to_local
 from .chosen import Chosen
 from .output import counted, one_line, print_json
 from .progress import showing_progress
-from .reading import find_session
+from .search_and_show import find_session
 
 _MARKDOWN = (".md", ".markdown")
 

@@ -14,7 +14,7 @@ from ..facts.groups import Facts
 from ..models.loading import Question
 from ..snapshot.forks import Work, lock_for
 from ..statements.sql_tokens import moved_from_main
-from .failures import explain, hide_values
+from .statement_errors import explain, hide_values
 
 _REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
 # A fork waits for each connection's lock, which it finds by a weak reference. The garbage collector clears that

@@ -36,7 +36,7 @@ from ..snapshot.stamp import stamp_of
 from ..snapshot.taking import taking
 from ..snapshot.verify import checking_pages
 from .connection import SnapshotConnection
-from .failures import explain
+from .statement_errors import explain
 
 _Connections = weakref.WeakKeyDictionary[SnapshotConnection, None]
 

@@ -12,8 +12,8 @@ from sqlalchemy import Table
 from ..facts.sqlite_files import read_only_uri, records
 from ..models import Base, fact_tables
 from . import layout
+from .clones import MergedSession
 from .identities import Identity
-from .merging import MergedSession
 from .profile import ID_STEP, Profile
 
 USAGE_ID_STEP = 10**4  # The id of a row of usage is this times its id in its profile, plus the profile's number.

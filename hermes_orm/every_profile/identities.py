@@ -10,7 +10,7 @@ from typing import Any
 
 from ..rules.lineage import Key
 from ..rules.sameness import Namesake, is_same_moment, is_same_session
-from ..rules.times import valid_seconds
+from ..rules.unix_times import valid_seconds
 from .profile import Profile
 
 _SESSIONS = """

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Table
 
 from ..facts.filling import Filling
-from ..facts.usage import spend_cells, totals, usage_cells, usage_id
+from ..facts.usage_rows import spend_cells, totals, usage_cells, usage_id
 from ..models import fact_tables
-from ..rules.ledger import route_of
 from ..rules.lineage import Key, Lineage, descend, task_costs
-from ..rules.shares import Share, TurnSpan, shares, spend_by_turn
-from ..rules.spend import COUNTERS, Spend
+from ..rules.spend.counters import COUNTERS, Spend
+from ..rules.spend.ledger import route_of
+from ..rules.spend.shares import Share, TurnSpan, shares, spend_by_turn
+from .clones import MergedSession
 from .copying import USAGE_ID_STEP
-from .merging import MergedSession
 
 _SESSIONS = """
     SELECT CAST(id AS BLOB), lineage_kind, CAST(parent_id AS BLOB), CAST(conversation_id AS BLOB),

@@ -15,9 +15,9 @@ from ..rules.calls import failed
 from ..rules.content import plain_text
 from ..rules.lineage import Key
 from ..rules.records import ActivityRecord, CallRecord, MessageRecord, SessionRecords, TurnRecord, records_of
-from ..rules.replies import Reply
 from ..rules.rows import COLUMNS, Row, Segment
-from ..rules.times import valid_seconds
+from ..rules.spend.replies import Reply
+from ..rules.unix_times import valid_seconds
 from .digests import RULES_DIGEST, digest, digest_of_each
 
 Family = list[Segment]  # Parents first, and without their rows.

@@ -13,7 +13,8 @@ from functools import lru_cache
 from typing import Any
 
 from ..errors import BadInput
-from ..rules import calls, cells, content, spend, times
+from ..rules import calls, cells, content, unix_times
+from ..rules.spend import counters
 
 
 def functions() -> dict[str, Callable[..., Any]]:
@@ -34,9 +35,9 @@ def functions() -> dict[str, Callable[..., Any]]:
         "hermes_object": lambda cell: None if (found := cells.json_object(cell)) is None else cells.to_json(found),
         "hermes_json_problem": cells.json_problem,
         "hermes_is_utf8": lambda cell: cell is None or cells.decode(cell).encode() == cell,
-        "hermes_is_too_dear": spend.is_too_dear,
-        "hermes_seconds": lambda cell: times.valid_seconds(cells.as_text(cell)),
-        "hermes_time": times.utc_text,
+        "hermes_is_too_dear": counters.is_too_dear,
+        "hermes_seconds": lambda cell: unix_times.valid_seconds(cells.as_text(cell)),
+        "hermes_time": unix_times.utc_text,
         "hermes_utc": _utc,
         "hermes_uuid": _uuid,
     }
@@ -44,7 +45,7 @@ def functions() -> dict[str, Callable[..., Any]]:
 
 def _utc(text: str | None) -> str | None:
     try:
-        moment = times.to_utc(datetime.fromisoformat(text)) if text else None
+        moment = unix_times.to_utc(datetime.fromisoformat(text)) if text else None
     except (TypeError, ValueError):
         raise BadInput("A time was compared with text that is not ISO 8601. Convert that column first.") from None
     return moment.replace(tzinfo=None).isoformat(" ", "microseconds") if moment else None

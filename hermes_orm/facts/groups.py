@@ -24,7 +24,7 @@ from ..models import fact_tables
 from ..models.loading import Question
 from ..rules.lineage import Key
 from ..snapshot.forks import Work, lock_for
-from . import cache, messages, results, sessions, shares, workers
+from . import cache, message_facts, results, session_facts, share_facts, workers
 from .digests import digest
 from .families import FamilyFacts, Job
 from .filling import Filling
@@ -42,12 +42,12 @@ class Group(NamedTuple):
 
 
 GROUPS = {
-    "sessions": Group(sessions.fill),
-    "messages": Group(messages.fill, ("sessions",)),
+    "sessions": Group(session_facts.fill),
+    "messages": Group(message_facts.fill, ("sessions",)),
     "results": Group(results.fill, ("messages",)),
-    "shares": Group(shares.fill, ("sessions", "messages")),
-    "exact_shares": Group(partial(shares.fill, exact=True), ("sessions", "messages")),
-    "turn_spend": Group(shares.fill_turn_spend, ("sessions", "messages")),
+    "shares": Group(share_facts.fill, ("sessions", "messages")),
+    "exact_shares": Group(partial(share_facts.fill, exact=True), ("sessions", "messages")),
+    "turn_spend": Group(share_facts.fill_turn_spend, ("sessions", "messages")),
 }
 _TABLES_OF = {name: (table,) for name, table in fact_tables.metadata.tables.items()} | TABLES_BEHIND
 _NAMES = re.compile(rf"\b(?:{'|'.join(_TABLES_OF)})\b", re.IGNORECASE | re.ASCII)

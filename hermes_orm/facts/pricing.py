@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..prices import PriceList, Rates
-from ..rules.shares import QUARTER_HOUR, Share, Timeline, shares
-from ..rules.spend import Spend, tokens_of
+from ..rules.spend.counters import Spend, tokens_of
+from ..rules.spend.shares import QUARTER_HOUR, Share, Timeline, shares
 
 
 @dataclass(frozen=True)

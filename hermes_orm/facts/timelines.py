@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from ..rules.lineage import Key
 from ..rules.records import SessionRecords
-from ..rules.replies import Reply
-from ..rules.shares import Timeline
+from ..rules.spend.replies import Reply
+from ..rules.spend.shares import Timeline
 from .digests import packed
 from .families import FamilyFacts, Job, families, worker_for
 from .filling import Filling

@@ -12,7 +12,7 @@ from ..models import HermesSession, Message, ToolCall, Turn, Usage, fact_tables
 from ..models.message import in_history
 from ..models.sql import Fact, Portable, constant
 from ..models.times import Instant
-from ..rules.spend import COUNTERS
+from ..rules.spend.counters import COUNTERS
 from .filling import as_sql
 
 _DERIVED_OF_SESSIONS = (

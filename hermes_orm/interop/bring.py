@@ -10,9 +10,9 @@ from sqlalchemy.orm import aliased
 from ..engine.dialect import store_of
 from ..models import HermesSession
 from .brought_columns import key_names, typed_columns
+from .inputs import reading
 from .scratch import stored_table
 from .sent_rows import sent_table
-from .sources import reading
 from .spool import spooled
 
 

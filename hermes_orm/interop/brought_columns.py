@@ -16,7 +16,7 @@ from ..engine.brought_keys import BroughtNumber, KeyFitness
 from ..errors import BadInput
 from ..models.times import Instant, LocalTime, Seconds
 from .decimals import ExactDecimal
-from .sources import Outside
+from .inputs import Outside
 from .spool import Spool, ValueKind
 
 MAX_COLUMNS = 900

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MissingExtra
-from ..rules.times import to_utc
-from .rows import Rows
+from ..rules.unix_times import to_utc
+from .row_stream import Rows
 from .spool import ValueKind, spooled
 from .values import spelt, to_json
 

@@ -15,10 +15,10 @@ from ..engine.dialect import store_of
 from ..engine.store import SCRATCH
 from ..errors import HermesError
 from ..facts.sqlite_files import quoted, real_failure
-from ..rules.times import to_utc
+from ..rules.unix_times import to_utc
 from ..snapshot.verify import is_full_disk
 from .decimals import DIGITS
-from .rows import distinct_names
+from .row_stream import distinct_names
 from .spool import Spool, ValueKind
 from .values import spelt, to_json
 

@@ -13,7 +13,7 @@ from sqlalchemy import Column, Engine, MetaData, Table
 
 from ..engine.store import SCRATCH
 from ..statements.literals import literal, quoted_name
-from .rows import distinct_names
+from .row_stream import distinct_names
 from .scratch import converter
 from .spool import Spool, ValueKind
 from .values import spelt, without_nul

@@ -20,7 +20,7 @@ from uuid import UUID
 
 from sqlalchemy import types
 
-from .rows import Rows
+from .row_stream import Rows
 from .values import spelt
 
 ValueKind = str | type[Enum]

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
-from .rows import Rows
+from .row_stream import Rows
 from .values import spelt, to_json, without_nul
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

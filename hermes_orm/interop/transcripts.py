@@ -9,13 +9,13 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, false
 
 from ..models import Message
-from ..queries.messages import conversation_history
+from ..queries.message_lists import conversation_history
 from ..queries.period import Period
 from ..queries.portable import ascending
 from ..rules import calls, content
 from ..rules.cells import JsonObject, as_text
 from ..rules.marks import AUTHORS
-from .rows import Batch, Rows
+from .row_stream import Batch, Rows
 
 _HEAD = ("id", "title", "source", "started", "origin")
 _CELLS = ("role", "text", "tool_calls", "tool_call_id")

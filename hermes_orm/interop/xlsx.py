@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadInput, MissingExtra
-from .rows import Rows
+from .row_stream import Rows
 from .values import spelt, without_nul
 
 MAX_ROWS = 1_048_576

@@ -12,6 +12,6 @@ from .tool_call import ToolCall as ToolCall
 from .turn import Turn as Turn
 from .usage import Usage as Usage
 
-from . import plain_engines as plain_engines  # isort: skip
-from . import unkept as unkept  # isort: skip
-from . import writes as writes  # isort: skip
+from .guards import plain_engines as plain_engines  # isort: skip
+from .guards import unkept_text as unkept_text  # isort: skip
+from .guards import server_writes as server_writes  # isort: skip

@@ -11,7 +11,7 @@ from sqlalchemy import Column, ColumnElement
 from sqlalchemy.ext.hybrid import Comparator, hybrid_property
 
 from ..rules.cells import JsonObject, json_object
-from ..rules.times import to_datetime
+from ..rules.unix_times import to_datetime
 from . import sql
 from .loading import DeferredFact, fact_of, kept
 from .times import instant

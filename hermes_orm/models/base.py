@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sqlalchemy import Column, Text, inspect, text
 from sqlalchemy.orm import DeclarativeBase, MappedColumn, declared_attr, mapped_column
 
-from .guard import GuardedMapper
+from .guards.flushes import GuardedMapper
 from .stores import BYTES, FLOAT, WHOLE, hermes_table
 
 NEWEST_VERSION = 33

@@ -12,7 +12,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, relationship
 
 from ..errors import HermesError
-from ..rules import times
+from ..rules import unix_times
 from ..rules.cells import JsonObject, json_object
 from . import fact_tables, sql
 from .attributes import add_fact, deferred_attribute, fact_attribute, time_attribute
@@ -79,7 +79,7 @@ class HermesSession(SessionColumns, Base):
     @hybrid_property
     def started(self) -> datetime | None:
         """When it began, in UTC. Where a recovery left 0, the time of its first message."""
-        return times.to_datetime(self._start())
+        return unix_times.to_datetime(self._start())
 
     @started.inplace.expression
     @classmethod
@@ -93,12 +93,12 @@ class HermesSession(SessionColumns, Base):
     @deferred_attribute
     def last_active(self) -> datetime | None:
         """The time of its latest message or heartbeat, else its start."""
-        return times.to_datetime(fact_of(self, fact_tables.activity.c.last_active_at))
+        return unix_times.to_datetime(fact_of(self, fact_tables.activity.c.last_active_at))
 
     @hybrid_property
     def duration(self) -> float | None:
         """Seconds from start to end. None without both, or if the clock ran backwards."""
-        return times.elapsed(self._start(), times.valid_seconds(self.ended_at))
+        return unix_times.elapsed(self._start(), unix_times.valid_seconds(self.ended_at))
 
     @duration.inplace.expression
     @classmethod
@@ -185,8 +185,8 @@ class HermesSession(SessionColumns, Base):
         return Binding(**values | blank)
 
     def _start(self) -> float | None:
-        stored = times.valid_seconds(self.started_at)
-        return stored if stored != 0 else times.valid_seconds(self._fetch(start_of(HermesSession)))
+        stored = unix_times.valid_seconds(self.started_at)
+        return stored if stored != 0 else unix_times.valid_seconds(self._fetch(start_of(HermesSession)))
 
     def _fetch(self, expression: Any) -> Any:
         return fetch(self, select(expression).where(HermesSession.id == self.id)).scalar()

@@ -26,7 +26,7 @@ from sqlalchemy.sql import operators
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from ..rules.spend import MAX_COST, MAX_COUNTER
+from ..rules.spend.counters import MAX_COST, MAX_COUNTER
 from .stores import FLOAT, STORED_AS, WHOLE, StoredAs, model_table_of, qualifier, reads_warehouse, schema_prefix
 
 _INDEXED = ("conversation_id", "task_root_id")

@@ -28,7 +28,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from ..rules.spend import COUNTERS
+from ..rules.spend.counters import COUNTERS
 from . import fact_tables
 from .base import added
 from .delegation import AsyncDelegation
@@ -181,7 +181,7 @@ last_seen = _table(
     *_of(Text, "family_key", "digest"),
     Column("family_size", BigInteger),
     Column("counters", Text),  # Hermes' own, as a JSON list. Revision 1 kept none.
-    Column("checkpoints", Text),  # See ``rules.ledger``.
+    Column("checkpoints", Text),  # See ``rules.spend.ledger``.
     *_of(BigInteger, "last_message_id", "rewind_count"),
     Column("latest_message_at", Double),
     Column("settled_at", Double),  # The time up to which its usage has been shared out.

@@ -25,7 +25,7 @@ from sqlalchemy.sql import operators
 from sqlalchemy.types import NullType, TypeEngine
 
 from ..errors import BadInput
-from ..rules import times
+from ..rules import unix_times
 from .sql import ByStore, Portable, blob, constant
 from .stores import FLOAT
 
@@ -67,7 +67,7 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
     def _moment(self, value: object) -> date | None:
         if isinstance(value, str):
             try:
-                return times.parse_moment(value)
+                return unix_times.parse_moment(value)
             except ValueError:
                 if not isinstance(self.expr.type, Epoch):  # A raw column can really hold such text.
                     raise BadInput(f"{value!r} is not a time. Compare with a date, a datetime or ISO text.") from None
@@ -78,8 +78,8 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
         raw = isinstance(self.expr.type, Epoch)
         subject = type_coerce(valid(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
         start, after = (
-            literal(times.first_second(bound)) if raw else literal(bound, self.expr.type)
-            for bound in times.span(moment)
+            literal(unix_times.first_second(bound)) if raw else literal(bound, self.expr.type)
+            for bound in unix_times.span(moment)
         )
         return {
             operators.lt: subject < start,
@@ -99,7 +99,7 @@ class Epoch(TypeDecorator[float]):
     comparator_factory = _TimeComparator
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        return times.to_utc(value).timestamp() if isinstance(value, date) else value
+        return unix_times.to_utc(value).timestamp() if isinstance(value, date) else value
 
 
 class Instant(TypeDecorator[datetime]):
@@ -115,7 +115,11 @@ class Instant(TypeDecorator[datetime]):
     def process_bind_param(self, value: Any, dialect: Dialect) -> datetime | None:
         if isinstance(value, int | float):
             return datetime.fromtimestamp(value, UTC)
-        return None if value is None else times.to_utc(times.parse_moment(value) if isinstance(value, str) else value)
+        return (
+            None
+            if value is None
+            else unix_times.to_utc(unix_times.parse_moment(value) if isinstance(value, str) else value)
+        )
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
@@ -131,7 +135,7 @@ class LocalTime(Instant):
         if isinstance(value, datetime) and value.tzinfo is None:
             return value
         moment = super().process_bind_param(value, dialect)
-        return moment and times.to_local(moment)
+        return moment and unix_times.to_local(moment)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value
@@ -170,7 +174,7 @@ class _Difference(Portable):
 
 def valid(column: Any) -> ColumnElement[float]:
     """A stored time as a number, or NULL if it is none. ``valid_seconds`` decides all but the plain numbers."""
-    zero, latest = (cast(constant(bound), FLOAT) for bound in (0, times.LATEST))
+    zero, latest = (cast(constant(bound), FLOAT) for bound in (0, unix_times.LATEST))
     plain = type_coerce(column, FLOAT).between(zero, latest), cast(column, FLOAT)
     text = func.typeof(column) == constant("text"), func.hermes_seconds(blob(column))
     return type_coerce(ByStore(case(plain, text), case(plain)), Epoch)
@@ -191,7 +195,7 @@ def instant(operand: Any) -> ColumnElement[Any]:
 
 def seconds_of(operand: Any) -> ColumnElement[float]:
     if isinstance(operand, date):
-        return literal(times.to_utc(operand).timestamp())
+        return literal(unix_times.to_utc(operand).timestamp())
     if isinstance(operand.type, Epoch):
         return type_coerce(valid(operand), FLOAT)
     return ToSeconds(instant(operand))

@@ -46,7 +46,7 @@ def subject_of(
     if origins is not None:
         raise BadInput("origins narrows a warehouse. Add archive=True or warehouse, or use profile.")
     if profile == EVERY:
-        from ..every_profile.snapshot import EveryProfile
+        from ..every_profile.combined import EveryProfile
 
         return EveryProfile(path)
     return OneFile(locate(path, profile))

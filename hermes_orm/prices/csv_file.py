@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadInput
-from .cells import RATE_COLUMNS, has_decimal_comma, is_number, price_row, shown
-from .columns import COLUMNS, check_unit, holds_numbers, name_of, our_columns
+from .cell_values import RATE_COLUMNS, has_decimal_comma, is_number, price_row, shown
+from .headers import COLUMNS, check_unit, holds_numbers, name_of, our_columns
 from .own import PriceRow
 
 MAX_BYTES = 1_000_000

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time
 
-from ..rules.times import parse_bound
+from ..rules.unix_times import parse_bound
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)}

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import MissingExtra
-from ..rules.times import to_datetime
+from ..rules.unix_times import to_datetime
 from .published_names import find_model
 from .rates import Rates
 

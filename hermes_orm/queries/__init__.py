@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Select
 
 from ..models import Message
-from . import conversation_list, messages, tools, usage
+from . import conversation_list, message_lists, tools, usage_totals
 from .period import Bound, Period, Zone
 
 __all__ = ["context", "conversations", "history", "message_counts", "search", "skill_stats", "tool_stats", "usage_by"]
 
 
 def usage_by(
-    *dimensions: usage.Dimension,
+    *dimensions: usage_totals.Dimension,
     since: Bound = None,
     until: Bound = None,
     tz: Zone = None,
@@ -33,7 +33,7 @@ def usage_by(
     an estimate; without, it all falls on the session's start. ``since`` is inclusive and ``until`` exclusive.
     Days and naive bounds are in ``tz``, by default local time.
     """
-    return usage.usage_by(dimensions, Period.of(since, until, tz), spread=spread)
+    return usage_totals.usage_by(dimensions, Period.of(since, until, tz), spread=spread)
 
 
 def tool_stats(since: Bound = None, until: Bound = None, tz: Zone = None) -> Select[str | None, int, int, int, int]:
@@ -74,17 +74,17 @@ def history(
     Summaries, bookkeeping and undone rows are left out. A branch's history keeps the opening that it took from
     its parent; the history of all has those messages only in the parent. A period keeps those sent in it.
     """
-    return messages.history(session_id, Period.of(since, until, tz))
+    return message_lists.history(session_id, Period.of(since, until, tz))
 
 
 def context(session_id: str) -> Select[Message]:
     """Select the rows of one session that the model would see now: the live ones, with summaries and copies."""
-    return messages.context(session_id)
+    return message_lists.context(session_id)
 
 
 def message_counts() -> Select[str, int]:
     """Select ``session_id`` and ``messages`` for every session. The counts add up to the rows of ``history()``."""
-    return messages.message_counts()
+    return message_lists.message_counts()
 
 
 def search(text: str) -> Select[Message]:
@@ -92,4 +92,4 @@ def search(text: str) -> Select[Message]:
 
     No character has a special meaning, and no index is needed.
     """
-    return messages.search(text)
+    return message_lists.search(text)

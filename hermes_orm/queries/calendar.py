@@ -17,7 +17,7 @@ from ..models.days import Day
 from ..models.months import Month
 from ..models.sql import OwnSql, Portable
 from ..models.times import Instant, from_seconds
-from ..rules.times import LATEST
+from ..rules.unix_times import LATEST
 
 UNITS = ("hour", "day", "week", "month")
 

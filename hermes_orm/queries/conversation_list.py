@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Select, and_, select, union_all
 from ..models import Conversation, HermesSession, Message, fact_tables
 from ..models.conversation import title_of as title_of
 from ..models.message import in_history
+from .joined import in_scope
 from .period import Period
 from .portable import ascending
-from .scope import in_scope
 from .segments import FirstSegmentId
 
 

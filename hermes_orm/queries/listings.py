@@ -9,12 +9,12 @@ from sqlalchemy import ColumnElement, Select, literal, select
 
 from ..facts.views import view_of
 from ..models import Conversation, HermesSession, Message, ToolCall, Turn, Usage
-from ..rules.spend import COUNTERS
-from . import conversation_list, messages
+from ..rules.spend.counters import COUNTERS
+from . import conversation_list, message_lists
 from .period import Period
-from .session_facts import origin_of, session_fact
+from .session_extras import origin_of, session_fact
 from .tools import CALLED_AT
-from .usage import usage_by
+from .usage_totals import usage_by
 
 Listing = Select[*tuple[Any, ...]]
 
@@ -72,5 +72,5 @@ class Listings:
         return self._events(Turn, Turn.__table__.c.started_at, _TURNS).order_by(Turn.message_id)
 
     def messages(self) -> Listing:
-        history = messages.history(self.session, self.period)
+        history = message_lists.history(self.session, self.period)
         return history.with_only_columns(*self._columns(Message, _MESSAGES))

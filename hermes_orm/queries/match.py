@@ -11,7 +11,7 @@ from ..errors import BadInput, ErrCorrupt, HermesError
 from ..models import Message
 from ..models.message import in_history
 from ..rules.cells import without_surrogates
-from .scope import in_scope
+from .joined import in_scope
 
 _index = table("messages_fts", column("rowid"), column("rank"), column("messages_fts"))
 _INSTEAD = "Use queries.search(), which needs no index."

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
 from ..engine.backends import contents_of
-from ..statements.reading import Name, Reading
+from ..statements.columns_read import Name, Reading
 from ..statements.rehearsal import Rehearsal
 from ..statements.sql_text import split
 

@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement
 
 from ..errors import BadInput
 from ..models.times import Instant
-from ..rules.shares import QUARTER_HOUR
-from ..rules.times import first_second, parse_bound, to_utc
+from ..rules.spend.shares import QUARTER_HOUR
+from ..rules.unix_times import first_second, parse_bound, to_utc
 
 Bound = date | str | None
 Zone = tzinfo | str | None

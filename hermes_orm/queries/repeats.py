@@ -26,7 +26,7 @@ from sqlalchemy.sql import operators, visitors
 
 from ..errors import BadInput
 from ..models import Base, HermesSession, Message, ToolCall, Turn, Usage, fact_tables
-from ..rules.spend import COUNTERS
+from ..rules.spend.counters import COUNTERS
 from .checked import Checked, conjuncts, is_table, join_conditions, tables_in
 from .portable import StandIn
 

@@ -28,7 +28,7 @@ from ..models import Base
 from ..models.sql import blob, number
 from ..models.times import Epoch, valid
 from ..rules.content import STRUCTURED
-from ..rules.spend import DEAREST_TOKEN_USD, MAX_COST, MAX_COUNTER, TOKENS
+from ..rules.spend.counters import DEAREST_TOKEN_USD, MAX_COST, MAX_COUNTER, TOKENS
 
 _COSTS = ("estimated_cost_usd", "actual_cost_usd")
 _SPEND = (*TOKENS, "reasoning_tokens", "api_call_count", *_COSTS, "started_at")

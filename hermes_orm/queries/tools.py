@@ -9,9 +9,9 @@ from sqlalchemy import Select, false, func, select, union_all
 
 from ..models import HermesSession, ToolCall, fact_tables
 from ..models.sql import constant
+from .joined import in_scope
 from .period import Period
 from .portable import ascending
-from .scope import in_scope
 
 CALLED_AT = ToolCall.__table__.c.called_at
 

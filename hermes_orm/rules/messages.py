@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from .alignment import align
 from .authors import find_joined_deliveries, mark_interjections, mark_prompts, mark_stand_ins, mark_unasked
-from .copies import find_exact_copies, find_fused_requests, find_stored_twice
+from .copies.alignment import align
+from .copies.marked import find_exact_copies, find_fused_requests, find_stored_twice
+from .copies.resent import find_resent
 from .forms import Kind
 from .lineage import Key
-from .resent import find_resent
 from .rows import ReadResult, Row, Segment
 from .turns import place_stragglers
 

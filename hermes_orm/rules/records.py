@@ -11,8 +11,8 @@ from .compactions import new_summaries
 from .content import BOOKKEEPING_ROLES
 from .forms import Kind
 from .messages import read_family
-from .replies import Reply, compaction_times, replies_of
 from .rows import ReadResult, Row, Segment
+from .spend.replies import Reply, compaction_times, replies_of
 from .turns import Exchange, pair_results, seconds_between, turns
 
 MessageId = Any  # A whole number, except in a file that another tool has converted.

@@ -10,7 +10,7 @@ from .content import STRUCTURED, SUMMARY_HINT, is_bare_summary, plain_text, repl
 from .forms import Kind
 from .lineage import Key
 from .marks import FAILED_TURN, REFUSED, is_completion_note, is_hidden, marked_kind, unknown_kind
-from .times import LATEST, valid_seconds
+from .unix_times import LATEST, valid_seconds
 from .unwrapping import Said, read_user_row, request_after_delivery
 
 # No model answers this fast, so rows that lie closer than this were written in one go.

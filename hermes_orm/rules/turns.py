@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .calls import call_id
-from .codex import CODEX_CALL
 from .forms import Kind
 from .rows import SAME_WRITE_SECONDS, Row
-from .times import elapsed
+from .spend.codex import CODEX_CALL
+from .unix_times import elapsed
 
 _Waiting = dict[str | None, list[tuple[Row, int, int]]]  # By their id: each call's row, position and entry.
 

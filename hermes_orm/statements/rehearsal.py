@@ -17,16 +17,16 @@ from sqlalchemy import Connection, TextClause
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import CompileError
 
+from ..facts.column_sources import ROWS
 from ..facts.filling import as_sql
 from ..facts.functions import functions
-from ..facts.sources import ROWS
 from ..facts.sqlite_files import quoted
 from ..facts.views import VIEWS
 from ..models import Base, fact_tables
 from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
+from .columns_read import Name, Reading
 from .on_a_server import plain_reads, require_valid
-from .reading import Name, Reading
 from .sql_text import mentions, split, without_index_hints
 from .sql_tokens import moved_from_main
 

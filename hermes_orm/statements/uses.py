@@ -18,7 +18,7 @@ from ..profiles import absolute
 from ..schema.relevance import Use
 from ..schema.shape import Shape
 from . import sql_text
-from .reading import Reading
+from .columns_read import Reading
 from .rehearsal import Rehearsal
 
 Statement = Executable | str | os.PathLike[str]

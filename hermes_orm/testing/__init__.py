@@ -7,7 +7,7 @@ from ..drift import check_drift
 from ..profiles import StrPath
 from ..statements.uses import Statements
 from .builder import Builder
-from .files import empty_database, fixture
+from .new_files import empty_database, fixture
 
 __all__ = ["Builder", "assert_no_drift", "empty_database", "fixture"]
 

@@ -20,7 +20,7 @@ from ..profiles import StrPath, absolute
 from ..rules.cells import json_object
 from . import builder_input as checked
 from .builder_input import Call
-from .files import new_file
+from .new_files import new_file
 
 _FIRST_START = datetime(2026, 1, 1, 12, tzinfo=UTC).timestamp()
 _DEFAULT_MODEL = "test-model"

@@ -16,8 +16,8 @@ from ..errors import BadInput
 from ..models import HermesSession
 from ..models.times import Epoch
 from ..rules.cells import without_surrogates
-from ..rules.spend import MAX_COST, MAX_COUNTER
-from ..rules.times import to_utc, valid_seconds
+from ..rules.spend.counters import MAX_COST, MAX_COUNTER
+from ..rules.unix_times import to_utc, valid_seconds
 
 _TIME_COLUMNS = {"started": "started_at", "ended": "ended_at"}
 _CALL = "Give calls as a list of (name, arguments, result), such as [('terminal', {'command': 'df'}, 'Half full')]."

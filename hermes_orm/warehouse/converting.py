@@ -12,8 +12,8 @@ from sqlalchemy import BigInteger, Double, Table
 
 from ..interop.values import spelt, without_nul
 from ..rules.cells import to_json
-from ..rules.times import valid_seconds
-from .rows import Cells
+from ..rules.unix_times import valid_seconds
+from .stored_rows import Cells
 
 _LONGEST_KEY_BYTES = 1000  # An entry of PostgreSQL's index holds 2,704 bytes, for an id and an origin together.
 _KEPT_CHARACTERS = 150

@@ -15,8 +15,8 @@ from .database.statistics import clear_statistics
 from .database.target import Target, locked, wipe_file
 from .privacy.removing import remove_text, with_text_only_for
 from .revisions.upgrading import existing
-from .sessions import other_senders, retire_last_seen, sent_by, withdraw
-from .syncing.lineage import settle_families
+from .stored_sessions import other_senders, retire_last_seen, sent_by, withdraw
+from .syncing.kept_lineage import settle_families
 
 _LONGEST_ORIGIN_BYTES = 1000
 _origins, _seen = tables.origins.c, tables.last_seen.c

@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import select
 
 from hermes_orm import Turn
-from hermes_orm.rules.replies import Reply
-from hermes_orm.rules.shares import Timeline, shares
-from hermes_orm.rules.spend import Spend
+from hermes_orm.rules.spend.counters import Spend
+from hermes_orm.rules.spend.replies import Reply
+from hermes_orm.rules.spend.shares import Timeline, shares
 
 from ..support import JUNE_1, column, session, usage
 from ..talk import COMPACTED, RETIRED, SUMMARY, at

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, Table, bindparam, text
 
 from ...rules.cells import to_json
 from ...rules.content import folded
-from ..rows import Cells
+from ..stored_rows import Cells
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from ...errors import HermesError
 from .catalog import NAMED, ask, is_postgresql, quoted, run
 from .postgresql import search_first
 from .roles import require_right_to_replace
-from .views import tables_read_by, use_owners_rights, uses_readers_rights
+from .secure_views import tables_read_by, use_owners_rights, uses_readers_rights
 
 _ROLE = "CASE WHEN {0} = 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid({0})) END"
 _RELATIONS = f"""

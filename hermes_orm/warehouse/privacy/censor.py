@@ -13,9 +13,9 @@ from sqlalchemy import Connection, Table
 
 from ...models import stored_tables as tables
 from ...rules.cells import json_object
-from ...rules.times import to_datetime
-from ..rows import Cells, is_left_over, only, without
-from ..sessions import relatives
+from ...rules.unix_times import to_datetime
+from ..stored_rows import Cells, is_left_over, only, without
+from ..stored_sessions import relatives
 from .columns import PERSONAL, without_text
 from .requests import Digested, Requests
 

@@ -13,7 +13,7 @@ from sqlalchemy import Table
 from ...models import stored_tables as tables
 from ...redaction import redact
 from ...rules.cells import json_object, to_json
-from ..rows import Cells, row_of, without
+from ..stored_rows import Cells, row_of, without
 
 _OF_SESSIONS = (
     *("title", "job_name", "display_name", "origin_json", "system_prompt_hash"),

@@ -14,15 +14,15 @@ from sqlalchemy import Connection, Table, func, or_, select
 
 from ...errors import BadInput
 from ...models import stored_tables as tables
-from ...rules.times import parse_bound, to_utc
+from ...rules.unix_times import parse_bound, to_utc
 from ..converting import short_id
 from ..database.batches import Writer, chunks, read
 from ..database.roles import require_all_rows
 from ..database.statistics import clear_statistics
 from ..database.target import Target, locked, wipe_file
 from ..revisions.upgrading import existing
-from ..rows import Cells
-from ..sessions import delete_unused_prompts, read_sessions, table_of, with_ids
+from ..stored_rows import Cells
+from ..stored_sessions import delete_unused_prompts, read_sessions, table_of, with_ids
 from .censor import FORGOTTEN, Censor, Forgotten, identity, judged_sessions
 from .columns import PERSONAL, TEXT
 from .requests import Digested, Requests

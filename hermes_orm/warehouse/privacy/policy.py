@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import Table
 
 from ..choices import Choices
-from ..rows import Cells, only
+from ..stored_rows import Cells, only
 from .columns import columns_with_words, redacted, without_text
 
 

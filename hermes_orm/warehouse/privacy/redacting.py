@@ -10,8 +10,16 @@ from sqlalchemy import Connection, Table, or_, select, tuple_
 from ...models import stored_tables as tables
 from ...redaction import redact
 from ..database.batches import Writer, chunks, read, with_folded
-from ..rows import Cells, without
-from ..sessions import PROMPT_KEYS, delete_unused_prompts, prompt_hash, read_sessions, sent_by, store_prompt, table_of
+from ..stored_rows import Cells, without
+from ..stored_sessions import (
+    PROMPT_KEYS,
+    delete_unused_prompts,
+    prompt_hash,
+    read_sessions,
+    sent_by,
+    store_prompt,
+    table_of,
+)
 from .columns import columns_with_words, redacted
 
 _TEXTS_AT_ONCE = 10  # Each can be megabytes.

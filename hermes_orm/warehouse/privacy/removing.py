@@ -6,7 +6,7 @@ from sqlalchemy import Connection, exists, select
 
 from ...models import stored_tables as tables
 from ..database.batches import Writer, chunks
-from ..sessions import delete_unused_prompts, read_sessions, table_of, with_ids
+from ..stored_sessions import delete_unused_prompts, read_sessions, table_of, with_ids
 from .columns import TEXT, without_text
 
 _seen, _origins = tables.last_seen.c, tables.origins.c

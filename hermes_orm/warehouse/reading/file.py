@@ -29,8 +29,8 @@ from ..database.target import Target, require_file, sqlite_file, url_of
 from ..origins import require_origins
 from ..revisions.upgrading import require_revision, upgrade, version_table
 from . import narrowing, repricing
+from .chosen_origins import Described, chosen_origins
 from .gaps import Gaps, count_sessions
-from .origins import Described, chosen_origins
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 

@@ -16,8 +16,8 @@ from sqlalchemy import Connection, func, select, union_all
 from ...errors import HermesError
 from ...models import Base
 from ...models import stored_tables as tables
-from ...models.asking import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Asked, Name, asked_by
-from ...models.unkept import NEVER_KEPT, ONLY_WITH_CONTENT, OWN_PROMPT, SHARED_PROMPT, names_in
+from ...models.guards.unkept_text import NEVER_KEPT, ONLY_WITH_CONTENT, OWN_PROMPT, SHARED_PROMPT, names_in
+from ...models.named_columns import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Asked, Name, asked_by
 from ...statements.sql_tokens import TOKEN, name_of
 
 _WITHOUT_TEXT = (

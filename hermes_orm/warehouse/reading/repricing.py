@@ -16,8 +16,8 @@ from sqlalchemy import Result, Table
 from ...facts.pricing import Pricing
 from ...models import stored_tables as tables
 from ...prices import Rates
-from ...rules.shares import QUARTER_HOUR
-from ...rules.spend import MAIN_LOOP, TOKENS
+from ...rules.spend.counters import MAIN_LOOP, TOKENS
+from ...rules.spend.shares import QUARTER_HOUR
 from ...statements.literals import literal
 
 RATES, LISTED = "hermes_listed_rates", "hermes_listed_usage"

@@ -14,8 +14,8 @@ from sqlalchemy import Connection, Dialect, Engine, event, text
 from sqlalchemy.engine import ExceptionContext
 
 from ...engine.backends import SERVER
-from ...engine.failures import hide_values
 from ...engine.snapshot import Options
+from ...engine.statement_errors import hide_values
 from ...errors import BadInput, ErrReadOnly, HermesError
 from ...facts.views import stored_views
 from ...interop.sent_rows import BROUGHT
@@ -28,10 +28,10 @@ from ..database.target import Target, connected, explained, listenable, new_engi
 from ..origins import require_origins
 from ..revisions.upgrading import REVISIONS, require_revision, upgrade
 from . import narrowing, repricing
-from .compiler import ServerCompiler
+from .chosen_origins import Described, chosen_origins
 from .gaps import Gaps, count_sessions
-from .origins import Described, chosen_origins
 from .rewriting import with_brought_rows, with_stand_ins
+from .server_compiler import ServerCompiler
 
 T = TypeVar("T")
 

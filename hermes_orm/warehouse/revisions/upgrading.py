@@ -10,7 +10,7 @@ from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, Strin
 from ...errors import HermesError
 from ..database.dependents import refuse_dependents
 from ..database.target import Target, connected, locked, require_file, wipe_file
-from . import creating
+from . import newest
 
 REVISIONS = ("1", "2", "3", "4")
 
@@ -51,8 +51,8 @@ def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
         if current == REVISIONS[-1]:
             return
         if current is None:
-            creating.create_tables(connection)
-            creating.create_views(connection)
+            newest.create_tables(connection)
+            newest.create_views(connection)
             version_table.create(connection, checkfirst=True)
         else:
             from . import v4  # This loads Alembic.

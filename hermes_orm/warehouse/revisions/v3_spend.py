@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...facts.usage import spend_of
-from ...rules.shares import QUARTER_HOUR, Share
-from ...rules.spend import Spend, tokens_of
-from ..rows import Cells
+from ...facts.usage_rows import spend_of
+from ...rules.spend.counters import Spend, tokens_of
+from ...rules.spend.shares import QUARTER_HOUR, Share
+from ..stored_rows import Cells
 from ..syncing.spend_rows import share_of
 
 # How far a call's recorded time could lie from its reply's, in seconds. These stay as revision 3 had them.
@@ -97,7 +97,7 @@ def _equal_parts(whole: Share, times: Sequence[float | None]) -> list[Share]:
 
 
 def _call_times(spend: Spend, replies: Sequence[float], started: float | None) -> Sequence[float]:
-    """The times among which revision 3 shared a row of usage. Today's rule, in ``rules.shares``, is free to change."""
+    """The times among which revision 3 shared a row of usage. Today's rule, in ``rules.spend.shares``, is free to change."""
     first, last = spend.first_seen or spend.last_seen, spend.last_seen or spend.first_seen
     if not first or not last or first > last or first == last == started:  # The row's own times say nothing.
         return replies or ([] if started is None else [started])

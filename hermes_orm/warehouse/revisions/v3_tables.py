@@ -14,9 +14,9 @@ from sqlalchemy import Connection, Double, Float, MetaData, Select, Table, bindp
 from ...models import stored_tables as tables
 from ...rules.content import summary_in
 from ...rules.marks import AUTHORS, unknown_kind
-from ...rules.times import to_datetime
+from ...rules.unix_times import to_datetime
 from ..database.batches import chunks, read
-from ..rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of, without, without_nulls
+from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of, without, without_nulls
 from .v3_spend import OldSpend, old_spend
 
 _NAMES = (

@@ -17,8 +17,8 @@ from ..database.catalog import is_postgresql, run
 from ..database.dependents import drop_relations
 from ..database.privileges import Access, apply_access, record_access
 from ..privacy.redacting import redact_stored
-from ..sessions import read_sessions, sent_by
-from . import creating
+from ..stored_sessions import read_sessions, sent_by
+from . import newest
 from .v3_tables import OLD_TABLES, OldTables
 from .v4_copying import Copier
 from .v4_totals import day_totals, require_same_days
@@ -52,7 +52,7 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
         import_module(f"{__package__}.v{later}").upgrade(operations)
 
     # The requests to forget stay where they are. The origins' table is made anew, once its name is free.
-    creating.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
+    newest.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
     old = OldTables(connection)
     origins = [_origin_row(old, row) for row in old.origins()]
     copier = Copier(connection, old)
@@ -63,7 +63,7 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     )
     drop_relations(connection, views=[_OLD_VIEW], tables=OLD_TABLES)
     _store_origins(connection, origins)
-    creating.create_views(connection)
+    newest.create_views(connection)
     if is_postgresql(connection):
         _pass_on_access(connection, access)
         run(connection, f"ANALYZE {', '.join(table.name for table in _TAKES_AFTER)}")
@@ -78,7 +78,7 @@ def _origin_row(old: OldTables, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _store_origins(connection: Connection, origins: Sequence[dict[str, Any]]) -> None:
-    creating.create_tables(connection, [tables.origins])
+    newest.create_tables(connection, [tables.origins])
     for row in origins:
         if row["redact"]:  # Its sessions can have gained text from a clone that did not redact.
             redact_stored(connection, row["origin"])
@@ -100,5 +100,5 @@ def _has_unredacted_text(connection: Connection, origin: str) -> bool:
 def _pass_on_access(connection: Connection, access: Mapping[str, Access]) -> None:
     old_names = {table.name: name for table, name in _TAKES_AFTER.items()} | {name: name for name in VIEWS}
     apply_access(connection, access, {new: (old, _IN_EVERY_REVISION) for new, old in old_names.items()})
-    for function in creating.FUNCTIONS:
+    for function in newest.FUNCTIONS:
         run(connection, f"ALTER FUNCTION {function} OWNER TO {access[_IN_EVERY_REVISION].owner}")

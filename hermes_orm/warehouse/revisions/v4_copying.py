@@ -14,12 +14,12 @@ from ..converting import short_id
 from ..database.batches import chunks
 from ..privacy.censor import Censor
 from ..privacy.policy import TextPolicy
-from ..rows import Cells, StoredSession, only, row_of, without
-from ..sessions import PROMPT_KEYS, other_senders, relatives, store_prompt
+from ..stored_rows import Cells, StoredSession, only, row_of, without
+from ..stored_sessions import PROMPT_KEYS, other_senders, relatives, store_prompt
 from ..syncing.delegations import store_delegations
-from ..syncing.families import add_up_family, merge_messages
+from ..syncing.family_update import add_up_family, merge_messages
 from ..syncing.identifying import Identities
-from ..syncing.lineage import OUTLINE, families, first_ancestors, settle_families
+from ..syncing.kept_lineage import OUTLINE, families, first_ancestors, settle_families
 from ..syncing.storing import Storage
 from ..syncing.updating import SyncOptions
 from .v3_tables import OldTables, new_row

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from ...facts.usage import spend_of
+from ...facts.usage_rows import spend_of
 from ...models import stored_tables as tables
-from ...rules import ledger
 from ...rules.lineage import LINEAGE
-from ...rules.spend import Spend
+from ...rules.spend import ledger
+from ...rules.spend.counters import Spend
 from ..privacy.columns import columns_with_words
-from ..rows import Cells, StoredSession, is_left_over, only, row_of, without
+from ..stored_rows import Cells, StoredSession, is_left_over, only, row_of, without
 from ..syncing.spend_rows import own_usage, put_priced_spend, share_of
 from ..syncing.updating import SessionUpdate, SyncOptions
 from .v3_spend import OldSpend

@@ -5,6 +5,6 @@
    know. ``lineage`` gives back what pruning took.
 3. ``families`` lays each family over its stored rows. ``recognising`` finds the messages that were seen, ``judging``
    says whether each session has gone on, and ``merging`` adds the new messages. Then ``updating`` adds the spend by
-   ``rules.ledger``, and ``closed_days`` dates it.
+   ``rules.spend.ledger``, and ``closed_days`` dates it.
 4. ``storing`` writes the rows that differ, without what was to be forgotten.
 """

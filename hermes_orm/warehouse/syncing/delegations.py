@@ -13,8 +13,8 @@ from ..converting import short_id
 from ..database.batches import Writer, chunks, read
 from ..privacy.censor import Censor
 from ..privacy.policy import TextPolicy
-from ..rows import Cells
-from ..sessions import other_senders, read_sessions, with_ids
+from ..stored_rows import Cells
+from ..stored_sessions import other_senders, read_sessions, with_ids
 
 _table = tables.delegations
 

@@ -17,10 +17,10 @@ from ...rules.lineage import Key
 from ...rules.marks import AUTHORS
 from ...rules.records import CallRecord, MessageId, MessageRecord, SessionRecords, TurnRecord
 from ...rules.rows import COLUMNS, comparable
-from ...rules.shares import Timeline
-from ...rules.times import valid_seconds
+from ...rules.spend.shares import Timeline
+from ...rules.unix_times import valid_seconds
 from ..converting import converted, text
-from ..rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of
+from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of
 
 # Hermes' columns of ``messages`` that are kept as they are: always, and only with content.
 _KEPT = (

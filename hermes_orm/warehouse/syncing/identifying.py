@@ -14,7 +14,7 @@ from ...models import stored_tables as tables
 from ...rules.sameness import Namesake, is_same_moment, is_same_session
 from ..converting import short_id
 from ..database.batches import chunks, insert, read
-from ..rows import ID_STEP, Cells, row_of
+from ..stored_rows import ID_STEP, Cells, row_of
 
 _seen = tables.last_seen.c
 

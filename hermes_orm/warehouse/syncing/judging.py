@@ -15,11 +15,11 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...rules import ledger
-from ...rules.ledger import Checkpoint, Evidence
-from ...rules.spend import COUNTERS, TOKENS, Spend
-from ...rules.times import to_datetime
-from ..rows import Cells, Entry, FileSession, Kind, StoredSession, is_left_over, seconds
+from ...rules.spend import ledger
+from ...rules.spend.counters import COUNTERS, TOKENS, Spend
+from ...rules.spend.ledger import Checkpoint, Evidence
+from ...rules.unix_times import to_datetime
+from ..stored_rows import Cells, Entry, FileSession, Kind, StoredSession, is_left_over, seconds
 from .recognising import Recognition
 
 

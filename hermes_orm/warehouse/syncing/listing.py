@@ -16,15 +16,15 @@ from sqlalchemy import Table, select
 from ...facts.digests import digest, packed
 from ...facts.filling import as_sql
 from ...facts.sqlite_files import quoted, records, rows_of
-from ...facts.usage import read_usage
+from ...facts.usage_rows import read_usage
 from ...models import HermesSession, SessionModelUsage
 from ...models import stored_tables as tables
 from ...models.sql import blob, number
 from ...redaction import redact
 from ...rules.cells import json_object
-from ...rules.spend import COUNTERS, Spend
+from ...rules.spend.counters import COUNTERS, Spend
 from ..converting import converted, other_cells, text
-from ..rows import Cells, FileSession, is_left_over
+from ..stored_rows import Cells, FileSession, is_left_over
 
 IdOf = Callable[[bytes | None], str]  # Gives the id of one of the file's sessions in the warehouse.
 

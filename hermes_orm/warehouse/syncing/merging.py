@@ -11,8 +11,8 @@ from itertools import accumulate
 from operator import attrgetter
 
 from ...errors import HermesError
-from ...rules.times import to_datetime
-from ..rows import ID_STEP, Cells, Entry, FileSession, Kind, only, seconds, without, without_nulls
+from ...rules.unix_times import to_datetime
+from ..stored_rows import ID_STEP, Cells, Entry, FileSession, Kind, only, seconds, without, without_nulls
 from .recognising import Recognition, times_seen_again
 
 _FORMER_TIMES = 8  # An editor's session gets new times at every turn. So many are kept, for backups that have them.

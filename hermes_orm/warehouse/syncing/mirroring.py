@@ -13,7 +13,7 @@ from ...queries import history, usage_by
 from ..converting import short_id, spell_id
 from ..database.target import Target, connected
 from ..revisions.upgrading import upgrade
-from ..sessions import other_senders, read_sessions, sent_by
+from ..stored_sessions import other_senders, read_sessions, sent_by
 from .run import OpenDatabase
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from ...redaction import redact
-from ..rows import Cells
-from ..sessions import PROMPT_KEYS, prompt_hash, store_prompt
+from ..stored_rows import Cells
+from ..stored_sessions import PROMPT_KEYS, prompt_hash, store_prompt
 
 
 class Prompts:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from ...rules.rows import SAME_WRITE_SECONDS
-from ..rows import Entry, FileSession, Kind, seconds
+from ..stored_rows import Entry, FileSession, Kind, seconds
 
 _ONE_STATEMENT_SECONDS = 2e-5  # Rows that Hermes inserts without their times get new ones, a microsecond apart.
 _TELLING_KINDS = 4  # With fewer different lengths and calls, two runs of messages can be alike by chance.

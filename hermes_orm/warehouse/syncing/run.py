@@ -17,7 +17,7 @@ from ...errors import BadInput
 from ...models import stored_tables as tables
 from ...prices import Prices, load_prices
 from ...queries.strays import soundness_of
-from ...rules.times import to_datetime
+from ...rules.unix_times import to_datetime
 from ...schema.pad import absent
 from ...snapshot.stamp import stamp_of
 from ..choices import Asked, Choices, choose
@@ -28,14 +28,14 @@ from ..origins import check_origin
 from ..privacy.censor import Censor
 from ..privacy.redacting import redact_stored
 from ..revisions.upgrading import upgrade
-from ..rows import only
-from ..sessions import delete_unused_prompts, other_senders, relatives, sent_by, withdraw
+from ..stored_rows import only
+from ..stored_sessions import delete_unused_prompts, other_senders, relatives, sent_by, withdraw
 from .delegations import send_delegations
 from .identifying import Identities
-from .lineage import OUTLINE, keep_lineage, settle_families
+from .kept_lineage import OUTLINE, keep_lineage, settle_families
 from .listing import IdOf
-from .reading import Reader
 from .sending import SYNC_DIGEST, Sender
+from .snapshot_reader import Reader
 
 _POSTGRESQL_CLASHES = ("23505", "40P01")  # A key that is taken; a deadlock.
 _origins = tables.origins.c

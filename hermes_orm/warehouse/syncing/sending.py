@@ -15,13 +15,13 @@ from ...models import stored_tables as tables
 from ..choices import Choices, remembered
 from ..privacy.censor import Censor
 from ..privacy.policy import TextPolicy
-from ..rows import Cells, StoredSession, is_left_over, row_of, without
-from ..sessions import other_senders
-from .families import update_family
-from .lineage import families, first_ancestors
+from ..stored_rows import Cells, StoredSession, is_left_over, row_of, without
+from ..stored_sessions import other_senders
+from .family_update import update_family
+from .kept_lineage import families, first_ancestors
 from .listing import Listing
 from .prompts import Prompts
-from .reading import FileFamily, Reader
+from .snapshot_reader import FileFamily, Reader
 from .storing import Storage
 from .updating import SessionUpdate, SyncOptions
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 
 from ...facts.pricing import Pricing
-from ...facts.usage import spend_cells, spend_of, totals, usage_cells
-from ...rules.ledger import route_of
-from ...rules.shares import Share, TurnSpan, spend_by_turn, turn_finder
-from ...rules.spend import COUNTERS, Spend
-from ..rows import ID_STEP, Cells, StoredSession, row_of, without, without_nulls
+from ...facts.usage_rows import spend_cells, spend_of, totals, usage_cells
+from ...rules.spend.counters import COUNTERS, Spend
+from ...rules.spend.ledger import route_of
+from ...rules.spend.shares import Share, TurnSpan, spend_by_turn, turn_finder
+from ..stored_rows import ID_STEP, Cells, StoredSession, row_of, without, without_nulls
 
 
 def own_usage(session: StoredSession) -> list[Spend]:

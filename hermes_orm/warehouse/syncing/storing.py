@@ -12,8 +12,8 @@ from ...rules.rows import comparable
 from ..database.batches import Writer, chunks, read, with_folded
 from ..privacy.censor import Censor, Forgotten
 from ..privacy.columns import PERSONAL, TEXT, redacted
-from ..rows import Cells, Entry, Kind, MessageText, StoredSession, is_left_over, row_of, without
-from ..sessions import read_sessions, with_ids
+from ..stored_rows import Cells, Entry, Kind, MessageText, StoredSession, is_left_over, row_of, without
+from ..stored_sessions import read_sessions, with_ids
 
 _FLAGS = {
     Kind.HISTORY: {"is_copy": False, "in_history": True, "in_own_history": True},

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from ...facts.pricing import Pricing
 from ...models import stored_tables as tables
-from ...rules import ledger
-from ...rules.ledger import Checkpoint
 from ...rules.lineage import LINEAGE
-from ...rules.spend import Spend
+from ...rules.spend import ledger
+from ...rules.spend.counters import Spend
+from ...rules.spend.ledger import Checkpoint
 from ..privacy.policy import TextPolicy
-from ..rows import Cells, FileSession, StoredSession, is_left_over, only, without, without_nulls
+from ..stored_rows import Cells, FileSession, StoredSession, is_left_over, only, without, without_nulls
 from .closed_days import Gained, continued_shares
 from .judging import Verdict, Versions
 from .recognising import Recognition, WordsOf

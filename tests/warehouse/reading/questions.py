@@ -24,7 +24,7 @@ from hermes_orm import (
     queries,
 )
 from hermes_orm.facts.views import VIEWS
-from hermes_orm.queries.usage import DIMENSIONS
+from hermes_orm.queries.usage_totals import DIMENSIONS
 
 from ...support import ROOT
 

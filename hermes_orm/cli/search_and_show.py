@@ -1,0 +1,136 @@
+"""``search`` and ``show``."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import click
+from sqlalchemy import Connection, Select, func, select
+from sqlalchemy.orm import undefer
+
+from ..errors import BadInput
+from ..models import HermesSession, Message
+from ..models.loading import QUESTION, Question
+from ..queries.conversation_list import title_of
+from ..queries.message_lists import history as history_of
+from ..queries.message_lists import search as search_for
+from ..queries.session_extras import origin_of
+from ..rules import calls
+from ..rules.cells import without_surrogates
+from .chosen import Chosen
+from .output import counted, inert, local_time, note, one_line, print_json
+
+_BEFORE, _EXCERPT = 20, 74
+_BY_HERMES = "written by Hermes"
+
+
+def _cleaner(redact: bool) -> Callable[[Any], Any]:
+    if not redact:
+        return lambda value: value
+    from .. import redaction
+
+    return redaction.redact
+
+
+def _with_authors(messages: Select[Any]) -> Select[Any, str]:
+    """Select each message with its author loaded, and its origin."""
+    return messages.options(undefer(Message.author)).add_columns(origin_of(Message.session_id))
+
+
+def _record(message: Message, origin: str | None) -> dict[str, Any]:
+    names = "id", "session_id", "role", "sent", "text", "author", "sender"
+    return {name: getattr(message, name) for name in names} | {"origin": origin}
+
+
+def _sessions_without_text() -> Select[int]:
+    """Count the sessions whose text a warehouse has not kept, or only in part.
+
+    A reply can be without words, as when it only calls a tool. A request or a tool's result cannot.
+    """
+    is_blank = Message.text.is_(None)
+    lacks_some = func.count().filter(is_blank, Message.role.in_(["user", "tool"])) > 0
+    lacks_all = func.count().filter(~is_blank) == 0
+    sessions = history_of(None).with_only_columns(Message.session_id).order_by(None).group_by(Message.session_id)
+    return select(func.count()).select_from(sessions.having(lacks_some | lacks_all).subquery())
+
+
+def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_json: bool) -> None:
+    words = " ".join(text)
+    with chosen.read() as db, db.orm() as orm:
+        statement = search_for(words).limit(limit + 1 if limit else None)
+        rows = orm.execute(_with_authors(statement))
+        found = [_cleaner(redact)(_record(message, origin)) for message, origin in rows]
+        unsearched = orm.scalar(_sessions_without_text()) if chosen.is_warehouse else 0
+    if as_json:
+        print_json(found[: limit or None])
+    else:
+        for record in found[: limit or None]:
+            by = _BY_HERMES if record["author"] == "hermes" else record["sender"]
+            origin = record["origin"] if chosen.is_warehouse else None
+            place = map(one_line, filter(None, (origin, record["session_id"], record["role"], by)))
+            click.echo("  ".join([local_time(record["sent"]), *place]))
+            click.echo(f"    {_excerpt(record['text'], words.split()[0])}")
+    if unsearched:
+        note(
+            f"Could not search {counted(unsearched, 'session')}, or not all of each: the text was not kept. "
+            "`hermes-orm sync --content` sends what Hermes still has, unless it was forgotten."
+        )
+    if not found:
+        note(f"No message{' that could be searched' if unsearched else ''} holds that text.")
+    elif 0 < limit < len(found):
+        note(f"These are only the newest {limit:,}. Use --limit for more.")
+
+
+def _excerpt(text: str, word: str) -> str:
+    hit = re.search(re.escape(word), text, re.IGNORECASE)
+    start = max(0, hit.start() - _BEFORE) if hit and len(text) > _EXCERPT else 0
+    return "…" * (start > 0) + one_line(text[start : start + _EXCERPT + 1], _EXCERPT)
+
+
+def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
+    clean = _cleaner(redact)
+    with chosen.read() as db, db.orm() as orm:
+        key = find_session(orm.connection(), session)
+        orm.connection().execution_options(**{QUESTION: Question((key,))})
+        conversation, title = _conversation_of(orm.connection(), key)
+        rows = orm.execute(_with_authors(history_of(key)).execution_options(yield_per=100))
+        if as_json:
+            records = [
+                _record(m, origin) | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}
+                for m, origin in rows
+            ]
+            print_json(clean({"id": conversation, "title": title, "messages": records}))
+            return
+        click.echo(f"{one_line(clean(title) or 'Untitled')} ({one_line(conversation)})")
+        for message, _ in rows:
+            by = _BY_HERMES if message.author == "hermes" else clean(message.sender)
+            who = one_line(f"{message.role} ({by})" if by else message.role)
+            click.echo(f"\n{local_time(message.sent)}  {who} {one_line(message.tool_name)}".rstrip())
+            made = (f"-> {call.name} {clean(call.arguments_text) or ''}" for call in calls.calls(message.tool_calls))
+            attached = (f"[{part.get('type')}]" for part in message.parts if "text" not in part)
+            for text in filter(None, (clean(message.text), *attached, *made)):
+                click.echo(textwrap.indent(inert(text), "    "))
+
+
+def _conversation_of(connection: Connection, key: str) -> tuple[str, str | None]:
+    conversation = connection.scalar(select(HermesSession.conversation_id).where(HermesSession.id == key))
+    return conversation or key, connection.scalar(select(title_of(conversation or key)))
+
+
+def find_session(connection: Connection, wanted: str) -> str:
+    session, wanted = HermesSession, without_surrogates(wanted)
+    for candidates in (
+        select(session.id).where(session.id == wanted),
+        select(Message.session_id).where(Message.session_id == wanted),
+        select(session.id).where(session.title == wanted),
+        select(session.id).where(func.substr(session.id, 1, len(wanted)) == wanted).order_by(session.id),
+    ):
+        match connection.scalars(candidates.distinct().limit(2)).all():
+            case [only]:
+                return str(only)
+            case [one, other]:
+                raise BadInput(f"{wanted!r} fits several sessions, such as {one} and {other}. Give a whole id.")
+    raise BadInput(f"There is no session {wanted!r} here. Check --profile or --origin, or find ids with `search`.")

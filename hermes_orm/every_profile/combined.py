@@ -1,0 +1,215 @@
+"""One instant of every profile of a Hermes home."""
+
+from __future__ import annotations
+
+import json
+import re
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL
+
+from ..engine.snapshot import Options, Snapshot, require_folder, writing
+from ..errors import BadInput
+from ..facts.filling import Filling
+from ..facts.groups import Facts, Group
+from ..facts.sqlite_files import connect_to_write
+from ..models import fact_tables
+from ..profiles import EVERY, StrPath, absolute, find_profiles, locate, profile_name
+from ..queries.strays import Soundness
+from ..schema import indexes
+from ..schema.shape import read_shape
+from ..snapshot.folder import folder_for
+from ..snapshot.stamp import stamp_of
+from ..snapshot.verify import explained
+from . import copying, layout, totals
+from .clones import merge
+from .identities import identify
+from .profile import ID_STEP, Profile
+
+_MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
+# Not the label or the column "messages", which only counts them.
+_NAMES_MESSAGES = re.compile(
+    r"(?<!AS )(?<!\w\.)\bmessages\b|\b(main|temp)\.messages\b|\bhermes_messages\b", re.IGNORECASE
+)
+# For each group of facts that is copied, what then completes it for the merged sessions.
+_FINISHES: dict[str, Callable[..., None]] = {
+    "sessions": totals.finish_sessions,
+    "messages": totals.finish_messages,
+    "results": totals.finish_results,
+    "shares": totals.finish_shares,
+    "exact_shares": partial(totals.finish_shares, exact=True),
+}
+_CALL_CELL = """
+    SELECT {} FROM hermes_tool_calls WHERE message_id = (SELECT id FROM messages WHERE rowid = ?) AND position = ?
+"""
+# It is told of a profile that cannot be read, and raises unless the others are to be read without it.
+OnFailure = Callable[[str, Exception], None]
+
+
+def _give_up(_name: str, error: Exception) -> None:
+    raise error
+
+
+class EveryProfile:
+    """The profiles of a Hermes home, which are looked for again at each refresh."""
+
+    name, is_one_file, is_unpacked, is_warehouse = EVERY, False, True, False
+
+    def __init__(self, home: StrPath | None, on_failure: OnFailure = _give_up) -> None:
+        self._home, self.on_failure = None if home is None else absolute(home), on_failure
+        if self._home and self._home.is_file():
+            raise BadInput(f"{self._home} is a file, so it has no profiles. Give a Hermes home, or no profile.")
+        self._numbers: dict[str, int] = {}
+        first = next(iter(self.files().values()))
+        self.path = self._home or (first.parent if profile_name(first) == "default" else first.parents[2])
+        self.url = URL.create("hermes", database=str(self.path), query={"profile": EVERY})
+
+    def files(self) -> dict[str, Path]:
+        return find_profiles(self._home) or {profile_name(file := locate(self._home)): file}
+
+    def numbered_files(self) -> list[tuple[int, str, Path]]:
+        """In their listed order. A profile that appears later comes last, so that no id changes at a refresh."""
+        numbers = self._numbers
+        return sorted((numbers.setdefault(name, len(numbers)), name, file) for name, file in self.files().items())
+
+    def snapshot(self, options: Options) -> Snapshot:
+        return _ProfilesSnapshot(self, options)
+
+
+class _Facts(Facts):
+    def groups_named(self, statement: str) -> frozenset[str]:
+        found = super().groups_named(statement)
+        return found | {_MESSAGE_ROWS} if _names_messages(statement) else found
+
+
+@lru_cache(maxsize=256)
+def _names_messages(statement: str) -> bool:
+    return bool(_NAMES_MESSAGES.search(statement))
+
+
+class _ProfilesSnapshot(Snapshot):
+    view_names, hidden_names, had_search_twice = layout.VIEW_NAMES, copying.ID_TABLES, False
+
+    def __init__(self, subject: EveryProfile, options: Options) -> None:
+        self._subject, self._opened = subject, ExitStack()
+        self._profiles: dict[int, Profile] = {}  # By their numbers.
+        super().__init__(subject.path, options)
+
+    def _stamp_now(self) -> str | None:
+        stamps = {name: stamp_of(file) for name, file in self._subject.files().items()}
+        return None if None in stamps.values() else json.dumps(stamps)
+
+    def _take(self, options: Options) -> None:
+        self.stamp, self.folder = self._stamp_now(), folder_for(None, options.place)
+        try:
+            self.folder.before_removal(self._opened.close)
+            self.file, self.taken = self.folder.path / "copy.db", datetime.now(UTC)
+            self.require_open = partial(require_folder, self.source, self.folder)
+            groups = {name: Group(partial(self._copy_facts, name)) for name in _FINISHES}
+            groups["turn_spend"] = Group(totals.fill_turn_spend, ("sessions", "messages", "exact_shares"))
+            groups[_MESSAGE_ROWS] = Group(self._copy_messages, takes_over=(layout.message_rows,))
+            # A fork takes locks of one kind oldest first. So this one, inside which profiles fill theirs, comes first.
+            self.facts = _Facts(self.file, options.pricing, self.require_open, cached=False, groups=groups)
+            with explained(self.source, self.file):
+                self._open_profiles(options)
+                self._write_main_file()
+        except BaseException:
+            self.folder.remove()
+            raise
+        self.lost = []  # Each profile has warned of its own.
+        self.absent = {name for part in self.parts() for name in part.absent}
+
+    def _open_profiles(self, options: Options) -> None:
+        for number, name, file in self._subject.numbered_files():
+            try:
+                self._profiles[number] = Profile(name, number, file, options)
+            except Exception as error:
+                self._subject.on_failure(name, error)
+            else:
+                self._opened.callback(self._profiles[number].close)
+
+    def _write_main_file(self) -> None:
+        profiles = list(self._profiles.values())
+        identities = identify(profiles)
+        self._merged = merge(identities)
+        self._merged_messages = {message.id: message for session in self._merged for message in session.messages}
+        self._has_clones = any(len(identity.holders) > 1 for identity in identities)
+        # A profile that only repeats earlier ones adds no row, so its facts are never worked out.
+        adding = {held.profile for identity in identities for held in identity.distinct_holders}
+        self._adding = [profile for profile in profiles if profile in adding]
+
+        self.reflected = layout.hermes_tables()
+        with writing(self.file) as connection:
+            layout.create(connection, self.reflected)
+            indexes.add_ours(connection, trust_hermes=True)
+            version = max(filter(None, (part.shape.version for part in self.parts())), default=None)
+            self.shape = replace(read_shape(connection), version=version)
+        with closing(connect_to_write(self.file)) as database:
+            copying.write_ids(database, identities, self._merged)
+            for profile in self._adding:
+                copying.copy(database, profile, (layout.SESSIONS, layout.MODEL_USAGE))
+            copying.restore_parents(database, self._merged)
+            copying.copy_delegations(database, profiles)
+            hashes = (row for profile in profiles for row in profile.run("SELECT hash FROM system_prompts").fetchall())
+            database.executemany("INSERT OR IGNORE INTO system_prompts (hash) VALUES (?)", hashes)
+            database.commit()
+
+    def _copy_facts(self, group: str, filling: Filling) -> None:
+        tables = [table for table in fact_tables.metadata.tables.values() if table.info["group"] == group]
+        tables = [table for table in tables if table is not fact_tables.timelines]  # Only their own profile reads them.
+        for profile in self._adding:
+            copying.copy(filling.connection, profile, tables, group)
+        _FINISHES[group](filling, self._merged)
+        if fact_tables.sessions in tables and self._has_clones:
+            totals.join_families(filling)
+
+    def _copy_messages(self, filling: Filling) -> None:
+        for profile in self._adding:
+            copying.copy(filling.connection, profile, [layout.message_rows])
+
+    def _release(self) -> None:
+        self._opened.close()
+
+    def parts(self) -> Sequence[Snapshot]:
+        return [profile.snapshot for profile in self._profiles.values()]
+
+    def soundness(self) -> dict[str, Soundness]:
+        """That of each profile, by its name."""
+        return {profile.name: profile.soundness() for profile in self._profiles.values()}
+
+    def _temporary_views(self) -> Sequence[str]:
+        return layout.temporary_views()
+
+    def _functions(self) -> dict[str, Callable[..., Any]]:
+        # SQLite hides its functions from the garbage collector, so they must not keep this snapshot alive.
+        own, kind = weakref.proxy(self), type(self)
+        cached = lru_cache(maxsize=4)  # A statement can ask for the same cell several times.
+        return super()._functions() | {
+            "hermes_kept_message": cached(partial(kind._cell, own, "SELECT {} FROM messages WHERE rowid = ?")),
+            "hermes_kept_call": cached(partial(kind._cell, own, _CALL_CELL)),
+            "hermes_kept_prompt": cached(partial(kind._prompt, own)),
+        }
+
+    def _cell(self, sql: str, column: str, message_id: int, *more: object) -> Any:
+        """A cell of a message or of one of its calls, from the snapshot of a profile that has it."""
+        if message := self._merged_messages.get(message_id):
+            places = [(held.profile, held.rowid) for held in (message.chosen, *message.holders)]
+        else:
+            number = round(message_id / ID_STEP)
+            places = [(self._profiles[number], message_id - number * ID_STEP)]
+        return _first(profile.cell(sql.format(column), rowid, *more) for profile, rowid in places)
+
+    def _prompt(self, key: str) -> Any:
+        sql = "SELECT prompt FROM system_prompts WHERE hash = ?"
+        return _first(profile.cell(sql, key) for profile in self._profiles.values())
+
+
+def _first(cells: Iterator[Any]) -> Any:
+    return next((cell for cell in cells if cell is not None), None)

@@ -1,0 +1,143 @@
+"""The stored columns that each fact rests on. tests/facts/test_column_sources.py holds this list to the rules."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..models import fact_tables
+from ..rules.admissions import ADMISSIONS, FURTHER_TABLES, META
+from ..rules.rows import COLUMNS
+from ..rules.spend.counters import TOKENS
+
+ROWS = ""  # In place of a column's name: which rows its table has.
+
+
+class StoredColumn(NamedTuple):
+    """A hint can change the fact, so its loss is drift. But a file from before it does as well, and misses nothing."""
+
+    table: str
+    column: str
+    is_hint: bool = False
+
+
+StoredColumns = set[StoredColumn]
+
+
+def _of(table: str, *columns: str) -> StoredColumns:
+    return {StoredColumn(table, column) for column in columns}
+
+
+def _spend(*columns: str) -> StoredColumns:
+    return _of("sessions", *columns) | _of("session_model_usage", *columns)
+
+
+def _hints(sources: StoredColumns) -> StoredColumns:
+    return {source._replace(is_hint=True) for source in sources}
+
+
+_SESSION = _of("sessions", "id")
+_MESSAGE = _of("messages", "id", "session_id", "role")
+_START = _of("sessions", "started_at") | _of("messages", "session_id", "timestamp")
+_CODEX = _hints(_of("messages", "session_id", "role", "timestamp", "finish_reason", "tool_calls", "message_uid"))
+_ADMITTED = _hints(_of(ADMISSIONS, *FURTHER_TABLES[ADMISSIONS]))
+_JOB = _ADMITTED | _hints(_of(META, *FURTHER_TABLES[META]) | _of("sessions", "user_id"))
+_SURFACE = _of("sessions", "source") | _hints(_of("sessions", "created_source"))
+_LINEAGE = (
+    _of("sessions", "id", "parent_session_id", "session_key", "ended_at", "end_reason", "model_config")
+    | _START
+    | _SURFACE
+    | _hints(_of("messages", "role", "content", "tool_call_id", "message_uid"))  # Some links show only in copied rows.
+)
+_SHARED = _LINEAGE | _of("sessions", "user_id", "chat_type", "chat_id", "thread_id")
+_IMPORTED = _SURFACE | _of("sessions", "origin_json")
+
+_SPENDER = _SESSION | _of("session_model_usage", "session_id")
+_TASK = _of("session_model_usage", "task") | _hints(_SPENDER)
+_SEEN = _of("session_model_usage", "first_seen", "last_seen")
+_TOKENS = _spend(*TOKENS) | _TASK | _CODEX | _hints(_SEEN | _spend("billing_provider"))
+_STORED_COST = _spend("actual_cost_usd", "estimated_cost_usd", "cost_status", "billing_mode") | _TASK
+# A session has a row of usage of its own if any of its counters, or its cost, exceeds what its split explains.
+_USAGE_ROWS = _hints(_TOKENS | _spend("api_call_count", "reasoning_tokens", "actual_cost_usd", "estimated_cost_usd"))
+_COST = _STORED_COST | _USAGE_ROWS | _hints(_spend("model", "billing_provider") | _SEEN | _START)  # For a price list.
+
+# The rules for messages work together, so whatever one of them reads can change what any of them finds.
+_RULES = _hints(_of("messages", "session_id", *COLUMNS) | _LINEAGE)
+# These say who wrote a request, and whether its times are true. They have no say in which calls and replies count.
+_REQUESTS = _hints(_SHARED | _IMPORTED | _JOB)
+_UNDONE = _of("messages", "active", "compacted") | _RULES
+_COPIES = (
+    _LINEAGE
+    | _MESSAGE
+    | _UNDONE
+    | _of("messages", "content", "tool_calls", "tool_call_id", "message_uid", "_compressed_summary")
+)
+_TURNS = _COPIES | _REQUESTS
+_HISTORY = _TURNS | _of("messages", "display_kind", "display_metadata")
+_TIMELINE = _COPIES | _REQUESTS | _hints(_of("messages", "reasoning"))
+_SPREAD = _TIMELINE | _hints(_SEEN)
+
+_USAGE = {
+    **{name: _spend(name) | _TASK for name in (*TOKENS, "reasoning_tokens", "model")},
+    **dict.fromkeys(("cost_usd", "cost_basis", "lacks_rate", "has_unpriced_call"), _COST),
+    **dict.fromkeys(("spent_at", "first_seen", "last_seen"), _hints(_SEEN | _START)),
+    "input_tokens": _spend("input_tokens") | _TASK | _hints(_TOKENS),
+    "id": _SPENDER | _hints(_spend("model", "billing_provider") | _TASK),  # It is a digest of these.
+    "task": _TASK,
+    "provider": _spend("billing_provider"),
+    "api_calls": _spend("api_call_count") | _TASK,
+    "total_tokens": _TOKENS,
+    ROWS: _SPENDER | _USAGE_ROWS,
+}
+_SHARES = _USAGE | {"spent_at": _SPENDER | _SPREAD, ROWS: _SPENDER | _USAGE_ROWS | _SPREAD}
+_TURN_SPEND = {"total_tokens": _TOKENS | _USAGE_ROWS | _SPREAD, "cost_usd": _COST | _SPREAD}
+_CALLS = dict.fromkeys(("turn_id", "duration", "is_undone"), _TURNS)
+_SESSIONS = {
+    **dict.fromkeys(("id", "origin", ROWS), _SESSION),
+    "source": _SURFACE | _hints(_LINEAGE),
+    "cron_job": _LINEAGE | _JOB,
+    "started_at": _START,
+    "heartbeat_at": _of("sessions", "last_activity_at"),
+    "total_tokens": _TOKENS,
+    "unpriced_tokens": _TOKENS | _COST,
+    "cost_usd": _COST,
+    "task_cost_usd": _COST | _LINEAGE,
+    "owner_id": _LINEAGE | _of("sessions", "user_id"),
+    "project": _LINEAGE | _of("sessions", "git_repo_root", "cwd"),
+    "chat": _LINEAGE | _of("sessions", "chat_id") | _hints(_of("sessions", "user_id")),
+    "kanban_task": _LINEAGE | _of("messages", "content") | _ADMITTED,
+    "is_shared": _SHARED,
+    "profile": _LINEAGE | _hints(_of("sessions", "profile_name")),
+    "is_imported": _IMPORTED,
+    "job_name": _LINEAGE | _of("sessions", "title") | _JOB,
+}
+_MESSAGES = {**dict.fromkeys(("id", ROWS), _RULES | _REQUESTS), "is_undone": _UNDONE, "is_copy": _COPIES}
+_ACTIVITY = {
+    **dict.fromkeys(("id", ROWS), _SESSION),
+    "last_active_at": _START | _of("sessions", "last_activity_at"),
+}
+
+
+class _OfTable(NamedTuple):
+    by_column: dict[str, StoredColumns]
+    others: StoredColumns
+
+
+_TABLES = {
+    fact_tables.usage.name: _OfTable(_USAGE, _SPENDER),
+    fact_tables.shares.name: _OfTable(_SHARES, _SPENDER),
+    fact_tables.exact_shares.name: _OfTable(_SHARES, _SPENDER),
+    fact_tables.turn_spend.name: _OfTable(_TURN_SPEND, _TURNS),
+    fact_tables.sessions.name: _OfTable(_SESSIONS, _LINEAGE),
+    fact_tables.messages.name: _OfTable(_MESSAGES, _HISTORY),
+    fact_tables.activity.name: _OfTable(_ACTIVITY, _HISTORY),
+    fact_tables.timelines.name: _OfTable({"timeline": _TIMELINE}, _SESSION),
+    fact_tables.calls.name: _OfTable(_CALLS, _COPIES),
+    fact_tables.unjudged_calls.name: _OfTable(_CALLS, _COPIES),
+}
+_OTHER_TABLES = _OfTable({}, _TURNS)
+
+
+def sources(table: str, column: str) -> StoredColumns:
+    """What one column of a fact table rests on, beside what the table's ``ROWS`` do."""
+    found = _TABLES.get(table, _OTHER_TABLES)
+    return found.by_column.get(column, found.others)

@@ -1,0 +1,86 @@
+"""The columns that a warehouse keeps only with ``content``, or never, and their guard on a user's own engine.
+
+A search of text that was not kept must not pass for one that found nothing. Our own engines check that before a
+statement runs (``warehouse.reading.gaps``). On any other, the statement has the server check it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from ...errors import HermesError
+from ..base import Base
+from ..named_columns import ARGUMENTS, RESULT, Name, asked_by
+from ..sql import Kept
+from ..stores import STORED_AS, HermesColumn, model_table_of, reads_warehouse, schema_prefix, spell_column
+
+
+def names_in(table: str, *columns: str) -> set[Name]:
+    return {(table, column) for column in columns}
+
+
+CONTENT, OWN_PROMPT, SHARED_PROMPT = (
+    ("messages", "content"),
+    ("sessions", "system_prompt"),
+    ("system_prompts", "prompt"),
+)
+# Each with its remedy.
+NEVER_KEPT: dict[Name, str] = {
+    OWN_PROMPT: "Each prompt is kept once, with content, as Hermes keeps them from schema 25: use HermesSession.prompt",
+    **dict.fromkeys(
+        names_in("messages", "api_content", "codex_message_items", "display_identity", "display_order")
+        | names_in("messages", "absorbed_message_uids", "tool_call_uids", "tool_call_uid"),
+        'No sync keeps it: open Hermes\' own file, or every profile with profile="*"',
+    ),
+}
+# A test holds these to what a sync leaves out. Text in a column that is newer than the warehouse's tables counts too.
+ONLY_WITH_CONTENT: set[Name] = {
+    *(ARGUMENTS, RESULT, CONTENT),
+    *names_in("sessions", "title", "display_name", "origin_json", "system_prompt_hash"),
+    *names_in("sessions", "last_activity_description", "handoff_error", "compression_failure_error"),
+    *names_in("messages", "tool_calls", "display_metadata"),
+    *names_in("messages", "reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items"),
+    *names_in("async_delegations", "task_json", "result_json", "event_json"),
+    *names_in("system_prompts", "hash", "prompt"),
+    *(
+        (name, column.name)
+        for name, table in Base.metadata.tables.items()
+        for column in table.c
+        if isinstance(column.type, Text) and column.name not in STORED_AS[name].table.c
+    ),
+}
+
+_needed: WeakKeyDictionary[SQLCompiler, set[Name]] = WeakKeyDictionary()
+
+
+def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names: Name) -> str:
+    """Only what a statement asks for by name is guarded. A whole model loads, with None for its text."""
+    if getattr(compiler.dialect, "needs_no_guard", False) or not reads_warehouse(compiler, options):
+        return spelt
+    if compiler not in _needed:
+        _needed[compiler] = asked_by(compiler.statement).needed
+    asked = _needed[compiler].intersection(names)
+    for name in asked & NEVER_KEPT.keys():
+        raise HermesError(f"The warehouse has not kept {'.'.join(name)} for any session. {NEVER_KEPT[name]}.")
+    if not asked & ONLY_WITH_CONTENT:
+        return spelt
+    sessions = f"SELECT FROM {STORED_AS['sessions'].spell(compiler)}"
+    has_text = f"EXISTS ({sessions} WHERE has_text) OR NOT EXISTS ({sessions})"
+    # The function raises the error. PostgreSQL names a CASE after the column in its ELSE.
+    return f"CASE WHEN (SELECT NOT {schema_prefix(compiler)}hermes_require_text({has_text})) THEN NULL ELSE {spelt} END"
+
+
+@compiles(HermesColumn, "postgresql")
+def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
+    spelt, table = spell_column(column, compiler, **options), model_table_of(column)
+    return spelt if table is None else _guarded(compiler, options, spelt, (table.name, column.name))
+
+
+@compiles(Kept, "postgresql")
+def _spell_kept(kept: Kept, compiler: SQLCompiler, **options: Any) -> str:
+    return _guarded(compiler, options, kept.spell(compiler, **options), ARGUMENTS, RESULT, CONTENT)

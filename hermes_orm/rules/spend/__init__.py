@@ -1,0 +1,1 @@
+"""What a session spent, and how that is shared among its replies."""

@@ -1,0 +1,55 @@
+"""Creates the tables of the newest revision, and the views and functions through which they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, Table
+
+from ...facts.views import stored_views
+from ...models import stored_tables as tables
+from ..database.catalog import is_postgresql, quoted, run
+from ..database.secure_views import create_view
+from ..privacy.columns import TEXT, columns_with_words
+
+# Derived attributes such as ``config`` read text that need not be JSON. Before version 16, only a function can.
+_JSON_OBJECT = """
+    CREATE OR REPLACE FUNCTION hermes_object(cell text) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+    BEGIN
+        RETURN CASE WHEN jsonb_typeof(CAST(cell AS jsonb)) = 'object' THEN CAST(cell AS jsonb) END;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        RETURN NULL;
+    END $$
+"""
+# A search of a warehouse without text must not pass for one that found nothing, also on an engine of the user's own.
+_REQUIRE_TEXT = """
+    CREATE OR REPLACE FUNCTION hermes_require_text(has_text boolean) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+    BEGIN
+        IF NOT has_text AND current_setting('hermes_orm.knows_gaps', true) IS DISTINCT FROM 'on' THEN
+            RAISE 'The warehouse has not kept this text for any session. Run `hermes-orm sync --content` to send it.';
+        END IF;
+        RETURN true;
+    END $$
+"""
+FUNCTIONS = {"hermes_object(text)": _JSON_OBJECT, "hermes_require_text(boolean)": _REQUIRE_TEXT}
+
+
+def create_tables(connection: Connection, only: Iterable[Table] | None = None) -> None:
+    for table in tables.metadata.tables.values() if only is None else only:
+        table.create(connection)
+        if (
+            is_postgresql(connection) and table in TEXT
+        ):  # Or pg_stats would show samples of it, also once it is redacted.
+            unsampled = (
+                f"ALTER {quoted(name)} SET STATISTICS 0" for name in columns_with_words(table) if name != "hash"
+            )
+            run(connection, f"ALTER TABLE {table.name} {', '.join(unsampled)}")
+
+
+def create_views(connection: Connection) -> None:
+    if is_postgresql(connection):
+        for name, definition in FUNCTIONS.items():
+            run(connection, definition)
+            run(connection, f"GRANT EXECUTE ON FUNCTION {name} TO PUBLIC")  # They read no table.
+    for name, query in stored_views(connection.dialect.name).items():
+        create_view(connection, name, query)

@@ -1,0 +1,109 @@
+"""Pruning changes no lineage: what the warehouse knew of a session's place in its family stays."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Connection
+
+from ...rules.lineage import LINEAGE, PLACE, Lineage, descend, task_costs
+from ..database.batches import Writer
+from ..stored_rows import Cells, is_left_over, only, without, without_nulls
+from ..stored_sessions import relatives, table_of
+from .listing import ListedSession
+
+OUTLINE = ("id", "parent_session_id", *LINEAGE)
+
+_ONLY_FROM_RELATIVES = (*PLACE, "parent_session_id", "cron_job", "depth")
+_LOST_BY_DELETING = ("parent_id", "owner_id", "chat", "project")
+_WITH_COPIES = ("compression", "branch")
+
+
+def _lineage(row: Cells) -> Lineage:
+    return Lineage._make(map(row.get, LINEAGE))
+
+
+def _parents_first(rows: Mapping[str, Cells]) -> list[Cells]:
+    """Two origins can each know another part of a family, so the stored depths need not give this order."""
+    children: defaultdict[object, list[Cells]] = defaultdict(list)
+    for row in rows.values():
+        children[row["parent_id"] if row.get("parent_id") in rows else None].append(row)
+    ordered = children.pop(None, [])
+    for row in ordered:
+        ordered += children.pop(row["id"], ())
+    return [*ordered, *(row for cycle in children.values() for row in cycle)]
+
+
+def first_ancestors(rows: Mapping[str, Cells], kinds: Sequence[str] | None = None) -> dict[str, str]:
+    """Each session's first ancestor, by links of any kind or of some."""
+    tops = {key: key for key in rows}
+    for row in _parents_first(rows):
+        if kinds is None or row["lineage_kind"] in kinds:
+            tops[row["id"]] = tops[row["parent_id"]] if row.get("parent_id") in tops else row["id"]
+    return tops
+
+
+def families(rows: Mapping[str, Cells]) -> dict[str, list[str]]:
+    """For each session, all those among which its rows can repeat, whether Hermes still has them or not."""
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    for key, top in (tops := first_ancestors(rows, _WITH_COPIES)).items():
+        members[top].append(key)
+    return {key: members[top] for key, top in tops.items()}
+
+
+def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]) -> None:
+    """Give back to the file's sessions the lineage that deleted ones took with them, and pass it on to new children."""
+    present = {key: session.outline for key, session in found.items() if not is_left_over(session.outline)}
+    tops = first_ancestors(stored)
+    # Deleting a session unlinks its children, and if it comes back, it can lack its owner and its chat.
+    with_losses = {
+        top
+        for key, top in tops.items()
+        if key not in present or any(name in stored[key] and name not in present[key] for name in _LOST_BY_DELETING)
+    }
+    changed = set()
+    for row in _parents_first(present):
+        key, parent = row["id"], row.get("parent_id")
+        has_new_parent = parent is not None and parent != stored.get(key, {}).get("parent_id")
+        source = stored.get(found[key].branched_from or key)
+        if tops.get(key) in with_losses and not is_left_over(stored[key]) and not has_new_parent:
+            before = only(stored[key], OUTLINE)
+            kept = before | without(row, _ONLY_FROM_RELATIVES)
+            if before.get("is_shared") and before["lineage_kind"] in _WITH_COPIES:
+                kept["is_shared"] = True
+        elif key not in stored and source and not is_left_over(source):
+            branch = _lineage(row)._replace(kind="branch", parent=source["id"])
+            kept = without_nulls(row | descend(branch, _lineage(source)).cells() | {"parent_session_id": source["id"]})
+        elif parent in changed:
+            kept = without_nulls(row | descend(_lineage(row), _lineage(present[row["parent_id"]])).cells())
+        else:
+            continue
+        row.clear()
+        row.update(kept)
+        changed.add(key)
+
+
+def settle_families(connection: Connection, origin: str) -> None:
+    """Bring up to date what depends on a session's relatives, of which a sync may have sent only some."""
+    rows = relatives(connection, origin, (*OUTLINE, "root_id", "cost_usd", "task_cost_usd"))
+    lineages: dict[str, Lineage] = {}
+    for row in _parents_first(rows):
+        own = _lineage(row)
+        if row.get("parent_id") in lineages:
+            own = descend(own._replace(conversation=row["id"], task_root=row["id"]), lineages[row["parent_id"]])
+        lineages[row["id"]] = own
+    costs = task_costs({key: row.get("cost_usd") for key, row in rows.items()}, lineages)  # type: ignore[arg-type,misc]
+    tops, writer = first_ancestors(rows), Writer(connection)
+    for key, lineage in lineages.items():
+        right = lineage.cells() | {"root_id": tops[key], "task_cost_usd": costs.get(key)}  # type: ignore[call-overload]
+        if changes := {name: cell for name, cell in right.items() if _differ(rows[key].get(name), cell)}:
+            writer.update(table_of(rows[key]), rows[key], changes)
+    writer.flush()
+
+
+def _differ(one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return not math.isclose(one, other, rel_tol=1e-12)
+    return one != other

@@ -1,0 +1,70 @@
+"""``open_all`` and the report of many profiles, on a profile and its clone."""
+
+import pytest
+
+import hermes_orm
+from hermes_orm import HermesError
+from hermes_orm.warehouse import WarehouseMessage, queries
+
+from ..support import cli_json, column, fixture_sql, message, rows, session, write_database
+from ..warehouse.support import edit, noon, turn
+
+JOB = "cron_digest_20260602_100000"
+
+
+@pytest.fixture(autouse=True)
+def twins(home):
+    """Each profile also ran a job of the same name in the same second. Those are two runs, of 30 and 70 tokens."""
+    for folder, fraction, tokens in ((home, 0.18, 30), (home / "profiles/twin", 0.71, 70)):
+        spent = {"input_tokens": tokens, "estimated_cost_usd": tokens / 1000}
+        job = session(JOB, source="cron", started_at=1780394400 + fraction, **spent)
+        reply = message(JOB, "assistant", "Nothing new.", timestamp=1780394403 + fraction)
+        write_database(folder / "state.db", fixture_sql("cloned_profile") + job + reply)
+
+
+def test_open_all_answers_across_profiles_and_leaves_nothing(copies, archive):
+    with hermes_orm.open_all() as everything:
+        assert [(row[0], row[7]) for row in rows(everything, queries.usage_by("origin"))] == [
+            ("default", 1030),
+            ("twin", 70),
+        ]
+        assert rows(everything, queries.tool_stats()) == [("read_file", 1, 0, 0, 1)]
+        assert column(everything, queries.conversations()) == [JOB, JOB, "shared"]
+        with pytest.raises(HermesError, match="content=True"):
+            rows(everything, queries.search("peas"))
+    assert (copies(), archive.exists()) == ([], False)
+
+
+def test_open_all_takes_content_prices_and_a_home(home, monkeypatch):
+    monkeypatch.setenv("HERMES_HOME", str(home / "elsewhere"))
+    rates = iter([{"model": "*", "input": 2000, "output": 0, "cache_read": 0, "cache_write": 0}])
+    with hermes_orm.open_all(home, content=True, prices=rates, reprice=True) as everything:
+        found = queries.search("PEAS").with_only_columns(WarehouseMessage.text)
+        assert column(everything, found) == ["Beans and peas.", "beans, peas"]
+        assert rows(everything, queries.usage_by())[0][7] == pytest.approx(2.2)
+
+
+def test_open_all_refuses_what_it_cannot_do(home):
+    with pytest.raises(HermesError, match="takes no profile"):
+        hermes_orm.open_all(profile="twin")
+    (home / "profiles/twin/state.db").write_text("destroyed")
+    with pytest.raises(HermesError, match="twin"):
+        hermes_orm.open_all()
+
+
+def test_the_report_counts_a_clone_once_and_two_runs_of_a_job_twice():
+    report = cli_json("report")
+    assert (report["total"]["total_tokens"], report["total"]["cost_usd"]) == (1100, 1.1)
+    assert report["tools"] == [{"name": "read_file", "calls": 1}]
+    assert [(row["profile"], row["title"], row["total_tokens"]) for row in report["conversations"]] == [
+        ("default", "Seed order", 1000),
+        ("twin", None, 70),
+        ("default", None, 30),
+    ]
+    assert cli_json("report", "--profile", "twin")["total"]["total_tokens"] == 1070
+
+
+def test_the_profile_that_went_on_is_the_one_that_counts(home):
+    edit(home / "profiles/twin/state.db", turn("shared", "more", noon(3), 5))
+    by_profile = cli_json("report")["by"]["profile"]
+    assert [(row["profile"], row["total_tokens"]) for row in by_profile] == [("twin", 1075), ("default", 30)]
