@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Column, ColumnElement, Dialect, Result, Select, Table, select
+from sqlalchemy import Column, ColumnElement, Dialect, Result, Select, Table, cast, select
 from sqlalchemy.orm import MappedSQLExpression, Session, object_session
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.orm.exc import DetachedInstanceError
@@ -93,15 +93,17 @@ def _with_its_session(instance: Any, table: Table, by_session: dict[object, Any]
 def _from_a_server(instance: Any, table: Table, rows: Any) -> Any:
     """A fleet's facts are too many to read whole. Read those of one session's messages, or of the loaded sessions."""
     model = type(instance)
+    # A fact that a warehouse does not keep is spelt NULL, which PostgreSQL takes for text unless it is cast.
+    facts = select(*(cast(column, column.type) for column in table.c))
     if table is fact_tables.messages:
         if ("session", instance.session_id) not in rows:
             own = select(model.id).where(model.session_id == instance.session_id)
-            rows |= {row.id: row for row in fetch(instance, select(table).where(table.c.id.in_(own)))}
+            rows |= {row.id: row for row in fetch(instance, facts.where(table.c.id.in_(own)))}
             rows["session", instance.session_id] = None
     elif instance.id not in rows:
         loaded = (key[1][0] for key in _session_of(instance).identity_map.keys() if issubclass(model, key[0]))  # noqa: SIM118
         ids = [instance.id, *islice((key for key in loaded if key not in rows), _SESSIONS_AT_ONCE)]
-        rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, select(table).where(table.c.id.in_(ids)))}
+        rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, facts.where(table.c.id.in_(ids)))}
     return rows.get(instance.id)
 
 
