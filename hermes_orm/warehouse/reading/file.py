@@ -91,7 +91,7 @@ class _WarehouseSnapshot(Snapshot):
                 ):
                     require_revision(connection, self.source)
                 connection.rollback()
-                upgrade(connection)  # In the copy, so reading never changes the file.
+                upgrade(connection, is_copy=True)  # In the copy, so reading never changes the file.
                 self._fit(connection, options.pricing)
                 connection.commit()
         self.require_open = partial(require_folder, self.source, self.folder)
