@@ -297,8 +297,8 @@ def test_a_tool_can_hold_its_connection_until_exit(small):
 import atexit, sys
 sys.stderr = sys.stdout
 atexit.register(lambda: (result.close(), connection.commit(), connection.close(), engine.dispose()))
-import hermes_orm.engine.dialect, sqlalchemy
-sqlalchemy.dialects.registry.register("hermes", "hermes_orm.engine.dialect", "HermesDialect")
+import sqlalchemy
+sqlalchemy.dialects.registry.register("hermes", "hermes_orm.opening.urls", "UrlDialect")
 engine = sqlalchemy.create_engine("hermes:///" + sys.argv[1])
 connection = engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 result = connection.exec_driver_sql("SELECT * FROM hermes_usage")
@@ -322,7 +322,7 @@ def test_loader_criteria_narrow_conversations_and_joined_loads(orm):
     "figure", [func.sum(HermesSession.cost_usd), func.avg(HermesSession.duration), func.count(HermesSession.id)]
 )
 def test_a_figure_of_sessions_is_not_added_up_once_for_each_row_of_usage(orm, figure):
-    with pytest.raises(HermesError, match=r"once for each .* count\(HermesSession.id.distinct\(\)\)"):
+    with pytest.raises(HermesError, match=r"once for each .*count\(HermesSession.id.distinct\(\)\)"):
         orm.execute(queries.usage_by("month").add_columns(figure))
 
 
@@ -339,11 +339,11 @@ def test_figures_that_repetition_cannot_change_can_be_added_to_usage(orm):
         queries.search("sow").where(Turn.call_count > 0),
         queries.tool_stats().where(HermesSession.source == "slack"),
         queries.conversations().where(Usage.model == "m"),
-        queries.skill_stats().join(ToolCall.session),
+        queries.skill_stats().where(ToolCall.name == "skill_view"),
     ],
 )
 def test_a_condition_on_a_model_that_is_not_joined_is_refused(orm, statement):
-    with pytest.raises(HermesError, match=r"not joined .* \.join\("):
+    with pytest.raises(HermesError, match=r"not joined .*\.join\("):
         orm.execute(statement)
 
 

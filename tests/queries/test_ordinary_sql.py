@@ -167,7 +167,7 @@ def test_the_facts_of_many_sessions_take_a_few_statements(opened, reader):
     with db.orm() as orm:
         found = [(chat.total_tokens, chat.cost_usd, chat.last_active) for chat in reader(db, orm)]
     assert sorted(found) == [(n, 0.5, datetime(2026, 6, 1, tzinfo=UTC)) for n in range(40)]
-    assert len(statements) == 5
+    assert len(statements) == 1 + 2 * (3 + 1)  # Each of two tables of facts: three sessions one by one, and then all.
 
 
 @pytest.mark.parametrize("model", [S, aliased(S)])

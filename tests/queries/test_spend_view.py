@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 
 from sqlalchemy import MetaData, Table, select, text
 
+import hermes_orm
 from hermes_orm import warehouse
 
 from ..support import DAY, JUNE_1, column, rows, session, usage
@@ -34,7 +35,7 @@ def test_a_warehouse_gives_the_same_columns_and_rows(opened, tmp_path):
     db, url = opened(SCRIPT), f"sqlite:///{tmp_path}/warehouse.db"
     warehouse.sync(db, url, origin=db.name)
     everything = text("SELECT * FROM hermes_spend WHERE session_id != 'gone' ORDER BY spent")
-    with warehouse.open(url) as synced, synced.engine.connect() as theirs, db.engine.connect() as ours:
+    with hermes_orm.open(warehouse=url) as synced, synced.engine.connect() as theirs, db.engine.connect() as ours:
         found, expected = ([list(row.items()) for row in c.execute(everything).mappings()] for c in (ours, theirs))
     assert found == expected
     assert [name for name, _ in found[0][-3:]] == ["project", "chat", "kanban_task"]
