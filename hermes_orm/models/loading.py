@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Column, ColumnElement, Dialect, Result, Select, Table, cast, select
+from sqlalchemy import Column, ColumnElement, Result, Select, Table, cast, select
 from sqlalchemy.orm import MappedSQLExpression, Session, object_session
 from sqlalchemy.orm.attributes import set_committed_value
 from sqlalchemy.orm.exc import DetachedInstanceError
@@ -20,7 +21,8 @@ from .stores import is_warehouse
 FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
 QUESTION = "hermes_orm_question"  # The execution option that holds a ``Question``.
 _IS_WAREHOUSE = "hermes_orm_is_warehouse"
-_SESSIONS_AT_ONCE = 5000
+_IDS_AT_ONCE = 5000
+_EVERY_SESSION = object()
 _SESSIONS_ONE_BY_ONE = 3  # Whoever reads the messages of more will probably read those of all.
 _by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
 
@@ -63,7 +65,7 @@ def _session_of(instance: object) -> Session:
 def fact_of(instance: Any, column: Column[Any]) -> Any:
     """The value in one column of a fact table for an instance; None if the table has no row for it."""
     table, read = column.table, _read_so_far(instance)
-    if _dialect_of(_session_of(instance), type(instance)).name == "postgresql":
+    if _is_on_a_server(instance):
         return getattr(_from_a_server(instance, table, read.setdefault(table, {})), column.name, None)
     if table not in read and (row := _with_its_session(instance, table, read.setdefault((table, "some"), {}))):
         return getattr(row, column.name)
@@ -91,24 +93,38 @@ def _with_its_session(instance: Any, table: Table, by_session: dict[object, Any]
 
 
 def _from_a_server(instance: Any, table: Table, rows: Any) -> Any:
-    """A fleet's facts are too many to read whole. Read those of one session's messages, or of the loaded sessions."""
-    model = type(instance)
-    # A fact that a warehouse does not keep is spelt NULL, which PostgreSQL takes for text unless it is cast.
-    facts = select(*(cast(column, column.type) for column in table.c))
-    if table is fact_tables.messages:
-        if ("session", instance.session_id) not in rows:
-            own = select(model.id).where(model.session_id == instance.session_id)
-            rows |= {row.id: row for row in fetch(instance, facts.where(table.c.id.in_(own)))}
-            rows["session", instance.session_id] = None
-    elif instance.id not in rows:
-        loaded = (key[1][0] for key in _session_of(instance).identity_map.keys() if issubclass(model, key[0]))  # noqa: SIM118
-        ids = [instance.id, *islice((key for key in loaded if key not in rows), _SESSIONS_AT_ONCE)]
-        rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, facts.where(table.c.id.in_(ids)))}
-    return rows.get(instance.id)
+    """An instance's row. A fleet's facts are too many to read whole, so this reads those of the loaded instances."""
+    if instance.id not in rows:
+        identities = _session_of(instance).identity_map.keys()
+        loaded = (key[0] for model, key, _token in identities if isinstance(instance, model))
+        ids = [instance.id, *islice((key for key in loaded if key not in rows), _IDS_AT_ONCE)]
+        # A fact that a warehouse does not keep is spelt NULL, which PostgreSQL takes for text unless it is cast.
+        facts = select(*(cast(column, column.type) for column in table.c)).where(table.c.id.in_(ids))
+        rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, facts)}
+    return rows[instance.id]
 
 
-def _dialect_of(session: Session, model: Any) -> Dialect:
-    return session.get_bind(model).dialect
+def rare_value(message: Any, name: str, is_set: Callable[[Any], ColumnElement[bool]]) -> Any:
+    """An attribute that most messages of a warehouse lack, such as ``sender``; None for those that lack it.
+
+    It is read while a message loads, when the messages after it are not known yet. So one statement reads it for the
+    message's whole session. In a SQLite file, after a few sessions, one statement reads it for all.
+    """
+    by_session = _read_so_far(message).setdefault(name, {})
+    key = _EVERY_SESSION if _EVERY_SESSION in by_session else message.session_id
+    if key not in by_session:
+        model = type(message)
+        found = select(model.id, getattr(model, name)).where(is_set(getattr(model, name)))
+        if len(by_session) < _SESSIONS_ONE_BY_ONE or _is_on_a_server(message):
+            found = found.where(model.session_id == key)
+        else:
+            key = _EVERY_SESSION
+        by_session[key] = dict(fetch(message, found.execution_options(hermes_takes_what_is_kept=True)).all())
+    return by_session[key].get(message.id)
+
+
+def _is_on_a_server(instance: object) -> bool:
+    return _session_of(instance).get_bind(type(instance)).dialect.name == "postgresql"
 
 
 def is_from_warehouse(context: Any) -> bool:

@@ -17,7 +17,6 @@ from sqlalchemy import (
     func,
     inspect,
     or_,
-    select,
     true,
     type_coerce,
 )
@@ -31,7 +30,7 @@ from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
-from .loading import DeferredFact, fact_of, fetch, is_from_warehouse, kept
+from .loading import DeferredFact, fact_of, is_from_warehouse, kept, rare_value
 from .sql import ByStore, Fact, Hint, Kept, blob, constant
 from .times import Epoch
 
@@ -140,12 +139,8 @@ class Message(Base):
         )
 
     def _kept_sender(self) -> str | None:
-        def read() -> str | None:
-            own = select(Message.sender).where(Message.id == self.id)
-            return fetch(self, own).scalar() if fact_of(self, _facts.has_sender) else None
-
         if self.role == "user" and self.content is not None and "_sender_in_warehouse" not in vars(self):
-            self._sender_in_warehouse = read()
+            self._sender_in_warehouse = rare_value(self, "sender", lambda sender: sender.is_not(None))
         return self._sender_in_warehouse
 
     @classmethod
@@ -199,7 +194,11 @@ class Message(Base):
     @deferred_attribute
     def is_undone(self) -> bool:
         """Whether its turn was taken back. Its tools did run, and its tokens stay spent."""
-        return self.active == 0 and bool(fact_of(self, _facts.is_undone))
+        if self.active != 0:
+            return False
+        if self._is_from_warehouse:
+            return bool(rare_value(self, "is_undone", lambda is_undone: is_undone.is_(true())))
+        return bool(fact_of(self, _facts.is_undone))
 
     @deferred_attribute
     def author(self) -> str:
@@ -232,8 +231,6 @@ _add_facts()
 def _settle(message: Message, context: Any) -> None:
     """``is_undone`` and ``text`` can be read after the Session has closed, so a row that needs more gets it now."""
     cells = vars(message)
-    if cells.get("active") == 0:
-        _ = message.is_undone
     if is_from_warehouse(context):
         message._is_from_warehouse = True
         if cells.keys() >= _NEEDED_FOR_WORDS:
@@ -242,3 +239,5 @@ def _settle(message: Message, context: Any) -> None:
         role, cell = cells["role"], cells["content"]
         if content.needs_neighbours(role, cell) or content.needs_items(role, cell, cells["tool_calls"]):
             _ = message.text
+    if cells.get("active") == 0:
+        _ = message.is_undone

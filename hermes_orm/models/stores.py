@@ -20,13 +20,13 @@ from sqlalchemy import (
     ColumnClause,
     Dialect,
     Double,
-    Insert,
     Integer,
     LargeBinary,
     SelectBase,
     Table,
     Text,
     TypeDecorator,
+    UpdateBase,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -107,7 +107,7 @@ def _spell_table(table: ModelTable, compiler: SQLCompiler, **options: Any) -> st
         return spelt
     if options.get("iscrud"):
         raise ErrReadOnly
-    refuse_insert(compiler)
+    refuse_write(compiler)
     rows, alias = STORED_AS[table.name].spell(compiler), options.get("enclosing_alias")
     return rows if alias is not None and alias.element is table else f"{rows} AS {table.name_in_a_warehouse}"
 
@@ -129,20 +129,26 @@ def spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) ->
     return f"CAST(CAST({owner}.{cells} AS json) ->> '{column.name}' AS {column.type.compile(compiler.dialect)})"
 
 
-def refuse_insert(compiler: SQLCompiler) -> None:
-    """Raise if what is being compiled for a warehouse is part of an INSERT into one of the models' tables."""
+def refuse_write(compiler: SQLCompiler) -> None:
+    """Raise if the statement that is being compiled for a warehouse writes to one of the models' tables."""
     statements = (level["selectable"] for level in compiler.stack)
     if is_warehouse(compiler.dialect) and any(
-        isinstance(statement, Insert) and isinstance(statement.table, ModelTable) for statement in statements
+        isinstance(statement, UpdateBase) and isinstance(without_aliases(statement.table), ModelTable)
+        for statement in statements
     ):
         raise ErrReadOnly
 
 
-def model_table_of(column: Any) -> ModelTable | None:
-    """The table, if this is a column of one of ours or of a plain alias of one."""
-    table = column.table if isinstance(column, ColumnClause) else None
+def without_aliases(table: Any) -> Any:
+    """The table that an alias stands for, or else the argument itself."""
     while isinstance(table, Alias):
         table = table.element
+    return table
+
+
+def model_table_of(column: Any) -> ModelTable | None:
+    """The table, if this is a column of one of ours or of a plain alias of one."""
+    table = without_aliases(column.table) if isinstance(column, ColumnClause) else None
     return table if isinstance(table, ModelTable) and table.name in STORED_AS else None
 
 

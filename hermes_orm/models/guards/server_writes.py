@@ -1,6 +1,6 @@
 """Keeps a write through the models from PostgreSQL, where ``sessions`` or ``messages`` is a table of the user's own.
 
-``guard`` refuses a flush, and ``stores`` an UPDATE or DELETE. That leaves CREATE, DROP and INSERT.
+``flushes`` refuses a flush, and ``stores`` an UPDATE or DELETE. That leaves CREATE, DROP and INSERT.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from ...errors import ErrReadOnly
 from ..base import Base, added
 from ..sql import OwnSql
-from ..stores import is_warehouse, refuse_insert
+from ..stores import is_warehouse, refuse_write
 
 
 class _NotInserted(OwnSql):
     type = Text()
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        refuse_insert(compiler)
+        refuse_write(compiler)
         return super().spell(compiler, **options)
 
 

@@ -78,7 +78,12 @@ def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names:
 @compiles(HermesColumn, "postgresql")
 def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
     spelt, table = spell_column(column, compiler, **options), model_table_of(column)
-    return spelt if table is None else _guarded(compiler, options, spelt, (table.name, column.name))
+    if table is None:
+        return spelt
+    # Without text the table of prompts is empty, so the server would never reach the guard on its column.
+    # ``HermesSession.prompt`` then falls back on the session's own column, which therefore has that guard too.
+    name = table.name, column.name
+    return _guarded(compiler, options, spelt, name, SHARED_PROMPT if name == OWN_PROMPT else name)
 
 
 @compiles(Kept, "postgresql")

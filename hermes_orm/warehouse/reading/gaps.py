@@ -111,8 +111,6 @@ def _named_in(sql: str) -> set[Name]:
 def _asked(statement: Any) -> Asked:
     asked = Asked(set(), set(), [statement]) if isinstance(statement, str) else asked_by(statement)
     asked.needed.update(_named_in(" ".join(asked.texts)))
-    if SHARED_PROMPT in asked.needed:  # A warehouse has moved every prompt there.
-        asked.needed.discard(OWN_PROMPT)
     return asked
 
 

@@ -153,7 +153,7 @@ class Server:
 
     def _once(self, connection: Connection, work: Callable[[Connection], T]) -> T:
         """The result of some work, which is done once in each transaction."""
-        done = self._of_transaction.setdefault(connection.get_transaction(), {})
+        done = self._of_transaction.setdefault(connection.get_transaction() or connection.begin(), {})
         if work not in done:
             done[work] = work(connection)
         result: T = done[work]

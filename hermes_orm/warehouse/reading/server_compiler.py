@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import Any
 
 from sqlalchemy import (
-    Alias,
     BinaryExpression,
     Boolean,
     Cast,
@@ -30,7 +29,7 @@ from ...engine.types import true_type
 from ...models import Base
 from ...models.months import FirstDay, FirstMidnight
 from ...models.sql import Portable
-from ...models.stores import STORED_AS, model_table_of, qualifier
+from ...models.stores import STORED_AS, model_table_of, qualifier, without_aliases
 from ...models.times import Instant, Seconds, ToSeconds, instant, seconds_between, seconds_of
 from ...queries.calendar import calendar, offset_at
 
@@ -164,8 +163,6 @@ class ServerCompiler(PGCompiler):
 
 def _keys_in(table: Any) -> list[list[Any]]:
     """The columns of a model's primary key, if this is that model's table or a plain alias of it."""
-    own = table
-    while isinstance(own, Alias):
-        own = own.element
+    own = without_aliases(table)
     mappers = (mapper for mapper in Base.registry.mappers if mapper.local_table == own and not mapper.inherits)
     return [[table.c[column.key] for column in mapper.primary_key] for mapper in mappers]

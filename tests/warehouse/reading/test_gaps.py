@@ -96,12 +96,12 @@ def test_what_only_some_sessions_lack_is_a_warning_once(build, url, caplog):
         assert db.missing(results) == db.missing(select(HermesSession.prompt)) == []
 
 
-def test_text_that_is_forgotten_in_part_is_a_warning(build, url, caplog):
+def test_text_that_is_forgotten_is_none(build, url, caplog):
     sync_file(build(chat("peas", 1) + turn("peas", "kale", noon(3))), url, content=True)
     hermes_orm.warehouse.forget(url, text_before="2026-06-02")
     with hermes_orm.open(warehouse=url) as db:
         assert column(db, select(ToolCall.result).order_by(ToolCall.called)) == [None, "Result kale"]
-    assert "has not kept hermes_tool_calls.result for 1 of its 1 sessions" in caplog.text
+    assert caplog.text == ""  # It is gone on purpose, so no remedy would be right.
 
 
 def test_what_no_sync_keeps_is_an_error(build, sqlite):
@@ -124,9 +124,13 @@ def test_an_archive_given_as_hermes_file_names_the_way_to_open_it(build, archive
         hermes_orm.open(archive)
 
 
-def test_context_warns_that_it_lacks_copies(without_text, caplog):
-    assert len(rows(without_text, queries.context("peas"))) == 4
-    assert "has no copies" in caplog.text
+def test_what_needs_hermes_own_rows_is_an_error(build, url):
+    sync_file(build(chat("peas", 1)), url, content=True)
+    with hermes_orm.open(warehouse=url) as db:
+        with pytest.raises(HermesError, match="warehouse"):
+            rows(db, queries.context("peas"))
+        with pytest.raises(HermesError, match="search"):
+            rows(db, db.match("peas"))
 
 
 @pytest.mark.parametrize("name", ["is_summary", "is_undone"])
