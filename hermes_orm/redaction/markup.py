@@ -1,6 +1,6 @@
-"""Finds the secrets that XML and HTML name, as in ``<password>...</password>`` or ``<add key="ApiKey" value="..."/>``.
+"""Finds secrets in XML and HTML, as in ``<password>...</password>`` or ``<add key="ApiKey" value="..."/>``.
 
-An attribute that is itself named like a secret is an ordinary ``name="value"``, which ``names`` finds.
+An attribute such as ``password="..."`` is an ordinary named value, which ``named_values`` finds.
 """
 
 from __future__ import annotations
@@ -8,20 +8,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .found import Secret
-from .names import QUOTE, secret_under
+from .named_values import QUOTE, secret_in_named_value
+from .secret import Secret
 from .secret_names import KEYWORDS, LONGEST_NAME
 
 _KEYWORD = "(?i:{})".format("|".join(KEYWORDS))
 _NAME = rf"(?=[\w.:-]{{0,{LONGEST_NAME}}}?{_KEYWORD})(?P<name>[\w.:-]{{1,{LONGEST_NAME}}}+)"
 _SPACE = r"(?:\s|\\{1,8}[nrt]){0,200}+"  # Inside JSON, a line break is an escape.
-# The text of an element. Only a closing tag tells it from the words that follow a blank, as in "give <password> here".
+# The text of an element. A closing tag is required, so that a placeholder in prose, as in "give <password> here", does
+# not match.
 _TEXT = rf"{_SPACE}(?:<!\[CDATA\[(?P<data>(?:(?!\]\]>|<!\[CDATA\[).)*+)\]\]>{_SPACE}|(?P<text>[^<]*+))<\\{{0,8}}/"
 _VALUE_TAG = r"<(?i:(?:[\w-]{1,20}[:-])?value|string)>"
 _NAMED_BY_TAG = re.compile(
     rf"<{_NAME}(?:\s[^<>]*+(?<!/))?>(?:{_SPACE}{_VALUE_TAG}(?P<nested>))?{_TEXT}(?(nested)|(?P=name))", re.DOTALL
 )
-# As in Hadoop's settings, web.xml and Apple's property lists.
+# Matches <name>password</name><value>...</value>, as in Hadoop's settings, web.xml and Apple's property lists.
 _NAMED_BY_SIBLING = re.compile(
     rf"<(?P<tag>(?i:(?:[\w-]{{1,20}}[:-])?name|key))>{_NAME}</(?P=tag)>{_SPACE}{_VALUE_TAG}{_TEXT}", re.DOTALL
 )
@@ -43,11 +44,12 @@ def markup_secrets(text: str) -> Iterator[Secret]:
         if value is None and _SETTING_TAG.match(tag[0]):  # The text of <label id="password"> is no secret.
             value = _TEXT_AFTER_TAG.match(text, tag.end())
         if value:
-            for name in _NAMING_ATTRIBUTE.findall(tag[0])[:4]:  # There are four such attributes.
+            # A valid tag has at most four naming attributes: name, key, id and type.
+            for name in _NAMING_ATTRIBUTE.findall(tag[0])[:4]:
                 yield from _secret_in(value, name)
 
 
 def _secret_in(found: re.Match[str], name: str) -> Iterator[Secret]:
     group = "data" if found["text"] is None else "text"
-    if secret := secret_under(name.rpartition(":")[2], found[group].rstrip()):
+    if secret := secret_in_named_value(name.rpartition(":")[2], found[group].rstrip()):
         yield Secret(found.start(group) + secret.start, found.start(group) + secret.end, secret.kind)

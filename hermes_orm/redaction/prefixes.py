@@ -6,68 +6,70 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from .found import Secret, is_opaque
+from .secret import Secret, looks_random
 
-_PLAIN = r"[A-Za-z0-9]{10,}"
-_MIXED = r"[\w-]{10,}"
-_DOTTED = r"[\w.-]{10,}"
+_ALPHANUMERIC = r"[A-Za-z0-9]{10,}"
+_WITH_DASHES = r"[\w-]{10,}"
+_WITH_DOTS = r"[\w.-]{10,}"
 
-# Each kind, its prefixes, and how the rest begins. Where two prefixes fit, the longer one decides.
+# Each row has the marker's kind, its prefixes, and a pattern for the start of the key's body (what follows the prefix).
+# If two prefixes match, as sk- and sk-ant- do, the longer one is used.
 _KINDS = (
     ("1password-token", "ops_", r"[\w+/-]{20,}"),
-    ("agentmail-key", "am_", _MIXED),
-    ("anthropic-key", "sk-ant-", _MIXED),
+    ("agentmail-key", "am_", _WITH_DASHES),
+    ("anthropic-key", "sk-ant-", _WITH_DASHES),
     ("aws-key", "AKIA ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    ("browserbase-key", "bb_live_ bb_test_", _MIXED),
-    ("byterover-key", "brv_", _PLAIN),
-    ("cerebras-key", "csk-", _MIXED),
-    ("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", _PLAIN),
-    ("docker-token", "dckr_pat_", _MIXED),
-    ("elevenlabs-key", "sk_", _MIXED),
+    ("browserbase-key", "bb_live_ bb_test_", _WITH_DASHES),
+    ("byterover-key", "brv_", _ALPHANUMERIC),
+    ("cerebras-key", "csk-", _WITH_DASHES),
+    ("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", _ALPHANUMERIC),
+    ("docker-token", "dckr_pat_", _WITH_DASHES),
+    ("elevenlabs-key", "sk_", _WITH_DASHES),
     ("encrypted-token", "gAAAA", r"[\w=-]{20,}"),
-    ("exa-key", "exa_", _PLAIN),
-    ("fal-key", "fal_", _MIXED),
-    ("firecrawl-key", "fc-", _PLAIN),
-    ("fireworks-key", "fw_ fw- fpk_", _PLAIN),
+    ("exa-key", "exa_", _ALPHANUMERIC),
+    ("fal-key", "fal_", _WITH_DASHES),
+    ("firecrawl-key", "fc-", _ALPHANUMERIC),
+    ("fireworks-key", "fw_ fw- fpk_", _ALPHANUMERIC),
     ("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{10,}"),
-    ("gitlab-token", "glagent- glcbt- gldt- glffct- glft- glimt- gloas- glpat- glptt- glrt- glrtr-", _DOTTED),
-    ("gitlab-token", "glsoat- glwt- GR1348941", _DOTTED),
+    ("gitlab-token", "glagent- glcbt- gldt- glffct- glft- glimt- gloas- glpat- glptt- glrt- glrtr-", _WITH_DOTS),
+    ("gitlab-token", "glsoat- glwt- GR1348941", _WITH_DOTS),
     ("google-key", "AIza", r"[\w-]{30,}"),
-    ("google-token", "ya29. GOCSPX-", _DOTTED),
-    ("groq-key", "gsk_", _PLAIN),
-    ("hindsight-key", "hsk- hsk_", _MIXED),
-    ("huggingface-token", "hf_", _PLAIN),
-    ("jwt", "eyJ", _MIXED),
-    ("langfuse-key", "pk-lf-", _MIXED),
-    ("linear-key", "lin_api_", _PLAIN),
-    ("matrix-token", "syt_", _MIXED),
-    ("mem0-key", "mem0_ m0-", _PLAIN),
-    ("notion-token", "ntn_", _PLAIN),
-    ("npm-token", "npm_", _PLAIN),
-    ("nvidia-key", "nvapi-", _MIXED),
-    ("openai-key", "sk-", _DOTTED),
-    ("openrouter-key", "sk-or-", _MIXED),
-    ("perplexity-key", "pplx-", _PLAIN),
-    ("pypi-token", "pypi-", _MIXED),
-    ("replicate-token", "r8_", _PLAIN),
-    ("retaindb-key", "retaindb_", _PLAIN),
-    ("sendgrid-key", "SG.", _DOTTED),
-    ("slack-token", "xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp-", _MIXED),
+    ("google-token", "ya29. GOCSPX-", _WITH_DOTS),
+    ("groq-key", "gsk_", _ALPHANUMERIC),
+    ("hindsight-key", "hsk- hsk_", _WITH_DASHES),
+    ("huggingface-token", "hf_", _ALPHANUMERIC),
+    ("jwt", "eyJ", _WITH_DASHES),
+    ("langfuse-key", "pk-lf-", _WITH_DASHES),
+    ("linear-key", "lin_api_", _ALPHANUMERIC),
+    ("matrix-token", "syt_", _WITH_DASHES),
+    ("mem0-key", "mem0_ m0-", _ALPHANUMERIC),
+    ("notion-token", "ntn_", _ALPHANUMERIC),
+    ("npm-token", "npm_", _ALPHANUMERIC),
+    ("nvidia-key", "nvapi-", _WITH_DASHES),
+    ("openai-key", "sk-", _WITH_DOTS),
+    ("openrouter-key", "sk-or-", _WITH_DASHES),
+    ("perplexity-key", "pplx-", _ALPHANUMERIC),
+    ("pypi-token", "pypi-", _WITH_DASHES),
+    ("replicate-token", "r8_", _ALPHANUMERIC),
+    ("retaindb-key", "retaindb_", _ALPHANUMERIC),
+    ("sendgrid-key", "SG.", _WITH_DOTS),
+    ("slack-token", "xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp-", _WITH_DASHES),
     ("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"\w{10,}"),
-    ("tailscale-key", "tskey-", _MIXED),
-    ("tavily-key", "tvly-", _MIXED),
-    ("xai-key", "xai-", _MIXED),
+    ("tailscale-key", "tskey-", _WITH_DASHES),
+    ("tavily-key", "tvly-", _WITH_DASHES),
+    ("xai-key", "xai-", _WITH_DASHES),
 )
 _RULES = {prefix: (kind, re.compile(rest, re.ASCII)) for kind, prefixes, rest in _KINDS for prefix in prefixes.split()}
-# Names in code begin with these too. So, as in Hermes, what does not look random must be one run of letters.
+# Identifiers in source code begin with these prefixes too. So, as in Hermes, a body that does not look random counts as
+# a key only if it is one long run of letters and digits.
 _ALSO_IN_CODE = {
-    "am_": re.compile(_PLAIN),
+    "am_": re.compile(_ALPHANUMERIC),
     **dict.fromkeys(("fpk_", "fw-", "fw_", "m0-", "ops_", "xai-"), re.compile(r"[A-Za-z0-9]{30,}")),
 }
 _ANY_PREFIX = re.compile("|".join(map(re.escape, sorted(_RULES, key=len, reverse=True))))
 
 # A key does not begin inside a word. It can follow an escape of JSON or of a URL, or a terminal's colour code.
-_AT_A_START = re.compile(
+_WORD_START = re.compile(
     r"(?<![A-Za-z0-9]) | (?<=\\[A-Za-z]) | (?<=\\u[0-9A-Fa-f]{4}) | (?<=\\x[0-9A-Fa-f]{2}) | (?<=%[0-9A-F]{2})"
     r"| (?<=\[[mK]) | (?<=[\[;]\dm) | (?<=[\[;]\d\dm) | (?<=;\d\d\dm)",
     re.VERBOSE,
@@ -75,60 +77,71 @@ _AT_A_START = re.compile(
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16}|\d{10}")
 _BASE64_BEFORE = re.compile(r"[A-Za-z0-9+/]{23}[+/]")
 
-# Copying from a page or a terminal can put these inside a key. So can wrapping, which we undo just after the prefix.
-_UNSEEN = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2028-\u202f\u2060\ufeff"
-_BREAKS = re.compile(rf"[{_UNSEEN}\t\r\n]|\\+[nrt]")
+# Copying a key from a web page or a terminal can put invisible characters inside it.
+_INVISIBLE = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2028-\u202f\u2060\ufeff"
+_BREAKS = re.compile(rf"[{_INVISIBLE}\t\r\n]|\\+[nrt]")
+# A line break in the first ten characters of the body, where a terminal may have wrapped the key.
 _WRAPPED = r"(?:[\w-]{0,9}(?:[\t\r\n]|\\{1,8}[nrt]){1,2}(?=[A-Za-z0-9]{4})(?![\w-]*=))?"
-# A key goes to the end of its word, since a marker before a tail would only make it look handled.
-_REST = re.compile(rf"{_WRAPPED}[\w-]*(?:(?:=*\.|=+|[{_UNSEEN}]+)[\w-]+)*=*", re.ASCII)
+# The whole body, to the end of its word. If the marker replaced less, part of the key would stay visible.
+_REST = re.compile(rf"{_WRAPPED}[\w-]*(?:(?:=*\.|=+|[{_INVISIBLE}]+)[\w-]+)*=*", re.ASCII)
 _REST_IN_BASE64 = re.compile(r"[\w+/=-]*", re.ASCII)
-_JUDGED = 120  # So many characters after a prefix tell whether it begins a key.
+# Only this many characters after a prefix are read to decide whether it begins a key.
+_SAMPLE_LENGTH = 120
 
 
 def _searches() -> Iterator[tuple[str, re.Pattern[str]]]:
-    """For each sign, a search that stops at it, and looks back for the beginning of a prefix."""
-    signs = "_-.JAR"  # Every prefix holds one of these.
-    heads = {next(prefix[: prefix.index(sign) + 1] for sign in signs if sign in prefix) for prefix in _RULES}
-    for sign in signs:
-        ending_here = sorted((head for head in heads if head.endswith(sign)), key=len, reverse=True)
-        # Python can look back only by a fixed length. The empty group marks where the prefix begins.
-        looks = [f"(?<=()(?:{'|'.join(map(re.escape, alike))}))" for _, alike in groupby(ending_here, len)]
-        # This passes quickly over short words, ruled lines, and the zeros of an image.
-        ahead = rf"(?![{sign}]{{8}})(?=[\w.=+/\\\t\r\n{_UNSEEN}-]{{10}})"
-        yield sign, re.compile(f"{re.escape(sign)}{ahead}(?:{'|'.join(looks)})", re.ASCII)
+    """Yield each anchor character with a pattern that finds it, and then looks back for the start of a prefix."""
+    # Every prefix contains one of these characters.
+    anchors = "_-.JAR"
+    heads = {next(prefix[: prefix.index(anchor) + 1] for anchor in anchors if anchor in prefix) for prefix in _RULES}
+    for anchor in anchors:
+        ending_here = sorted((head for head in heads if head.endswith(anchor)), key=len, reverse=True)
+        # A lookbehind must have a fixed length, so there is one for each length. Its empty group marks where the prefix
+        # begins.
+        lookbehinds = [f"(?<=()(?:{'|'.join(map(re.escape, group))}))" for _, group in groupby(ending_here, len)]
+        # The lookahead quickly rejects short words, lines of dashes, and the runs of "A" in base64 images.
+        ahead = rf"(?![{anchor}]{{8}})(?=[\w.=+/\\\t\r\n{_INVISIBLE}-]{{10}})"
+        yield anchor, re.compile(f"{re.escape(anchor)}{ahead}(?:{'|'.join(lookbehinds)})", re.ASCII)
 
 
 _SEARCHES = tuple(_searches())
 
 
 def prefixed_keys(text: str) -> Iterator[Secret]:
-    for sign, search in _SEARCHES:
-        if sign not in text:
+    for anchor, search in _SEARCHES:
+        if anchor not in text:
             continue
         position = 0
         while hit := search.search(text, position):
             start, position = hit.start(hit.lastindex or 0), hit.end()
-            if not (_AT_A_START.match(text, start) and (prefix := _ANY_PREFIX.match(text, start))):
+            if not (_WORD_START.match(text, start) and (prefix := _ANY_PREFIX.match(text, start))):
                 continue
             kind, rule = _RULES[prefix[0]]
             rest = _REST_IN_BASE64 if kind == "1password-token" else _REST
-            beginning = _BREAKS.sub("", text[prefix.end() : _end_of(rest, text, prefix.end(), prefix.end() + _JUDGED)])
-            if not (fitting := rule.match(beginning)):
+            sample = _BREAKS.sub(
+                "", text[prefix.end() : _end_of(rest, text, prefix.end(), prefix.end() + _SAMPLE_LENGTH)]
+            )
+            if not (body_match := rule.match(sample)):
                 continue
-            if not (_LONG_RUN.search(fitting[0]) or is_opaque(fitting[0]) or _stands_alone(text, prefix, rule)):
-                # A key that began early in this stretch would have made it look random.
-                position += max(0, fitting.end() - _JUDGED // 3)
-            elif not (prefix[0].isalnum() and "." not in beginning and _is_inside_base64(text, start)):
+            if not (
+                _LONG_RUN.search(body_match[0]) or looks_random(body_match[0]) or _is_whole_word(text, prefix, rule)
+            ):
+                # Skip the first part of the sample. If a real key began there, the sample would have looked random.
+                position += max(0, body_match.end() - _SAMPLE_LENGTH // 3)
+            elif not (prefix[0].isalnum() and "." not in sample and _is_inside_base64(text, start)):
                 position = _end_of(rest, text, prefix.end(), len(text))
                 yield Secret(start, position, kind)
 
 
-def _stands_alone(text: str, prefix: re.Match[str], rule: re.Pattern[str]) -> bool:
-    """A key that someone chose need not look random. But then it is a whole word, and no part of a name or a path."""
+def _is_whole_word(text: str, prefix: re.Match[str], rule: re.Pattern[str]) -> bool:
+    """Whether the key is a word of its own, and not part of an identifier or a path.
+
+    This finds keys that a person chose, such as ``sk-mylocalproxy``, which do not look random.
+    """
     if text[prefix.start() - 1 : prefix.start()] in ("_", "-", "/"):
         return False
-    body = _ALSO_IN_CODE.get(prefix[0], rule).match(text, prefix.end(), prefix.end() + _JUDGED)
-    return body is not None and (len(body[0]) == _JUDGED or text[body.end() : body.end() + 1] not in ("_", "-"))
+    body = _ALSO_IN_CODE.get(prefix[0], rule).match(text, prefix.end(), prefix.end() + _SAMPLE_LENGTH)
+    return body is not None and (len(body[0]) == _SAMPLE_LENGTH or text[body.end() : body.end() + 1] not in ("_", "-"))
 
 
 def _end_of(rest: re.Pattern[str], text: str, start: int, stop: int) -> int:
@@ -137,6 +150,6 @@ def _end_of(rest: re.Pattern[str], text: str, start: int, stop: int) -> int:
 
 
 def _is_inside_base64(text: str, position: int) -> bool:
-    """An image holds every short run of letters somewhere."""
+    """Whether base64 text comes before ``position``. A large image contains prefixes such as AKIA by chance."""
     before = _BASE64_BEFORE.fullmatch(text, max(0, position - 24), position)
-    return before is not None and is_opaque(before[0])
+    return before is not None and looks_random(before[0])

@@ -1,4 +1,4 @@
-"""Judges whether a name, such as ``DB_PASSWORD_PROD``, announces a secret, and whether its value then is one."""
+"""Decides whether a name, such as ``DB_PASSWORD_PROD``, suggests a secret, and whether its value then is one."""
 
 from __future__ import annotations
 
@@ -7,58 +7,66 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from .found import is_opaque, stands_in
+from .secret import is_placeholder, looks_random
 
-# Every name that can announce a secret holds one of these.
+# Every name that can suggest a secret contains one of these.
 KEYWORDS = ("auth", "bearer", "code", "cred", "jwt", "key", "pass", "pw", "secret", "session", "sig", "token")
 LONGEST_NAME = 120
 
 
-class Doubt(Enum):
-    """The less a name proves, the more its value must look like a secret."""
+class Confidence(Enum):
+    """How surely a name means a secret. The lower the confidence, the more the value itself must look like one."""
 
-    NONE = auto()  # password: any value.
-    SLIGHT = auto()  # db_pass, password_prod: not a count, a short word or a sentence.
-    SOME = auto()  # token: it has a digit or a symbol, or is long.
-    MUCH = auto()  # token_url, openai_key: it looks random.
+    CERTAIN = auto()  # As for password: any value is a secret.
+    HIGH = auto()  # As for db_pass: any value but a count, a short word or a sentence.
+    MEDIUM = auto()  # As for token: the value must be long, or have a digit or a symbol.
+    LOW = auto()  # As for token_url or openai_key: the value must look random.
 
 
-class Announced(NamedTuple):
+class NameClass(NamedTuple):
+    """The kind of secret that a name suggests, and how surely."""
+
     kind: str
-    doubt: Doubt
+    confidence: Confidence
 
 
 _WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
-# Each is searched for among a name's words, and the first that is found decides. A word can have no space before it.
+# The first pattern that is found in a name's words decides. A pattern can match the end of a word, so that "dbpassword"
+# counts. The empty kind is for names such as next_page_token, which are usually harmless.
 _RULES = tuple(
-    (re.compile(rf"(?:{words})s?\b"), Announced(kind, doubt))
-    for words, kind, doubt in (
-        (r"pass ?(?:word|wd|phrase)|(?<= )pwd", "password", Doubt.NONE),
-        (r"api ?key", "api-key", Doubt.NONE),
-        (r"(?:secret|private|access|account|auth|encryption|signing|master) ?key|key material", "secret", Doubt.NONE),
-        (r"(?:access|refresh|auth|api|bot|session|bearer|\bid) ?token", "token", Doubt.NONE),
-        (r"secret(?: value| input)?", "secret", Doubt.NONE),
-        (r"authorization", "authorization", Doubt.SOME),
-        (r"(?<= )(?:pass|pw)|\b(?:db|pg|smtp)pass", "password", Doubt.SLIGHT),
-        (r"\bbearer", "token", Doubt.SLIGHT),
-        (r"(?<= )auth|credential|\bcred", "secret", Doubt.SLIGHT),
-        (r"(?:page|next|public|cache|primary|foreign|sort|idempotency) ?(?:token|key)", "", Doubt.MUCH),
-        (r"token|\bjwt", "token", Doubt.SOME),
-        (r"^(?:pass|pw|pwd)", "password", Doubt.SOME),
-        (r"^auth|subscription key|(?:amz|goog) signature", "secret", Doubt.SOME),
-        (r"(?<=.)key|^key(?= )", "secret", Doubt.MUCH),
+    (re.compile(rf"(?:{words})s?\b"), NameClass(kind, confidence))
+    for words, kind, confidence in (
+        (r"pass ?(?:word|wd|phrase)|(?<= )pwd", "password", Confidence.CERTAIN),
+        (r"api ?key", "api-key", Confidence.CERTAIN),
+        (
+            r"(?:secret|private|access|account|auth|encryption|signing|master) ?key|key material",
+            "secret",
+            Confidence.CERTAIN,
+        ),
+        (r"(?:access|refresh|auth|api|bot|session|bearer|\bid) ?token", "token", Confidence.CERTAIN),
+        (r"secret(?: value| input)?", "secret", Confidence.CERTAIN),
+        (r"authorization", "authorization", Confidence.MEDIUM),
+        (r"(?<= )(?:pass|pw)|\b(?:db|pg|smtp)pass", "password", Confidence.HIGH),
+        (r"\bbearer", "token", Confidence.HIGH),
+        (r"(?<= )auth|credential|\bcred", "secret", Confidence.HIGH),
+        (r"(?:page|next|public|cache|primary|foreign|sort|idempotency) ?(?:token|key)", "", Confidence.LOW),
+        (r"token|\bjwt", "token", Confidence.MEDIUM),
+        (r"^(?:pass|pw|pwd)", "password", Confidence.MEDIUM),
+        (r"^auth|subscription key|(?:amz|goog) signature", "secret", Confidence.MEDIUM),
+        (r"(?<=.)key|^key(?= )", "secret", Confidence.LOW),
     )
 )
 _RUN_TOGETHER = re.compile(r"apikey|auth(?!or)|credential|passw|secret|token")
 _ONLY_IN_A_URL = ("code", "key", "session", "sig", "signature")
-# With these, a name is about a secret, or counts something.
-_ABOUT = re.compile(
+# Names such as has_password, token_url and max_tokens describe a secret or count something, and rarely hold one.
+_DESCRIBES_A_SECRET = re.compile(
     r"^(?:has|is|use|needs?|requires?|num|tests|checks|total) |\b(?:max|min)\b"
     r"| (?:at|count|dir|enabled|endpoint|env|error|expires|expiry|field|file|format|hint|id|label|length|limit"
     r"|method|mode|name|path|policy|prefix|prompt|provider|required|scope|size|sock|source|status|timeout|ttl|type"
     r"|uri|url|usage|user|username|var|version)s?$"
 )
-_SPACES_IN_A_PASSPHRASE = 3  # With more, it is a sentence.
+# A value with more spaces is taken for a sentence.
+_SPACES_IN_A_PASSPHRASE = 3
 _NUMBER = re.compile(r"[\d.,_]+[kKmM%]?")
 _DIGIT_OR_SYMBOL = re.compile(r"[\d!@#$%^&+=]|\w:\w")
 _LONG = re.compile(r"[A-Za-z-]{20,}")
@@ -69,43 +77,51 @@ def words_of(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def announced_by(name: str) -> Announced | None:
-    """What a name says of its value. That of a parameter in a URL begins with ``?``."""
+def classify_name(name: str, is_url_parameter: bool = False) -> NameClass | None:
+    """Return what a name suggests about its value, or None if it suggests no secret."""
     words = words_of(name)
-    in_environment = name.isupper()
-    if name == "PWD":  # The shell's working directory.
+    is_environment_variable = name.isupper()
+    if name == "PWD" and not is_url_parameter:  # The shell's working directory.
         return None
-    if words in _ONLY_IN_A_URL and (name.startswith("?") or name == "KEY"):
-        return Announced("secret", Doubt.SOME if words in ("key", "sig") else Doubt.MUCH)
-    for pattern, (kind, doubt) in _RULES:
+    if words in _ONLY_IN_A_URL and (is_url_parameter or name == "KEY"):
+        return NameClass("secret", Confidence.MEDIUM if words in ("key", "sig") else Confidence.LOW)
+    for pattern, (kind, confidence) in _RULES:
         if not (found := pattern.search(words)):
             continue
-        if not kind:  # In an API's answer these are random, and no secret.
-            return Announced("secret", doubt) if in_environment else None
-        if _ABOUT.search(words):
-            return Announced(kind, Doubt.MUCH)
-        is_last, can_count = found.end() == len(words), words.endswith("tokens")
-        if doubt is Doubt.NONE:
-            return Announced(kind, doubt if is_last and not can_count else Doubt.SLIGHT)
-        if in_environment and doubt is Doubt.SOME and not can_count:
-            return Announced(kind, Doubt.SLIGHT)
-        return Announced(kind, Doubt.SOME if in_environment and doubt is Doubt.MUCH and is_last else doubt)
-    return Announced("secret", Doubt.MUCH) if _RUN_TOGETHER.search(name.lower()) else None
+        # A value such as an API's next_page_token looks random, but is harmless.
+        if not kind:
+            return NameClass("secret", confidence) if is_environment_variable else None
+        if _DESCRIBES_A_SECRET.search(words):
+            return NameClass(kind, Confidence.LOW)
+        is_last, may_be_a_count = found.end() == len(words), words.endswith("tokens")
+        if confidence is Confidence.CERTAIN:
+            return NameClass(kind, confidence if is_last and not may_be_a_count else Confidence.HIGH)
+        if is_environment_variable and confidence is Confidence.MEDIUM and not may_be_a_count:
+            return NameClass(kind, Confidence.HIGH)
+        return NameClass(
+            kind,
+            Confidence.MEDIUM if is_environment_variable and confidence is Confidence.LOW and is_last else confidence,
+        )
+    return NameClass("secret", Confidence.LOW) if _RUN_TOGETHER.search(name.lower()) else None
 
 
-def is_secret(value: str, announced: Announced, *, is_setting: bool = False) -> bool:
-    """``is_setting`` is for ``NAME=value``, where a short word is less likely to be prose or a field's state."""
-    kind, doubt = announced
-    if stands_in(value):
+def is_secret(value: str, name_class: NameClass, *, is_assignment: bool = False) -> bool:
+    """Whether a value looks enough like a secret, given what its name suggests.
+
+    ``is_assignment`` is true for ``NAME=value``. Shorter values count there, because after a colon a short word is
+    often prose or a status, as in "token: expired".
+    """
+    kind, confidence = name_class
+    if is_placeholder(value):
         return False
-    if doubt is Doubt.NONE:
+    if confidence is Confidence.CERTAIN:
         return True
-    if value.count(" ") > (_SPACES_IN_A_PASSPHRASE if is_setting and doubt is Doubt.SLIGHT else 0):
+    if value.count(" ") > (_SPACES_IN_A_PASSPHRASE if is_assignment and confidence is Confidence.HIGH else 0):
         return False
     if _NUMBER.fullmatch(value):
-        return value.isdigit() and len(value) >= (4 if kind == "password" and doubt is Doubt.SLIGHT else 16)
-    if doubt is Doubt.SLIGHT:
-        return len(value) >= (4 if is_setting else 6 if _DIGIT_OR_SYMBOL.search(value) else 8)
-    if doubt is Doubt.SOME and (_DIGIT_OR_SYMBOL.search(value) or _LONG.fullmatch(value)):
-        return len(value) >= (6 if is_setting else 8)
-    return len(value) >= 12 and "://" not in value and is_opaque(value)
+        return value.isdigit() and len(value) >= (4 if kind == "password" and confidence is Confidence.HIGH else 16)
+    if confidence is Confidence.HIGH:
+        return len(value) >= (4 if is_assignment else 6 if _DIGIT_OR_SYMBOL.search(value) else 8)
+    if confidence is Confidence.MEDIUM and (_DIGIT_OR_SYMBOL.search(value) or _LONG.fullmatch(value)):
+        return len(value) >= (6 if is_assignment else 8)
+    return len(value) >= 12 and "://" not in value and looks_random(value)
