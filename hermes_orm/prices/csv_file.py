@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadInput
-from .cell_values import RATE_COLUMNS, has_decimal_comma, is_number, price_row, shown
-from .headers import COLUMNS, check_unit, holds_numbers, name_of, our_columns
-from .own import PriceRow
+from .cell_values import RATE_COLUMNS, has_decimal_comma, is_number, price_row, quoted_cell
+from .headers import COLUMNS, check_unit, column_name, column_positions, is_harmless_number_column
+from .user_list import PriceRow
 
 MAX_BYTES = 1_000_000
 MAX_COLUMNS = 200
@@ -27,7 +27,7 @@ _RULED_LINE = re.compile(r"[-=: ]+")
 
 
 class _Record(NamedTuple):
-    """A row that is not blank. ``where`` numbers it as a spreadsheet does."""
+    """A row that is not blank. ``where`` names the file and the row's number, for error messages."""
 
     where: str
     cells: list[str]
@@ -36,8 +36,8 @@ class _Record(NamedTuple):
     def text(self) -> str:
         return " ".join(self.cells).strip()
 
-    def under(self, places: Mapping[str, int]) -> dict[str, str]:
-        return {name: self.cells[place] for name, place in places.items() if place < len(self.cells)}
+    def by_column(self, positions: Mapping[str, int]) -> dict[str, str]:
+        return {name: self.cells[position] for name, position in positions.items() if position < len(self.cells)}
 
 
 def read_csv(path: Path) -> list[PriceRow]:
@@ -48,25 +48,25 @@ def read_csv(path: Path) -> list[PriceRow]:
     below = [row for row in records[index + 1 :] if row.cells != header.cells]
     if sum(map(bool, header.cells)) > MAX_COLUMNS:
         raise BadInput(f"{header.where}: there are more than {MAX_COLUMNS} columns. Keep only those of the list.")
-    places = our_columns(header.cells, [row.cells for row in below], header.where)
+    positions = column_positions(header.cells, [row.cells for row in below], header.where)
     for row in records:
-        _check_quotes(row, separator, places)
+        _check_quotes(row, separator, positions)
     for row in above:
-        if _has_rates(row, places) and not _is_remark(row, places):
+        if _has_rates(row, positions) and not _is_annotation(row, positions):
             raise BadInput(f"{row.where}: this row has rates, but is above the header. Move it below, or remove it.")
         check_unit(row.text, row.where)
     body = []
     for row in below:
-        if sum(map(bool, row.cells)) == 1 or _is_remark(row, places):
+        if sum(map(bool, row.cells)) == 1 or _is_annotation(row, positions):
             check_unit(row.text, row.where)
-        if not _is_remark(row, places):
-            _check_separator(row, separator, places)
-            _check_width(row, header, separator, places)
+        if not _is_annotation(row, positions):
+            _check_separator(row, separator, positions)
+            _check_for_split_number(row, header, separator, positions)
             body.append(row)
     if not body:
         raise BadInput(f"The price list {path} has only a header. Add a row for each model.")
-    decimal_commas = any(has_decimal_comma(row.under(places).get(name)) for row in body for name in RATE_COLUMNS)
-    return [price_row(row.under(places), row.where, decimal_commas=decimal_commas) for row in body]
+    decimal_commas = any(has_decimal_comma(row.by_column(positions).get(name)) for row in body for name in RATE_COLUMNS)
+    return [price_row(row.by_column(positions), row.where, decimal_commas=decimal_commas) for row in body]
 
 
 def _read_text(path: Path) -> str:
@@ -103,69 +103,78 @@ def _records(text: str, separator: str, path: Path) -> Iterator[_Record]:
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int]:
-    """The separator, and which record is the header: the first of those that name the most of our columns."""
+    """Return the file's separator and the index of its header: the first record with the most known column names."""
     most, found, first = 0, None, None
     for separator in _SEPARATORS:
         for index, record in enumerate(islice(_records(text, separator, path), MAX_TITLE_ROWS + 1)):
             first = first or record
-            named = len(set(map(name_of, islice(filter(None, record.cells), MAX_COLUMNS))) & set(COLUMNS))
+            named = len(set(map(column_name, islice(filter(None, record.cells), MAX_COLUMNS))) & set(COLUMNS))
             if named > most:
                 most, found = named, (separator, index)
     if first is None:
         raise BadInput(f"The price list {path} is empty. Begin it with a row such as model,input,output.")
     if found is None:
         raise BadInput(
-            f"{first.where}: {shown(next(filter(None, first.cells)))} is no header, and nor are the next "
+            f"{first.where}: {quoted_cell(next(filter(None, first.cells)))} is no header, and nor are the next "
             f"{MAX_TITLE_ROWS} rows. Begin the file with a row such as model,input,output."
         )
     return found
 
 
-def _is_remark(row: _Record, places: Mapping[str, int]) -> bool:
-    """Whether a row is a comment, a total or a ruled line, or has neither a model nor a number, like one of units."""
-    model = row.under(places).get("model")
+def _is_annotation(row: _Record, positions: Mapping[str, int]) -> bool:
+    """Whether a row is only for human readers: a comment, a total, a line of dashes, or words without a model."""
+    model = row.by_column(positions).get("model")
     if _SUMMARY.fullmatch(model or next(filter(None, row.cells))) or _RULED_LINE.fullmatch(row.text):
         return True
     if row.cells[0].startswith("#"):
-        return places["model"] == 0 or not _has_rates(row, places)
+        return positions["model"] == 0 or not _has_rates(row, positions)
     return not model and not any(map(is_number, row.cells))
 
 
-def _has_rates(row: _Record, places: Mapping[str, int]) -> bool:
-    cells = row.under(places)
+def _has_rates(row: _Record, positions: Mapping[str, int]) -> bool:
+    cells = row.by_column(positions)
     return bool(cells.get("model")) and any(is_number(cells.get(name)) for name in RATE_COLUMNS)
 
 
-def _check_quotes(row: _Record, separator: str, places: Mapping[str, int]) -> None:
-    """A remark can have several lines. But after a quotation mark that stays open, they are rows that would be lost."""
+def _check_quotes(row: _Record, separator: str, positions: Mapping[str, int]) -> None:
+    """Refuse an unclosed quotation mark, which would swallow the following rows into one cell.
+
+    A note can have several lines too, so a cell is refused only if one of its later lines looks like a row of rates.
+    """
     for cell in row.cells:
         for line in cell.splitlines()[1:]:
-            if _has_rates(row._replace(cells=line.split(separator)), places):
+            if _has_rates(row._replace(cells=line.split(separator)), positions):
                 raise BadInput(f"{row.where}: a quotation mark is not closed. Close or remove it.")
 
 
-def _check_separator(row: _Record, separator: str, places: Mapping[str, int]) -> None:
-    """A row that was pasted in from another file would pass for a model with a long name and no rates."""
+def _check_separator(row: _Record, separator: str, positions: Mapping[str, int]) -> None:
+    """Refuse a row with another separator than the header's. It would be read as one long model name without rates."""
     for other in _SEPARATORS:
-        if other in row.cells[0] and _has_rates(row._replace(cells=row.cells[0].split(other)), places):
-            raise BadInput(f"{row.where}: its cells are not separated as in the header. Use {shown(separator)}.")
+        if other in row.cells[0] and _has_rates(row._replace(cells=row.cells[0].split(other)), positions):
+            raise BadInput(f"{row.where}: its cells are not separated as in the header. Use {quoted_cell(separator)}.")
 
 
-def _check_width(row: _Record, header: _Record, separator: str, places: Mapping[str, int]) -> None:
-    """A comma that splits a number moves the later cells to the right, and so the last rate out of the rates."""
-    rates = [place for name, place in places.items() if name in RATE_COLUMNS]
-    stray = [cell for place, cell in enumerate(row.cells) if place > min(rates) and not _header_at(header, place)]
+def _check_for_split_number(row: _Record, header: _Record, separator: str, positions: Mapping[str, int]) -> None:
+    """Refuse a row with a number outside the columns of rates.
+
+    The usual cause is a decimal comma. Under ``model,input,output``, the row ``m,2,50,10`` would be read as input 2 and
+    output 50. The stray 10 reveals the mistake.
+    """
+    rates = [position for name, position in positions.items() if name in RATE_COLUMNS]
+    stray = [
+        cell for position, cell in enumerate(row.cells) if position > min(rates) and not _header_at(header, position)
+    ]
     after = max(rates) + 1
-    if separator == "," and after < len(row.cells) and not holds_numbers(_header_at(header, after)):
+    if separator == "," and after < len(row.cells) and not is_harmless_number_column(_header_at(header, after)):
         pairs = pairwise(row.cells[min(rates) : after + 1])
         if any(f"{whole}{decimals}".lstrip("$").isdigit() for whole, decimals in pairs if whole and decimals):
             stray.append(row.cells[after])
     if cell := next(filter(is_number, stray), None):
         raise BadInput(
-            f"{row.where}: there are too many cells, since {shown(cell)} is in no column of rates. "
+            f"{row.where}: there are too many cells, since {quoted_cell(cell)} is in no column of rates. "
             "Remove it, or write decimals with a point if a comma has split a number."
         )
 
 
-def _header_at(header: _Record, place: int) -> str:
-    return header.cells[place] if place < len(header.cells) else ""
+def _header_at(header: _Record, position: int) -> str:
+    return header.cells[position] if position < len(header.cells) else ""

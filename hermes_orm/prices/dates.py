@@ -13,12 +13,12 @@ _MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS.spli
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]*\s+")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of\b)?")
 _CLOCK = re.compile(r"[\s,t]+(\d\d?):(\d\d)(?::(\d\d))?\s*([ap]m)?\s*(?:z|utc)?$")
-_LONGEST = 60
+_LONGEST_DATE = 60
 
 
-def readings(text: str, *, dots_put_day_first: bool = False) -> set[date]:
-    """Every date or time that a text can stand for: none if it is no date, and several if it is ambiguous."""
-    if len(text) > _LONGEST:
+def possible_dates(text: str, *, dots_put_day_first: bool = False) -> set[date]:
+    """Return each date or time that a text can mean: none if it is not a date, and two for 01/06/2026."""
+    if len(text) > _LONGEST_DATE:
         return set()
     with suppress(ValueError):
         return {parse_bound(text)}
@@ -35,7 +35,7 @@ def readings(text: str, *, dots_put_day_first: bool = False) -> set[date]:
 
 
 def _orders(parts: list[str], *, day_first: bool) -> tuple[str, ...]:
-    """The orders in which the parts can give the year, the month and the day."""
+    """Return the possible orders of the year, the month and the day among ``parts``, such as "dmy"."""
     has_full_year = any(len(part) == 4 and part.isdigit() for part in parts)
     if len(parts) == 2:
         return ("my", "ym") if has_full_year else ()
@@ -50,12 +50,13 @@ def _day(parts: dict[str, str]) -> date:
     if not re.fullmatch(r"\d\d|\d{4}", parts["y"]):
         raise ValueError
     year = int(parts["y"]) + (2000 if len(parts["y"]) == 2 else 0)
-    if year < 2020 and len(parts["y"]) == 2:  # No model had a price then, so this part is the day or the month.
+    # No model had a price before 2020, so a part such as "15" must be the day or the month.
+    if year < 2020 and len(parts["y"]) == 2:
         raise ValueError
-    return date(year, _MONTH_NUMBERS.get(parts["m"]) or _small(parts["m"]), _small(parts.get("d", "1")))
+    return date(year, _MONTH_NUMBERS.get(parts["m"]) or _day_or_month(parts["m"]), _day_or_month(parts.get("d", "1")))
 
 
-def _small(digits: str) -> int:
+def _day_or_month(digits: str) -> int:
     if not re.fullmatch(r"\d\d?", digits):
         raise ValueError
     return int(digits)

@@ -13,84 +13,93 @@ from .rates import Rates
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-# The list cannot say that a seller has no peak hours on weekends. It notes from when that holds in a comment.
+# The day from which a provider has no peak hours on weekends. genai-prices cannot express weekdays in its data, and
+# mentions this date only in a comment.
 _WEEKENDS_OFF_PEAK_SINCE = {"deepseek": date(2026, 8, 23)}
 _SATURDAY = 5
-# What an entry can charge for every call, besides the four kinds of tokens that we price.
+# Charges that we cannot work out from the four token counts. A model that has one of them stays unpriced.
 _OTHER_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
 
 
-class _Handover(NamedTuple):
-    """A seller's name that passed from model to model, for a list that has only the first one's rates for it."""
+class _ReusedName(NamedTuple):
+    """A model name that its provider later reused for other models, while the list kept the first model's rates.
+
+    The listed rates apply before ``listed_until``, and the rates of the model ``successor`` from ``successor_since``.
+    In between, the rates are unknown.
+    """
 
     listed_until: datetime
     successor: str
     successor_since: datetime
 
 
-# DeepSeek's price page gives the first time. The names then meant V3.1 and V3.2, whose rates at DeepSeek the list
-# lacks before 0.4.2, and from 24 April 2026 V4 Flash, which reached its listed rate for cached tokens on the 26th.
-_TO_FLASH = _Handover(datetime(2025, 9, 5, 16, tzinfo=UTC), "deepseek-v4-flash", datetime(2026, 4, 27, tzinfo=UTC))
-_HANDOVERS = {("deepseek", "deepseek-chat"): _TO_FLASH, ("deepseek", "deepseek-reasoner"): _TO_FLASH}
+# DeepSeek's price page ends the listed rates on 5 September 2025. Its two names then meant V3.1 and V3.2, whose rates
+# genai-prices lacks before version 0.4.2. From 24 April 2026 they meant V4 Flash, whose rate for cached tokens reached
+# the listed one on 26 April.
+_TO_FLASH = _ReusedName(datetime(2025, 9, 5, 16, tzinfo=UTC), "deepseek-v4-flash", datetime(2026, 4, 27, tzinfo=UTC))
+_REUSED_NAMES = {("deepseek", "deepseek-chat"): _TO_FLASH, ("deepseek", "deepseek-reasoner"): _TO_FLASH}
 
 
-class _Period(NamedTuple):
-    """Rates, and the list's condition for them: a first day, a daily window, or None for always."""
+class _ConditionalRates(NamedTuple):
+    """Rates, and the list's condition for them: a first day, some hours of each day, or None for always."""
 
     condition: Any
     rates: Rates | None
 
-    def holds(self, moment: datetime) -> bool:
+    def apply_at(self, moment: datetime) -> bool:
         return self.condition is None or bool(self.condition.active(moment))
 
 
-class _Era(NamedTuple):
-    """The usual rates from some day on, and the peak hours that the list names right after them."""
+class _RatePeriod(NamedTuple):
+    """The rates between two price changes: the usual rates, and any rates for peak hours."""
 
-    usual: _Period
-    peaks: list[_Period]
+    usual: _ConditionalRates
+    peaks: list[_ConditionalRates]
 
 
 class _Schedule:
     """One model's rates over time."""
 
-    def __init__(self, seller: str, entry: ModelInfo) -> None:
+    def __init__(self, provider_id: str, entry: ModelInfo) -> None:
         free = entry.id.endswith(":free")
         if isinstance(entry.prices, list):
-            periods = [_Period(item.constraint, _rates_of(item.prices, free)) for item in entry.prices]
+            entries = [_ConditionalRates(item.constraint, _rates_of(item.prices, free)) for item in entry.prices]
         else:
-            periods = [_Period(None, _rates_of(entry.prices, free))]
-        self._eras = _eras_of(periods)
-        self._weekends_since = _WEEKENDS_OFF_PEAK_SINCE.get(seller, date.max)
-        self.handover = _HANDOVERS.get((seller, entry.id)) if len(self._eras) == 1 else None
-        self.varies = len({period.rates for era in self._eras for period in (era.usual, *era.peaks)}) > 1
+            entries = [_ConditionalRates(None, _rates_of(entry.prices, free))]
+        self._periods = _rate_periods(entries)
+        self._weekends_since = _WEEKENDS_OFF_PEAK_SINCE.get(provider_id, date.max)
+        # If the list itself has dated rates for the name, they are used instead of _REUSED_NAMES.
+        self.reused_name = _REUSED_NAMES.get((provider_id, entry.id)) if len(self._periods) == 1 else None
+        self.varies = len({item.rates for period in self._periods for item in (period.usual, *period.peaks)}) > 1
 
     def rates(self, time: float | None) -> Rates | None:
         if not self.varies:
-            return self._eras[0].usual.rates
+            return self._periods[0].usual.rates
         if (moment := to_datetime(time)) is None:
             return None
-        place = max((place for place, era in enumerate(self._eras) if era.usual.holds(moment)), default=0)
-        era, *later = self._eras[place:]
+        index = max((index for index, period in enumerate(self._periods) if period.usual.apply_at(moment)), default=0)
+        period, *later = self._periods[index:]
         if moment.weekday() >= _SATURDAY and moment.date() >= self._weekends_since:
-            return era.usual.rates
-        if own := [peak for peak in era.peaks if peak.holds(moment)]:
-            return own[-1].rates
-        # The list keeps one set of peak rates. Its oldest rates are from before there were any; the others' are lost.
-        is_lost = place > 0 and any(peak.holds(moment) for other in later for peak in other.peaks)
-        return None if is_lost else era.usual.rates
+            return period.usual.rates
+        if current_peaks := [peak for peak in period.peaks if peak.apply_at(moment)]:
+            return current_peaks[-1].rates
+        # The list keeps only the latest peak rates. So in an earlier period, the rate of a peak hour is unknown. The
+        # first period is the exception, because it is from before the provider had peak hours.
+        is_peak_rate_unknown = index > 0 and any(peak.apply_at(moment) for other in later for peak in other.peaks)
+        return None if is_peak_rate_unknown else period.usual.rates
 
 
-def _eras_of(periods: list[_Period]) -> list[_Era]:
-    eras: list[_Era] = []
-    for period in periods:
-        if not hasattr(period.condition, "start_time"):
-            eras.append(_Era(period, []))
-        elif eras:
-            eras[-1].peaks.append(period)
+def _rate_periods(entries: list[_ConditionalRates]) -> list[_RatePeriod]:
+    """Group a model's entries into periods. An entry for peak hours belongs to the dated entry before it."""
+    periods: list[_RatePeriod] = []
+    for item in entries:
+        if not hasattr(item.condition, "start_time"):
+            periods.append(_RatePeriod(item, []))
+        elif periods:
+            periods[-1].peaks.append(item)
         else:
-            eras.append(_Era(_Period(None, None), [period]))
-    return eras or [_Era(_Period(None, None), [])]
+            periods.append(_RatePeriod(_ConditionalRates(None, None), [item]))
+    return periods or [_RatePeriod(_ConditionalRates(None, None), [])]
 
 
 class PublishedPrices:
@@ -98,7 +107,8 @@ class PublishedPrices:
         try:
             from genai_prices import __version__
 
-            # The package's current snapshot may be one that the program has downloaded. This is the shipped one.
+            # Use the data that the package ships. Its "current snapshot" could be one that the user's program has
+            # downloaded.
             from genai_prices.data import providers
         except ImportError as error:
             raise MissingExtra("The published price list", "prices") from error
@@ -108,16 +118,16 @@ class PublishedPrices:
 
     def rates(self, model: str, provider: str, time: float | None) -> Rates | None:
         schedule = self._schedule(model, provider)
-        if schedule and (handover := schedule.handover):
-            if time is None or handover.listed_until.timestamp() <= time < handover.successor_since.timestamp():
+        if schedule and (reused_name := schedule.reused_name):
+            if time is None or reused_name.listed_until.timestamp() <= time < reused_name.successor_since.timestamp():
                 return None
-            if time >= handover.successor_since.timestamp():
-                schedule = self._schedule(handover.successor, provider)
+            if time >= reused_name.successor_since.timestamp():
+                schedule = self._schedule(reused_name.successor, provider)
         return schedule.rates(time) if schedule else None
 
     def goes_by_time(self, model: str, provider: str) -> bool:
         schedule = self._schedule(model, provider)
-        return schedule is not None and (schedule.varies or schedule.handover is not None)
+        return schedule is not None and (schedule.varies or schedule.reused_name is not None)
 
     def _schedule(self, model: str, provider: str) -> _Schedule | None:
         if (model, provider) not in self._schedules:
@@ -127,18 +137,22 @@ class PublishedPrices:
 
 
 def _rates_of(price: ModelPrice, free: bool) -> Rates | None:
-    plain = _base_tier(price.input_mtok)
-    if plain is None:  # An entry without rates for tokens can also be billed in another way.
+    input_rate = _base_tier(price.input_mtok)
+    # A model without token rates may be billed in another way, so it is free only if its name says so.
+    if input_rate is None:
         return Rates(0.0, 0.0, 0.0, 0.0) if free else None
     if any(getattr(price, charge, None) for charge in _OTHER_CHARGES):
         return None
     read, write = _base_tier(price.cache_read_mtok), _base_tier(price.cache_write_mtok)
-    # In this list cached tokens are part of the input, so without a rate of their own they cost the same.
+    # genai-prices counts cached tokens as input, so they cost the input rate unless they have a rate of their own.
     return Rates(
-        plain, _base_tier(price.output_mtok), plain if read is None else read, plain if write is None else write
+        input_rate,
+        _base_tier(price.output_mtok),
+        input_rate if read is None else read,
+        input_rate if write is None else write,
     )
 
 
 def _base_tier(rate: Any) -> float | None:
-    """Higher tiers go by the size of one request, which a session's sum does not tell."""
+    """Return a rate's lowest tier. Higher tiers depend on the size of one request, and Hermes stores only sums."""
     return None if rate is None else float(getattr(rate, "base", rate))

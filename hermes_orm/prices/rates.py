@@ -1,4 +1,4 @@
-"""What every price list answers, and what tokens cost at those rates."""
+"""The interface of a price list, and the cost of tokens at given rates."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Rates:
     def cost(
         self, input_tokens: float, output_tokens: float, cache_read_tokens: float, cache_write_tokens: float
     ) -> float | None:
-        """The cost in USD, or None if it needs a blank rate. ``input_tokens`` leave out the cached ones."""
+        """Return the cost in USD, or None if it needs a blank rate. ``input_tokens`` must not include cached tokens."""
         total = 0.0
         for tokens, rate in (
             (input_tokens, self.input),
@@ -34,12 +34,13 @@ class Rates:
 
 
 class PriceList(Protocol):
-    digest: str  # The same in every process, for as long as the list gives the same answers.
+    # Identifies the list's contents, in any process. Caches and syncs compare it to notice that the list has changed.
+    digest: str
 
     def rates(self, model: str, provider: str, time: float | None) -> Rates | None:
-        """The rates in force at ``time``, in Unix seconds, or None if the list has none.
+        """Return the rates in force at ``time``, in Unix seconds, or None if the list has none.
 
-        Without a time, there is an answer only where it would be the same at any time.
+        If ``time`` is None, rates are returned only if they do not depend on the time.
         """
 
     def goes_by_time(self, model: str, provider: str) -> bool:

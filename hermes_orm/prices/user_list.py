@@ -20,7 +20,9 @@ class PriceRow:
     rates: Rates
 
 
-class OwnPrices:
+class UserPrices:
+    """The user's price list. If several rows match a model at some time, the last one applies."""
+
     def __init__(self, rows: Iterable[PriceRow]) -> None:
         self.rows = list(rows)
         self._last_first = self.rows[::-1]
@@ -44,13 +46,14 @@ class OwnPrices:
     def _rows_for(self, model: str, provider: str) -> list[PriceRow]:
         if (model, provider) not in self._matching:
             self._matching[model, provider] = [
-                row for row in self._last_first if _fits(model, row.model) and _fits(provider, row.provider)
+                row for row in self._last_first if _matches(model, row.model) and _matches(provider, row.provider)
             ]
         return self._matching[model, provider]
 
 
-def _fits(name: str, pattern: str) -> bool:
-    if "*" not in pattern and "?" not in pattern:  # Compiling thousands of plain names would take a second.
+def _matches(name: str, pattern: str) -> bool:
+    # Plain names skip fnmatch, which would take a second to compile a list of thousands.
+    if "*" not in pattern and "?" not in pattern:
         return name.lower() == pattern
     # Brackets are part of some names, such as claude-opus-4[1m], where fnmatch would see a set of characters.
     return fnmatch.fnmatchcase(name.lower(), pattern.replace("[", "[[]"))
