@@ -20,11 +20,11 @@ def check_drift(
 ) -> DriftReport:
     """Compare a database's tables, columns, type affinities and primary keys with the models or with ``baseline``.
 
-    ``baseline`` is the path of a file that ``hermes-orm schema --json`` wrote. Of a snapshot of every profile,
-    the report is about the first profile that fails.
+    ``baseline`` is the path of a file that ``hermes-orm schema --json`` wrote. If ``source`` was opened with
+    ``profile="*"``, the report is that of the first profile with a breaking change, or else of the first profile.
 
     With ``statements``, a change is breaking only if one of them reads what changed. Each is a ``Select``, SQL text or
-    the ``Path`` of a SQL file, and none is run. In a mapping, their keys are what messages call them.
+    the ``Path`` of a SQL file, and none is run. Give a mapping to choose the names that messages use for them.
     """
     expected = None if baseline is None else baselines.read(absolute(baseline))
     given = None if statements is None else gather(statements)
@@ -33,14 +33,17 @@ def check_drift(
             parts = backend_of(db.engine).snapshot.parts()
             reports = [compare(part.shape, expected) for part in parts]
         else:
-            with db.engine.connect() as connection:  # With max_age, this can bring a new snapshot.
+            # Connect before looking at the snapshot, because with max_age, connecting can replace the snapshot.
+            with db.engine.connect() as connection:
                 parts = backend_of(db.engine).snapshot.parts()
                 needs = [(compare(it.shape, expected), uses(connection, given, it.shape, expected)) for it in parts]
             reports = [judge(report, used, has_baseline=expected is not None) for report, used in needs]
     if len(parts) > 1:
-        reports = [_naming(profile_name(part.source), report) for part, report in zip(parts, reports, strict=True)]
+        reports = [
+            _with_profile_name(profile_name(part.source), report) for part, report in zip(parts, reports, strict=True)
+        ]
     return next((report for report in reports if not report.ok), reports[0])
 
 
-def _naming(profile: str, report: DriftReport) -> DriftReport:
+def _with_profile_name(profile: str, report: DriftReport) -> DriftReport:
     return replace(report, changes=[replace(it, message=f"Profile {profile}: {it.message}") for it in report.changes])

@@ -1,4 +1,4 @@
-"""The baseline: a shape as JSON that can be committed. It holds no content, path or time."""
+"""Writes and reads a baseline: a schema as JSON, for users to commit. It holds no content, path or time."""
 
 from __future__ import annotations
 
@@ -41,19 +41,22 @@ def read(path: Path) -> Shape:
         raise refused(f"is not valid JSON: {error}") from error
     except (ValueError, RecursionError) as error:
         raise refused("is not readable JSON text") from error
-    written = document.get("format_version") if isinstance(document, dict) else None
-    if type(written) is int and written > FORMAT:
-        raise refused(f"has format {written}, and this release reads up to {FORMAT}", "Upgrade hermes-agent-orm.")
-    if problem := _problem(document) if written == FORMAT else "format_version":
+    format_version = document.get("format_version") if isinstance(document, dict) else None
+    if type(format_version) is int and format_version > FORMAT:
+        raise refused(
+            f"has format {format_version}, and this release reads up to {FORMAT}", "Upgrade hermes-agent-orm."
+        )
+    if problem := _first_malformed_part(document) if format_version == FORMAT else "format_version":
         raise refused(f"is malformed: {problem} is missing or wrong")
     listed = {name: TableShape(t["columns"], tuple(t["primary_key"])) for name, t in document["tables"].items()}
-    # A table that is ignored now may be in a baseline from before it was known.
+    # An earlier release may have written a table into the baseline that this release ignores.
     tables = {name: table for name, table in listed.items() if not is_ignored(name)}
     further = {name: table for name, table in listed.items() if name in FURTHER_TABLES}
     return Shape(document["schema_version"], tables, further)
 
 
-def _problem(document: dict[str, Any]) -> str | None:
+def _first_malformed_part(document: dict[str, Any]) -> str | None:
+    """Name the first part of a baseline that is missing or has the wrong type, or return None if it is valid."""
     if not isinstance(document.get("schema_version", ""), int | None):
         return "schema_version"
     tables = document.get("tables")
@@ -63,8 +66,8 @@ def _problem(document: dict[str, Any]) -> str | None:
         columns, key = (table.get("columns"), table.get("primary_key")) if isinstance(table, dict) else (None, None)
         if not isinstance(columns, dict):
             return f"the columns entry of table {name!r}"
-        if odd := [column for column, kind in columns.items() if kind not in AFFINITIES]:
-            return f"the affinity of {odd[0]!r} in the columns entry of table {name!r}"
+        if unknown_affinity := [column for column, kind in columns.items() if kind not in AFFINITIES]:
+            return f"the affinity of {unknown_affinity[0]!r} in the columns entry of table {name!r}"
         if not isinstance(key, list) or not all(isinstance(column, str) for column in key):
             return f"the primary_key of table {name!r}"
     return next(iter(lacking({name: table["columns"] for name, table in tables.items()})), None)

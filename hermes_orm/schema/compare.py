@@ -26,17 +26,18 @@ ChangeKind = Literal[
 ]
 SEVERITIES: tuple[Severity, ...] = ("breaking", "newer", "older", "unused")
 
-# Declared and withdrawn within a day, but never dropped from a file that got them.
+# Hermes added these columns and removed them from its code within a day. Files that got them still have them.
 _WITHDRAWN = (("sessions", "handoff_pending"), ("messages", "anthropic_content_blocks"))
-# Keys that Hermes declared for a short while, by table and version.
+# Primary keys that Hermes used only briefly, by table and schema version. They are not drift at that version.
 _EARLY_KEYS = {("session_model_usage", 20): {"session_id", "model", "billing_provider"}}
 
 
 @dataclass(frozen=True)
 class Change:
-    """One difference. ``name`` is the column or, for a change to a whole table, the table.
+    """One difference between a file's schema and the expected one.
 
-    For a statement that does not compile, ``table`` is empty and ``name`` says which statement it is.
+    ``name`` is the column's name or, if the whole table changed, the table's. For a statement that does not compile,
+    ``table`` is empty and ``name`` is the statement's label.
     """
 
     severity: Severity
@@ -60,17 +61,20 @@ class DriftReport:
 
 
 def compare(found: Shape, baseline: Shape | None) -> DriftReport:
-    expectation = _Models(found.version) if baseline is None else _Baseline(baseline, found.version)
-    return report(found.version, sorted(_changes(found, expectation), key=lambda change: (change.table, change.name)))
+    expectation = _ExpectedByModels(found.version) if baseline is None else _ExpectedByBaseline(baseline, found.version)
+    return sorted_report(
+        found.version, sorted(_changes(found, expectation), key=lambda change: (change.table, change.name))
+    )
 
 
-def report(version: int | None, changes: list[Change]) -> DriftReport:
+def sorted_report(version: int | None, changes: list[Change]) -> DriftReport:
+    """Make a report with the worst changes first. Changes of the same severity keep their order."""
     return DriftReport(version, sorted(changes, key=lambda change: SEVERITIES.index(change.severity)))
 
 
 def lost(found: Shape) -> list[str]:
     """The columns, as ``table.column``, that a file of this version must have and this one lacks."""
-    expected = _Models(found.version)
+    expected = _ExpectedByModels(found.version)
     return [
         f"{name}.{column}"
         for name, table in sorted(expected.shape.tables.items())
@@ -79,17 +83,18 @@ def lost(found: Shape) -> list[str]:
     ]
 
 
-def _added(table: str, column: str) -> Added | None:
+def _when_added(table: str, column: str) -> Added | None:
+    """Return when Hermes gained a column, or None if no model has the column."""
     modelled = Base.metadata.tables.get(table)
     return added(modelled.c[column]) if modelled is not None and column in modelled.c else None
 
 
-class _Models:
-    """What the models expect of a file of one version. A file without a version need only have the oldest columns."""
+class _ExpectedByModels:
+    """The schema that the models expect of a file of one version. A file without a version counts as version 1."""
 
     name = "the models"
-    if_new = "Upgrade hermes-agent-orm, or read it with SQL."
-    if_broken = "Let Hermes open the file to repair it, and check the queries that use it."
+    advice_if_new = "Upgrade hermes-agent-orm, or read it with SQL."
+    advice_if_broken = "Let Hermes open the file to repair it, and check the queries that use it."
 
     def __init__(self, version: int | None) -> None:
         self._version = version or 1
@@ -99,41 +104,41 @@ class _Models:
             self.shape.tables[name] = TableShape(columns, tuple(column.name for column in table.primary_key))
 
     def requires(self, table: str, column: str) -> bool:
-        first = added(Base.metadata.tables[table].c[column]).required_from
-        return first is not None and first <= self._version
+        required_from = added(Base.metadata.tables[table].c[column]).required_from
+        return required_from is not None and required_from <= self._version
 
-    def key(self, table: str, found: TableShape) -> list[str]:
-        """The key that this version has. It may already be a later one, since the number can lag."""
+    def primary_key(self, table: str, found: TableShape) -> list[str]:
+        """Return the primary key that a file of this version should have.
+
+        Columns that a later version added to the key are accepted too, because Hermes can change a table before it
+        raises the file's version number.
+        """
         if set(found.primary_key) == _EARLY_KEYS.get((table, self._version)):
             return list(found.primary_key)
         return [c for c in self.shape.tables[table].primary_key if self.requires(table, c) or c in found.primary_key]
 
 
-class _Baseline:
+class _ExpectedByBaseline:
+    """The schema that a baseline expects. It has the same methods as ``_ExpectedByModels``."""
+
     name = "the baseline"
-    if_new = "Write the baseline again to accept it."
-    if_broken = "Check the queries that use it, then write the baseline again."
+    advice_if_new = "Write the baseline again to accept it."
+    advice_if_broken = "Check the queries that use it, then write the baseline again."
 
     def __init__(self, shape: Shape, version: int | None) -> None:
         self.shape, self._version = shape, version or 1
 
     def requires(self, table: str, column: str) -> bool:
-        """All of it, but for a column that a fresh file of this version gets only on first use."""
-        known = _added(table, column)
+        """Every column of the baseline is required, unless Hermes of this version adds it only on first use."""
+        known = _when_added(table, column)
         return known is None or self._version >= known.lazy_until
 
-    def key(self, table: str, found: TableShape) -> list[str]:
+    def primary_key(self, table: str, found: TableShape) -> list[str]:
         return list(self.shape.tables[table].primary_key)
 
 
-def _changes(found: Shape, expected: _Models | _Baseline) -> Iterator[Change]:
-    ours, theirs = found.version, expected.shape.version
-    if ours and theirs and ours > theirs:
-        message = f"Schema version {ours} is higher than {theirs}, that of {expected.name}. {_advice(expected)}"
-        yield Change("newer", "version", "schema_version", "version", message)
-    elif ours and theirs and ours < theirs and isinstance(expected, _Baseline):
-        message = f"Schema version {ours} is lower than {theirs}, that of the baseline. Check which Hermes wrote it."
-        yield Change("older", "version", "schema_version", "version", message)
+def _changes(found: Shape, expected: _ExpectedByModels | _ExpectedByBaseline) -> Iterator[Change]:
+    yield from _version_changes(found.version, expected)
     for name in found.tables.keys() - expected.shape.tables.keys():
         yield Change("newer", "table_added", name, name, f"Table {name} is not in {expected.name}. {expected.if_new}")
     for name, table in expected.shape.tables.items():
@@ -148,7 +153,7 @@ def _changes(found: Shape, expected: _Models | _Baseline) -> Iterator[Change]:
 
 
 def _further_changes(found: Shape, expected: Shape) -> Iterator[Change]:
-    """A table that only the rules read must be there if the baseline has it, and must have the columns they read."""
+    """Check the tables of ``Shape.further``. Each must exist if the baseline has it, with the columns that we read."""
     effect = "Scheduled runs and kanban workers can lose their job or task. Look for a newer hermes-agent-orm."
     for table in expected.further.keys() - found.further.keys():
         yield Change("breaking", "table_missing", table, table, f"Table {table} is gone. {effect}")
@@ -158,11 +163,21 @@ def _further_changes(found: Shape, expected: Shape) -> Iterator[Change]:
                 yield Change("breaking", "column_missing", table, name, f"Column {table}.{name} is gone. {effect}")
 
 
-def _advice(expected: _Models | _Baseline) -> str:
-    return expected.if_new if isinstance(expected, _Baseline) else "Look for a newer hermes-agent-orm."
+def _version_changes(version: int | None, expected: _ExpectedByModels | _ExpectedByBaseline) -> Iterator[Change]:
+    """A lower version is a change only against a baseline, because the models read every older schema."""
+    wanted, is_baseline = expected.shape.version, isinstance(expected, _ExpectedByBaseline)
+    if version and wanted and version > wanted:
+        advice = expected.advice_if_new if is_baseline else "Look for a newer hermes-agent-orm."
+        message = f"Schema version {version} is higher than {wanted}, that of {expected.name}. {advice}"
+        yield Change("newer", "version", "schema_version", "version", message)
+    elif version and wanted and version < wanted and is_baseline:
+        message = f"Schema version {version} is lower than {wanted}, that of the baseline. Check which Hermes wrote it."
+        yield Change("older", "version", "schema_version", "version", message)
 
 
-def _table_changes(table: str, found: TableShape, expected: _Models | _Baseline) -> Iterator[Change]:
+def _table_changes(
+    table: str, found: TableShape, expected: _ExpectedByModels | _ExpectedByBaseline
+) -> Iterator[Change]:
     columns = expected.shape.tables[table].columns
     for name in found.columns.keys() | columns.keys():
         subject, kind = f"Column {table}.{name}", found.columns.get(name)
@@ -180,8 +195,8 @@ def _table_changes(table: str, found: TableShape, expected: _Models | _Baseline)
         else:
             message = f"{subject} is not in this file yet. It reads as its default until Hermes adds it."
             yield Change("older", "column_missing", table, name, message)
-    # A key column that is gone or renamed has been reported already.
-    key = expected.key(table, found)
+    # If a column of the key is gone or renamed, the loop has reported it. Compare only the other columns of the key.
+    key = expected.primary_key(table, found)
     shared = found.columns.keys() & columns.keys()
     renamed = any(name not in found.columns for name in key)
     if set(key) & shared != (set(found.primary_key) & shared if renamed else set(found.primary_key)):

@@ -1,4 +1,4 @@
-"""Reflects the five tables, and decides whether they are Hermes'."""
+"""Reflects the five tables that have models, and checks that a file is a Hermes database."""
 
 from __future__ import annotations
 
@@ -16,22 +16,27 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from ..errors import ErrNotHermes
 from ..models import Base
 
-# Other agents have tables of these names, but not with these columns.
+# Every Hermes file has these columns. Other agents' databases have tables of the same names, with other columns.
 IDENTIFYING = {"sessions": ("id", "source", "started_at"), "messages": ("id", "session_id", "role", "timestamp")}
-_ON_EXPRESSION = "SELECT 1 FROM pragma_index_info(?, ?) WHERE name IS NULL"
+_IS_EXPRESSION_INDEX = "SELECT 1 FROM pragma_index_info(?, ?) WHERE name IS NULL"
 
 
 class QuietReflection(SQLiteDialect):
-    """Passes over what SQLAlchemy would warn of. A filter on warnings would also silence every other thread."""
+    """Reflects without SQLAlchemy's warnings about indexes on expressions and about the arguments of types.
+
+    It removes their causes. Filtering the warnings instead would silence them in every other thread too.
+    """
 
     def _get_table_pragma(self, connection: Connection, pragma: str, name: str, schema: str | None = None) -> Any:
         rows = super()._get_table_pragma(connection, pragma, name, schema)  # type: ignore[no-untyped-call]
         if pragma != "index_list":
             return rows
-        return [r for r in rows if not connection.exec_driver_sql(_ON_EXPRESSION, (r[1], schema or "main")).first()]
+        return [
+            r for r in rows if not connection.exec_driver_sql(_IS_EXPRESSION_INDEX, (r[1], schema or "main")).first()
+        ]
 
     def _resolve_type_affinity(self, declared: str) -> Any:
-        """SQLite ignores a type's arguments, as in ``INT(11)``. SQLAlchemy warns of those that it has no use for."""
+        """Drop a type's arguments, as in ``INT(11)``, where SQLAlchemy would warn of them. SQLite ignores them too."""
         if not re.fullmatch(r"(N?(VAR)?CHAR|TEXT)\(\d+\)|(DECIMAL|NUMERIC)\(\d+(, ?\d+)?\)", declared):
             declared = declared.partition("(")[0]
         return super()._resolve_type_affinity(declared)  # type: ignore[no-untyped-call]
@@ -42,6 +47,7 @@ class ReflectingDialect(QuietReflection, SQLiteDialect_pysqlite):
 
 
 def reflecting_engine(connection: sqlite3.Connection) -> Engine:
+    """Wrap an open connection in an engine that reflects without warnings."""
     registry.register("hermes.reflecting", __name__, ReflectingDialect.__name__)
     return create_engine("hermes+reflecting://", creator=lambda: connection, poolclass=StaticPool)
 
@@ -57,7 +63,7 @@ def reflect(connection: Connection) -> MetaData:
 
 
 def lacking(columns: Mapping[str, Iterable[str]]) -> list[str]:
-    """List the identifying tables and columns that are not among ``columns``."""
+    """List the tables and columns of ``IDENTIFYING`` that are missing. ``columns`` has the column names by table."""
     missing = []
     for table, required in IDENTIFYING.items():
         found = {name.lower() for name in columns.get(table, ())}

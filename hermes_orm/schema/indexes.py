@@ -1,4 +1,8 @@
-"""The indexes of a snapshot. A stale one gives wrong rows and no error, and checking one costs more than a new one."""
+"""Builds the indexes of a snapshot.
+
+A damaged index gives wrong rows without any error, and checking an index takes longer than building a new one. So a
+verified snapshot does not use the indexes that it copied from Hermes.
+"""
 
 from __future__ import annotations
 
@@ -10,31 +14,36 @@ from sqlalchemy.exc import IntegrityError
 
 from ..errors import ErrCorrupt
 
-_OURS = "hermes_orm_"
-_CREATED = "c"  # SQLite's word for an index that CREATE INDEX made. The others belong to a key, and cannot be dropped.
+_OUR_PREFIX = "hermes_orm_"
+# SQLite's code for an index that CREATE INDEX made. Any other index belongs to a constraint, and cannot be dropped.
+_BY_CREATE_INDEX = "c"
 # Relationships and correlated subqueries would be quadratic without these.
 _NEEDED = (("sessions", "id"), ("sessions", "parent_session_id"), ("messages", "session_id"))
-_ORIGINS = """
+_INDEXES_STARTING_WITH = """
     SELECT i.origin FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c
     WHERE NOT i.partial AND c.seqno = 0 AND lower(c.name) = ?
 """
 
 
 def add_ours(connection: Connection, *, trust_hermes: bool) -> None:
+    """Create the indexes of ``_NEEDED``, unless a constraint's index, or with ``trust_hermes`` any index, will do."""
     for table, column in _NEEDED:
-        found = connection.exec_driver_sql(_ORIGINS, (table, column)).scalars().all()
-        if not [origin for origin in found if trust_hermes or origin != _CREATED]:
-            connection.exec_driver_sql(f"DROP INDEX IF EXISTS {_OURS}{table}_{column}")
-            connection.exec_driver_sql(f"CREATE INDEX {_OURS}{table}_{column} ON {table} ({column})")
+        found = connection.exec_driver_sql(_INDEXES_STARTING_WITH, (table, column)).scalars().all()
+        if not [created_by for created_by in found if trust_hermes or created_by != _BY_CREATE_INDEX]:
+            connection.exec_driver_sql(f"DROP INDEX IF EXISTS {_OUR_PREFIX}{table}_{column}")
+            connection.exec_driver_sql(f"CREATE INDEX {_OUR_PREFIX}{table}_{column} ON {table} ({column})")
 
 
 def renew(connection: Connection, source: Path, tables: Iterable[str], *, has_ours: bool) -> None:
-    """Build the indexes of keys again from their tables. Hermes' other indexes too, unless ours stand in for them."""
+    """Rebuild the copied indexes of ``tables`` from their rows.
+
+    ``has_ours`` says that ``add_ours`` has run. Hermes' ordinary indexes are then not needed, and are dropped instead.
+    """
     run, quote = connection.exec_driver_sql, connection.dialect.identifier_preparer.quote_identifier
     for table in tables:
-        for name, origin in run("SELECT name, origin FROM pragma_index_list(?)", (table,)).all():
-            if has_ours and origin == _CREATED:
-                if not name.startswith(_OURS):
+        for name, created_by in run("SELECT name, origin FROM pragma_index_list(?)", (table,)).all():
+            if has_ours and created_by == _BY_CREATE_INDEX:
+                if not name.startswith(_OUR_PREFIX):
                     run(f"DROP INDEX {quote(name)}")
                 continue
             try:

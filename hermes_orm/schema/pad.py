@@ -1,4 +1,4 @@
-"""Gives a snapshot the tables and columns that the models have and the file lacks, as Hermes' upgrade would."""
+"""Pads a snapshot: adds the tables and columns that the models have and the file lacks, with Hermes' defaults."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The columns that Hermes still declares and no longer fills. No schema shows them: they come from its source."""
+"""Retired columns: those that Hermes still declares, but no longer fills.
+
+A schema cannot show that a column is retired, so this list comes from reading Hermes' source.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,14 @@ from typing import NamedTuple
 class Retired(NamedTuple):
     table: str
     name: str
-    version: int  # The first schema at which no Hermes fills it.
+    # The first schema version at which no release of Hermes fills the column.
+    version: int
     advice: str
     successor: tuple[str, str] | None = None  # The table and the column that now hold the value.
 
 
 _RETIRED = (
-    # The upgrade to 25 empties it (``_dedupe_legacy_system_prompts``), and every writer since stores NULL.
+    # Hermes' upgrade to schema 25 empties this column (``_dedupe_legacy_system_prompts``), and new rows have NULL.
     Retired(
         "sessions",
         "system_prompt",
@@ -22,7 +26,7 @@ _RETIRED = (
         "Use HermesSession.prompt or, in SQL, join system_prompts on system_prompt_hash.",
         ("system_prompts", "prompt"),
     ),
-    # The gateway lost its idle and daily timers during schema 30. Nothing else called ``set_expiry_finalized``.
+    # Only the gateway's idle and daily timers set this column, and Hermes removed them during schema 30.
     Retired(
         "sessions",
         "expiry_finalized",

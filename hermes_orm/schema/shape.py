@@ -1,4 +1,7 @@
-"""A schema reduced to what drift is judged on: tables, columns, type affinities and primary keys."""
+"""Reads a file's "shape": the parts of its schema that the drift check compares.
+
+Those are the version, the tables, their columns with type affinities, and their primary keys.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from sqlalchemy import Connection
 
 from ..rules.admissions import ADMISSIONS, FURTHER_TABLES
 
-# Hermes' tables that hold no history, those that it leaves behind, and those of SQLite and Alembic.
+# Tables that are never drift: Hermes' own bookkeeping, leftovers of its upgrades, and those of SQLite and Alembic.
 _IGNORED = re.compile(
     r"""
     schema_version | state_meta | compression_locks | gateway_routing | telegram_dm_topic_mode
@@ -22,10 +25,11 @@ _IGNORED = re.compile(
     re.VERBOSE,
 )
 _SEARCH_NAME = re.compile(r"messages_fts(_.*)?|fts_v22_trash_.*", re.IGNORECASE)
-_SHADOWS = ("data", "idx", "content", "docsize", "config", "segments", "segdir", "stat")
+# SQLite stores a full-text index NAME in "shadow tables", such as NAME_data and NAME_idx.
+_SHADOW_TABLE_SUFFIXES = ("data", "idx", "content", "docsize", "config", "segments", "segdir", "stat")
 _SEARCH_TABLE = re.compile(r"\busing\s+fts\d", re.IGNORECASE)
-_AFFINITY_HINTS = (("INTEGER", "INT"), ("TEXT", "CHAR|CLOB|TEXT"), ("BLOB", "BLOB|^$"), ("REAL", "REAL|FLOA|DOUB"))
-AFFINITIES = (*(name for name, _ in _AFFINITY_HINTS), "NUMERIC")
+_AFFINITY_PATTERNS = (("INTEGER", "INT"), ("TEXT", "CHAR|CLOB|TEXT"), ("BLOB", "BLOB|^$"), ("REAL", "REAL|FLOA|DOUB"))
+AFFINITIES = (*(name for name, _ in _AFFINITY_PATTERNS), "NUMERIC")
 
 
 @dataclass(frozen=True)
@@ -38,31 +42,35 @@ class TableShape:
 class Shape:
     version: int | None
     tables: dict[str, TableShape]
-    # The tables that have no model and that the rules read, with only the columns that they read.
+    # The tables of FURTHER_TABLES, which have no model but which our rules read, with only the columns that they read.
     further: dict[str, TableShape] = field(default_factory=dict)
-    indexes: frozenset[str] = field(default=frozenset(), compare=False)  # They are not drift, but SQL can name one.
+    # The names of the indexes. They are not compared, but a user's SQL can name one with INDEXED BY.
+    indexes: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def further_in_use(self) -> dict[str, TableShape]:
-        """Files from before the unified runtime have ``state_meta`` too, but with nothing in it for the rules."""
+        """``further``, or nothing if the file is from before Hermes' unified runtime.
+
+        Such a file has ``state_meta`` too, but with no rows that our rules read.
+        """
         return self.further if ADMISSIONS in self.further else {}
 
 
 def is_ignored(table: str) -> bool:
-    """Whether a table is left out of ``Shape.tables``, so that it can come and gain columns without being drift."""
+    """Whether a table is left out of ``Shape.tables``, so that no change to it counts as drift."""
     return bool(_IGNORED.fullmatch(table.lower()))
 
 
 def affinity(declared_type: str) -> str:
     """SQLite's rule for how a declared type makes a column store and compare its values."""
-    return next((name for name, hint in _AFFINITY_HINTS if re.search(hint, declared_type.upper())), "NUMERIC")
+    return next((name for name, pattern in _AFFINITY_PATTERNS if re.search(pattern, declared_type.upper())), "NUMERIC")
 
 
 def search_internals(connection: Connection) -> set[str]:
     """The names of the tables and views that make up a search index."""
     listed = connection.exec_driver_sql("SELECT name, rootpage, sql FROM sqlite_master WHERE type != 'index'").all()
-    search = [name for name, page, sql in listed if not page and _SEARCH_TABLE.search(sql)]
-    shadows = (f"{name}_{shadow}" for name in search for shadow in _SHADOWS)
+    search = [name for name, root_page, sql in listed if not root_page and _SEARCH_TABLE.search(sql)]
+    shadows = (f"{name}_{shadow}" for name in search for shadow in _SHADOW_TABLE_SUFFIXES)
     return {*search, *shadows, *(name for name, _, _ in listed if _SEARCH_NAME.fullmatch(name))}
 
 
@@ -70,21 +78,21 @@ def read_shape(connection: Connection) -> Shape:
     listed = connection.exec_driver_sql("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").all()
     skipped = search_internals(connection)
     tables = {
-        # A virtual table has no page, and asking for its columns needs its module.
-        name.lower(): _read_table(connection, name) if page else TableShape({}, ())
-        for name, page in listed
+        # A virtual table has no root page. Its columns are left out, because reading them needs its extension.
+        name.lower(): _read_table(connection, name) if root_page else TableShape({}, ())
+        for name, root_page in listed
         if name not in skipped and not is_ignored(name)
     }
     indexes = connection.exec_driver_sql("SELECT lower(name) FROM sqlite_master WHERE type = 'index'").scalars().all()
     further = {
-        name.lower(): _columns_read(connection, name.lower())
-        for name, page in listed
-        if page and name.lower() in FURTHER_TABLES
+        name.lower(): _read_further_table(connection, name.lower())
+        for name, root_page in listed
+        if root_page and name.lower() in FURTHER_TABLES
     }
     return Shape(_read_version(connection), tables, further, frozenset(indexes))
 
 
-def _columns_read(connection: Connection, table: str) -> TableShape:
+def _read_further_table(connection: Connection, table: str) -> TableShape:
     columns = _read_table(connection, table).columns
     return TableShape({name: columns[name] for name in FURTHER_TABLES[table] if name in columns}, ())
 
@@ -96,7 +104,7 @@ def _read_table(connection: Connection, name: str) -> TableShape:
 
 
 def _read_version(connection: Connection) -> int | None:
-    """The version that the file records, if it records exactly one that makes sense."""
+    """Return the file's schema version, or None unless the file records exactly one positive whole number."""
     if "version" not in _read_table(connection, "schema_version").columns:
         return None
     found = connection.exec_driver_sql("SELECT DISTINCT CAST(version AS TEXT) FROM schema_version LIMIT 2").all()

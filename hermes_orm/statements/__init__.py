@@ -1,1 +1,8 @@
-"""What a statement reads, found without running it."""
+"""Works with SQL without running it: splits and edits SQL text, and finds the columns that a statement reads.
+
+- ``sql_tokens`` is the package's SQL tokenizer. ``sql_text`` uses it to split a script into statements.
+- ``literals`` quotes values and names for SQL that we write as text.
+- ``rehearsal`` has SQLite prepare a statement on empty tables, and returns the ``Reading`` of ``columns_read``.
+  ``on_a_server`` helps it with statements for PostgreSQL.
+- ``uses`` does that for each statement that a user gives to the drift check.
+"""

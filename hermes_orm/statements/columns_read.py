@@ -1,4 +1,4 @@
-"""What one statement reads: of the tables in it, and so of the columns that Hermes stored."""
+"""The columns that one statement reads, and the columns of Hermes' file that those are derived from."""
 
 from __future__ import annotations
 
@@ -17,12 +17,21 @@ Name = tuple[str, str]  # A table and one of its columns.
 
 @dataclass(frozen=True)
 class Reading:
-    direct: set[Name] = field(default_factory=set)  # With fact tables, and with ``ROWS`` for each table.
-    mentions: Counter[str] = field(default_factory=Counter)  # Of each name in its SQL.
-    references: Counter[Name] = field(default_factory=Counter)  # To each column, as SQLite resolved them.
+    """What a statement reads. ``Rehearsal`` finds that out."""
+
+    # The columns that SQLite would fetch, from Hermes' tables and from our fact tables. Each table that is read also
+    # has the entry (table, ROWS).
+    direct: set[Name] = field(default_factory=set)
+    # How often each name occurs in the SQL text.
+    mentions: Counter[str] = field(default_factory=Counter)
+    # How often SQLite resolved a name to each column.
+    references: Counter[Name] = field(default_factory=Counter)
 
     def stored(self, *, with_hints: bool) -> set[Name]:
-        """The stored columns that the answer rests on, through facts too."""
+        """Return the columns of Hermes' file that the result depends on, also through fact tables.
+
+        ``with_hints`` includes the columns that a rule uses if they are there, but can do without.
+        """
         with_columns = {table for table, column in self.direct if column != ROWS}
         found: set[StoredColumn] = set()
         for table, column in self.direct:
@@ -37,18 +46,26 @@ class Reading:
         return {(source.table, source.column) for source in found if with_hints or not source.is_hint}
 
     def names(self, table: str, column: str, *, successor: Name | None = None) -> bool:
-        """Whether it asks for this very column: not as part of a whole row, nor as the fallback for ``successor``."""
+        """Whether the statement asks for this column in particular.
+
+        Selecting a whole model does not count. Nor does using the column as a fallback for ``successor``, as in
+        ``coalesce(system_prompts.prompt, sessions.system_prompt)``.
+        """
         if (table, column) not in self.direct:
             return False
         as_fallback = self.references[successor] if successor else 0
         return self.mentions[column] > self._whole_rows(Base.metadata.tables[table], column) + as_fallback
 
     def retired(self, version: int | None) -> list[Retired]:
-        """The columns that it names, and that Hermes no longer fills at this schema version."""
+        """Return the columns that the statement asks for, and that Hermes no longer fills at this schema version."""
         return [old for old in retired_at(version) if self.names(old.table, old.name, successor=old.successor)]
 
     def _whole_rows(self, table: Table, column: str) -> int:
-        """How often SQLAlchemy has spelt out a row with this column in it. A model's row lacks the deferred ones."""
+        """Estimate how often the statement selects a whole row that includes ``column``.
+
+        A whole row mentions every column of its table once, so the least mentioned column gives the count. A model's
+        row leaves out the deferred columns.
+        """
         deferred = _deferred(table)
         return min(self.mentions[c.name] for c in table.columns if column in deferred or c.name not in deferred)
 

@@ -1,6 +1,7 @@
-"""Spells text into SQL that is added to a statement after its parameters are settled.
+"""Quotes values and names for SQL text in which we cannot use bound parameters.
 
-No character can then pass for a quote or, as ``%`` would, for one of the driver's parameters.
+Such SQL is added to a statement after SQLAlchemy has compiled it. Besides quotation marks, ``%`` is escaped too,
+because the driver would take it for a parameter.
 """
 
 from __future__ import annotations
@@ -16,5 +17,5 @@ def literal(dialect: str, text: str) -> str:
 
 
 def quoted_name(name: str) -> str:
-    """The name of a column, for PostgreSQL."""
+    """Quote the name of a column for PostgreSQL."""
     return f'U&"{name.translate(_IN_NAMES)}"'

@@ -1,6 +1,6 @@
-"""Learns what statements read, by having SQLite prepare them on empty tables in memory.
+"""Finds the columns that a statement reads, by having SQLite prepare it on empty tables in memory.
 
-So no statement is run, no fact is worked out, and the size of the file does not matter.
+The statement is not run and no fact table is filled, so the size of the real file does not matter.
 """
 
 from __future__ import annotations
@@ -26,12 +26,12 @@ from ..models import Base, fact_tables
 from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
 from .columns_read import Name, Reading
-from .on_a_server import plain_reads, require_valid
+from .on_a_server import require_valid, simple_queries
 from .sql_text import mentions, split, without_index_hints
 from .sql_tokens import moved_from_main
 
 _EXPLAIN = re.compile(r"EXPLAIN\s+(QUERY\s+PLAN\s+)?", re.IGNORECASE)
-# Only these reach SQLite as they are. It would obey some others, such as a PRAGMA, while it merely prepares them.
+# Only statements that begin like this are prepared. SQLite obeys some others, such as PRAGMA, while it prepares them.
 _QUERY = re.compile(r"(SELECT|WITH|VALUES|INSERT|REPLACE|UPDATE|DELETE)\b", re.IGNORECASE)
 _DEFINITION = re.compile(
     r"""CREATE \s+ (?P<temporary> TEMP\w*\s+)? (TABLE|VIEW) \s+ (IF\s+NOT\s+EXISTS\s+)? (\w+\.)?
@@ -53,9 +53,10 @@ _COLUMNS = """
 
 
 class Rehearsal:
-    """Stands in for a connection to a snapshot, with every column that the models or one of ``shapes`` has.
+    """An in-memory database with empty tables, which have every column of the models and of ``shapes``.
 
-    The first shape is the file's own. The methods raise ``sqlite3.Error`` for a statement that does not compile.
+    ``real`` is the connection that the statements are meant for, and the first shape is that of its file. The methods
+    raise ``sqlite3.Error`` for a statement that does not compile.
     """
 
     def __init__(self, real: Connection, *shapes: Shape) -> None:
@@ -63,14 +64,15 @@ class Rehearsal:
         self._dialect = real.dialect if is_sqlite else sqlite.dialect()
         self._server = None if is_sqlite else real
         self._only_in_file: set[str] = set()
-        # A statement from the cache would not be prepared again, and would keep the plan for earlier definitions.
+        # Turn off the statement cache. We learn what a statement reads only while SQLite prepares it, and a cached
+        # statement is not prepared again.
         self._sqlite = sqlite3.connect(":memory:", uri=True, isolation_level=None, cached_statements=0)
         try:
             self._create_tables(shapes)
             if is_sqlite:
-                self._imitate(real)
+                self._copy_names_from(real)
             for name in () if is_sqlite else functions():
-                self._sqlite.create_function(name, -1, lambda *_: None)  # It is never called.
+                self._sqlite.create_function(name, -1, lambda *_: None)  # Only its name is needed.
         except BaseException:
             self.close()
             raise
@@ -92,11 +94,11 @@ class Rehearsal:
         self._columns = {(page, place): (table, name) for page, place, table, name in self._sqlite.execute(_COLUMNS)}
 
     def _create_table(self, schema: str, name: str, columns: Iterable[str]) -> None:
-        """It has no key and no index, so that SQLite can get a value only from the table's own column."""
+        """Create a table without keys or indexes, so that the bytecode fetches every value from the table itself."""
         self._sqlite.execute(f"CREATE TABLE {schema}.{name} ({', '.join(map(quoted, columns))})")
 
-    def _imitate(self, real: Connection) -> None:
-        """Know the other names that the real connection knows: the search index, brought tables, and functions."""
+    def _copy_names_from(self, real: Connection) -> None:
+        """Copy the real connection's other names: the search index, brought tables, functions and collations."""
         run: Any = real.exec_driver_sql
         for _, schema, file in run("PRAGMA database_list").all():
             if file and not schema.startswith("hermes_orm_"):
@@ -112,38 +114,42 @@ class Rehearsal:
             self._sqlite.create_collation(name, never_called)
 
     def read(self, statement: Any, *, with_hints: bool = True) -> Reading:
-        """What a statement of SQLAlchemy's reads. Its parameters need no values."""
+        """Return what a SQLAlchemy statement reads. Its parameters need no values."""
         if self._server is not None and isinstance(statement, TextClause):
             return self.read_text(statement.text)
-        options = {"leaves_out_hints": not with_hints, "is_unpacked": False, "is_warehouse": False}  # As for one file.
+        # Compile the statement as for a single Hermes file, because that is what the empty tables imitate.
+        options = {"leaves_out_hints": not with_hints, "is_unpacked": False, "is_warehouse": False}
         try:
             return self._read_compiled(statement.compile(dialect=self._dialect, compile_kwargs=options))
         except (CompileError, sqlite3.Error):
             if self._server is None:
                 raise
-            return self._read_names(str(statement.compile(dialect=self._server.dialect, compile_kwargs=options)))
+            return self._read_by_names(str(statement.compile(dialect=self._server.dialect, compile_kwargs=options)))
 
     def _read_compiled(self, compiled: Any) -> Reading:
         unset: Any = {
             name: [] if bind.expanding else None for bind, name in compiled.bind_names.items() if bind.required
         }
         sql = compiled.construct_expanded_state(unset).statement
-        return self._prepare(self._adapted("; ".join(part.sql for part in split(sql))), is_typed=False)
+        return self._prepare(self._for_empty_tables("; ".join(part.sql for part in split(sql))), is_handwritten=False)
 
-    def _read_names(self, sql: str) -> Reading:
-        """What SQL reads that only the server understands, or that names the user's own tables there."""
+    def _read_by_names(self, sql: str) -> Reading:
+        """Estimate what SQL reads from the names in it. This is for SQL that only the server can compile."""
         tables = {name: view.selected_columns.keys() for name, view in VIEWS.items()}
         tables |= {name: it.c.keys() for name, it in {**Base.metadata.tables, **fact_tables.metadata.tables}.items()}
-        readings = [self._prepare(query, is_typed=True) for query in plain_reads(sql, tables)]
+        readings = [self._prepare(query, is_handwritten=True) for query in simple_queries(sql, tables)]
         return Reading(set().union(*(reading.direct for reading in readings)), mentions(sql))
 
-    def _adapted(self, sql: str) -> str:
-        """Our "main" is not the file. It has none of its indexes, nor its other tables, such as ``state_meta``."""
+    def _for_empty_tables(self, sql: str) -> str:
+        """Rewrite SQL so that it compiles here, where the schema "main" holds the empty tables and not the file.
+
+        ``INDEXED BY`` an index of the file is dropped, and a name such as ``main.state_meta`` is pointed at the file.
+        """
         return moved_from_main(without_index_hints(sql, self._indexes), self._only_in_file, to=_FILE)
 
     @contextmanager
     def script(self) -> Iterator[None]:
-        """The tables and views that SQL text defines in here are known until the end."""
+        """Keep the tables and views that ``read_text`` defines until the end of the block, and then drop them."""
         self._sqlite.execute("BEGIN")
         try:
             yield
@@ -151,30 +157,34 @@ class Rehearsal:
             self._sqlite.rollback()
 
     def read_text(self, sql: str) -> Reading:
-        """What one statement from ``sql_text.split`` reads."""
-        sql = self._adapted(sql)
+        """Return what one statement of SQL text reads. ``sql`` must come from ``sql_text.split``."""
+        sql = self._for_empty_tables(sql)
         if explain := _EXPLAIN.match(sql):
             sql = sql[explain.end() :]
         if self._server is not None and not _READS_NOTHING.match(sql):
             require_valid(self._server, sql)
             try:
-                return self._prepare(sql, is_typed=True)
+                return self._prepare(sql, is_handwritten=True)
             except sqlite3.Error:
-                return self._read_names(sql)
+                return self._read_by_names(sql)
         if definition := _DEFINITION.match(sql):
             return self._define(definition)
-        return Reading() if _READS_NOTHING.match(sql) else self._prepare(sql, is_typed=True)
+        return Reading() if _READS_NOTHING.match(sql) else self._prepare(sql, is_handwritten=True)
 
     def _define(self, definition: re.Match[str]) -> Reading:
-        """Give later statements an empty table in place of a script's own table or view, whose query reads for them."""
+        """Handle a script's CREATE TABLE or CREATE VIEW, and return what its query reads.
+
+        An empty table with the same name and columns is created, so that the script's later statements compile.
+        """
         run, name, query = self._sqlite.execute, definition["name"], definition["query"]
+        # If a script creates one of Hermes' own tables, skip that. Later statements must still be seen to read Hermes'.
         if not definition["temporary"] and name.strip('"`[]').lower() in Base.metadata.tables:
-            return Reading()  # It must not hide Hermes' own table from the statements that follow.
+            return Reading()
         if query is None:
             run(f"DROP TABLE IF EXISTS temp.{name}")
             run(f"CREATE TEMP TABLE {name} {definition['declared']}")
             return Reading()
-        reading = self._prepare(query, is_typed=True)
+        reading = self._prepare(query, is_handwritten=True)
         run(f"CREATE TEMP VIEW hermes_orm_defined {definition['columns'] or ''} AS {query}")
         try:
             columns = [column for (column,) in run("SELECT name FROM pragma_table_info('hermes_orm_defined')")]
@@ -184,35 +194,38 @@ class Rehearsal:
         self._create_table("temp", name, columns)
         return reading
 
-    def _prepare(self, sql: str, *, is_typed: bool) -> Reading:
+    def _prepare(self, sql: str, *, is_handwritten: bool) -> Reading:
+        """Prepare one query and return what it reads. ``is_handwritten`` is false for SQL that SQLAlchemy compiled."""
         if not _QUERY.match(sql):
             raise sqlite3.OperationalError("it does not begin as a query does")
         names = mentions(sql)
         resolved: Counter[Name] = Counter()
-        beyond_the_program: set[Name] = set()
+        also_needed: set[Name] = set()
 
-        def note(action: int, table: str | None, column: str | None, schema: str | None, _view: object) -> int:
+        def record_read(action: int, table: str | None, column: str | None, schema: str | None, _view: object) -> int:
             if action == sqlite3.SQLITE_READ and table and column and schema != "temp":
                 name = table.lower(), column.lower()
                 resolved[name] += 1
-                # A typed name must exist even if its value goes unused. The file's own views read the file's tables.
-                if (is_typed and name[1] in names and name[0] in Base.metadata.tables) or schema != "main":
-                    beyond_the_program.add(name)
+                # The bytecode misses two kinds of column. One is named in handwritten SQL but never used, and must
+                # still exist for the SQL to compile. The other is read from the attached file, as through a view in
+                # that file.
+                if (is_handwritten and name[1] in names and name[0] in Base.metadata.tables) or schema != "main":
+                    also_needed.add(name)
             return sqlite3.SQLITE_OK
 
-        self._sqlite.set_authorizer(note)
+        self._sqlite.set_authorizer(record_read)
         try:
             with closing(self._sqlite.execute(f"EXPLAIN {sql}")) as program:
-                fetched = self._fetched(program.fetchall())
+                fetched = self._columns_in_bytecode(program.fetchall())
         finally:
             self._sqlite.set_authorizer(None)
-        return Reading(fetched | beyond_the_program, names, resolved)
+        return Reading(fetched | also_needed, names, resolved)
 
-    def _fetched(self, program: list[Any]) -> set[Name]:
-        """The columns that a prepared program takes from the tables (https://sqlite.org/opcode.html).
+    def _columns_in_bytecode(self, program: list[Any]) -> set[Name]:
+        """Return the columns that a statement's bytecode fetches from the tables (https://sqlite.org/opcode.html).
 
-        The authorizer alone will not do. It names all the columns of a view or a subquery, whether they are used or
-        not, and none of those on which USING or NATURAL joins.
+        SQLite's authorizer callback is not enough for this. It reports every column of a view or a subquery, even
+        unused ones, and it does not report the columns that USING or NATURAL joins on.
         """
         pages = {cursor: page for _, step, cursor, page, schema, *_ in program if step == "OpenRead" and schema == 0}
         places = {

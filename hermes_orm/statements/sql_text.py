@@ -21,7 +21,9 @@ _SHELL_COMMAND = re.compile(r"\.[a-z][^\n]*")  # Such as ".mode column", for the
 _TRIGGER = re.compile(r"CREATE\s+(TEMP\w*\s+)?TRIGGER\b", re.IGNORECASE)
 
 
-class TypedStatement(NamedTuple):
+class TextStatement(NamedTuple):
+    """One statement of a script, and the number of the line on which it begins."""
+
     line: int
     sql: str
 
@@ -36,15 +38,15 @@ def read_file(path: Path) -> str:
         raise BadInput(f"The SQL file {path} cannot be read: {error.strerror}. Give the path of one file.") from error
     if len(data) > MAX_BYTES:
         raise BadInput(f"The SQL file {path} is larger than the limit of {MAX_BYTES // 10**6} MB. Give only queries.")
-    # The same encodings as a baseline's. Hermes' names are ASCII, so a letter that cannot be read changes nothing.
+    # Accept UTF-8 and UTF-16, as for a baseline. An invalid byte can be replaced, because Hermes' names are all ASCII.
     text = data.decode(json.detect_encoding(data), "replace")
     if "\0" in text:
         raise BadInput(f"The SQL file {path} is not text. Give a file of SQL statements.")
     return text
 
 
-def split(text: str) -> Iterator[TypedStatement]:
-    """The statements of a text, without their comments, and with a NULL for each parameter."""
+def split(text: str) -> Iterator[TextStatement]:
+    """Split a script into statements. Comments are removed, and each parameter is replaced by NULL."""
     text = re.sub(r"\r\n?", "\n", without_surrogates(text).replace("\0", " "))
     parts: list[str] = []
     position, line, first_line = 0, 1, 1
@@ -54,7 +56,7 @@ def split(text: str) -> Iterator[TypedStatement]:
             position = command.end()
         elif token[0] == ";" and not _is_inside_trigger(parts):
             if parts:
-                yield TypedStatement(first_line, "".join(parts))
+                yield TextStatement(first_line, "".join(parts))
             parts = []
         elif parts or not token["blank"]:
             first_line = first_line if parts else line
@@ -62,17 +64,18 @@ def split(text: str) -> Iterator[TypedStatement]:
             parts.append(" " if token["blank"] else "(NULL)" if token["parameter"] else token[0])
         line += token[0].count("\n")
     if parts:
-        yield TypedStatement(first_line, "".join(parts))
+        yield TextStatement(first_line, "".join(parts))
 
 
 def _is_inside_trigger(parts: list[str]) -> bool:
+    """Whether ``parts`` are an unfinished CREATE TRIGGER, in whose body a semicolon does not end the statement."""
     if not _TRIGGER.match("".join(parts[:20])):
         return False
     return not ("END" in "".join(parts[-20:]).upper() and sqlite3.complete_statement("".join(parts) + ";"))
 
 
 def mentions(sql: str) -> Counter[str]:
-    """How often a statement has each name, in lower case. Where AS gives a name, that does not count."""
+    """Count how often each name occurs in a statement, in lower case. An alias after AS is not counted."""
     names = (name_of(token) for token in TOKEN.finditer(sql) if token["name"])
     return Counter(name for before, name in pairwise(["", *names]) if before != "as")
 

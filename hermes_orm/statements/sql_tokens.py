@@ -21,18 +21,18 @@ TOKEN = re.compile(
 
 
 def name_of(token: Token) -> str:
-    """A token without its quotes, in lower case. Where only a name can stand, SQLite takes a string for one too."""
+    """Return a token in lower case and without quotes. That includes single quotes: SQLite accepts 'name' as a name."""
     return token[0].strip("'\"`[]").lower()
 
 
 def runs_of_three(sql: str) -> Iterator[tuple[Token, Token, Token]]:
-    """Each token with the two that follow it, passing over spaces and comments."""
+    """Yield every three consecutive tokens, such as ``main``, ``.`` and ``sessions``, skipping spaces and comments."""
     tokens = [token for token in TOKEN.finditer(sql) if not token["blank"]]
     return zip(tokens, tokens[1:], tokens[2:], strict=False)
 
 
 def replace_tokens(sql: str, replacements: Iterable[tuple[Token, str]]) -> str:
-    """Put other text in place of some tokens, which must be given in their order."""
+    """Replace some tokens of ``sql`` by other text. The tokens must be given in the order in which they occur."""
     parts, position = [], 0
     for token, text in replacements:
         parts += [sql[position : token.start()], text]

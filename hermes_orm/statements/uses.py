@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Executable
 from ..errors import BadInput
 from ..models import Base
 from ..profiles import absolute
-from ..schema.relevance import Use
+from ..schema.relevance import StatementNeeds
 from ..schema.shape import Shape
 from . import sql_text
 from .columns_read import Reading
@@ -27,36 +27,37 @@ Statements = Statement | Iterable[Statement] | Mapping[str, Statement]
 _ACCEPTED = "Give a Select, SQL text, or the pathlib.Path of a SQL file."
 
 
-class Given(NamedTuple):
-    """One statement of SQLAlchemy's, or else those of one text by their labels."""
+class StatementSource(NamedTuple):
+    """One item of the ``statements`` argument: a SQLAlchemy statement, or SQL text with one or more statements."""
 
     label: str
-    built: Executable | None = None
-    typed: Sequence[tuple[str, str]] = ()
+    executable: Executable | None = None
+    # The label and the SQL of each statement in the text.
+    texts: Sequence[tuple[str, str]] = ()
 
 
-def gather(statements: Statements) -> list[Given]:
-    """Read and check the argument, so that a fault shows before any work is done."""
+def gather(statements: Statements) -> list[StatementSource]:
+    """Read and check the ``statements`` argument, so that a mistake is reported before the database is copied."""
     if isinstance(statements, Mapping):
-        found = [_given(str(name), statement) for name, statement in statements.items()]
+        found = [_source(str(name), statement) for name, statement in statements.items()]
     else:
         several: Any = statements
         if isinstance(statements, str | bytes | Executable) or not isinstance(statements, Iterable):
             several = [statements]
-        found = [_given(_label(number, statement), statement) for number, statement in enumerate(several, 1)]
+        found = [_source(_label(number, statement), statement) for number, statement in enumerate(several, 1)]
     if not found:
         raise BadInput("statements is empty, so that no change could fail the check. Give some, or leave it out.")
     return found
 
 
 def _label(number: int, statement: object) -> str:
-    """Not its SQL, whose strings can be private."""
+    """Return what messages call a statement. That is never its SQL, which can contain private strings."""
     return os.fspath(statement) if isinstance(statement, os.PathLike) else f"statement {number}"
 
 
-def _given(label: str, statement: object) -> Given:
+def _source(label: str, statement: object) -> StatementSource:
     if isinstance(statement, Executable):
-        return Given(label, built=statement)
+        return StatementSource(label, executable=statement)
     if not isinstance(statement, str | os.PathLike):
         raise BadInput(f"The drift check cannot read {label}, of type {type(statement).__name__}. {_ACCEPTED}")
     is_text = isinstance(statement, str)
@@ -66,41 +67,46 @@ def _given(label: str, statement: object) -> Given:
     if not parts:
         raise BadInput(f"There is no SQL in {label}. Put a query in it, or leave it out.")
     is_alone = is_text and len(parts) == 1
-    return Given(label, typed=[(label if is_alone else f"{label} (line {part.line})", part.sql) for part in parts])
+    return StatementSource(
+        label, texts=[(label if is_alone else f"{label} (line {part.line})", part.sql) for part in parts]
+    )
 
 
-def uses(connection: Connection, given: Sequence[Given], shape: Shape, baseline: Shape | None) -> list[Use]:
-    """``shape`` is that of the connection's file."""
-    found = _rehearsed(connection, given, shape)
+def uses(
+    connection: Connection, sources: Sequence[StatementSource], shape: Shape, baseline: Shape | None
+) -> list[StatementNeeds]:
+    """Return what each statement needs of the connection's file, whose schema is ``shape``."""
+    found = _needs_on(connection, sources, shape)
     if baseline is not None:
-        # A statement cannot be seen to read a column that is gone, unless the models or the baseline stand in for it.
-        for use, earlier in zip(found, _rehearsed(connection, given, shape, baseline), strict=True):
-            use.reads |= earlier.reads
+        # Prepare the statements again with the baseline's columns added. Otherwise we would not see that they read a
+        # column which has no model and is gone from the file.
+        for needs, earlier in zip(found, _needs_on(connection, sources, shape, baseline), strict=True):
+            needs.reads |= earlier.reads
     return found
 
 
-def _rehearsed(connection: Connection, given: Sequence[Given], *shapes: Shape) -> list[Use]:
+def _needs_on(connection: Connection, sources: Sequence[StatementSource], *shapes: Shape) -> list[StatementNeeds]:
     found, version = [], shapes[0].version
     with closing(Rehearsal(connection, *shapes)) as rehearsal:
-        for item in given:
-            if item.built is not None:
-                found.append(_use(item.label, partial(rehearsal.read, item.built), version))
+        for item in sources:
+            if item.executable is not None:
+                found.append(_needs_of(item.label, partial(rehearsal.read, item.executable), version))
             with rehearsal.script():
-                found += [_use(label, partial(rehearsal.read_text, sql), version) for label, sql in item.typed]
+                found += [_needs_of(label, partial(rehearsal.read_text, sql), version) for label, sql in item.texts]
     return found
 
 
-def _use(label: str, read: Callable[[], Reading], version: int | None) -> Use:
+def _needs_of(label: str, read: Callable[[], Reading], version: int | None) -> StatementNeeds:
     try:
         reading = read()
     except sqlite3.Error as error:
-        return Use(label, failure=_without_strings(str(error)))
-    names = {name for name in reading.direct if name[0] in Base.metadata.tables and reading.names(*name)}
-    return Use(label, reading.stored(with_hints=True), names, reading.retired(version))
+        return StatementNeeds(label, failure=_without_private_text(str(error)))
+    asks_for = {name for name in reading.direct if name[0] in Base.metadata.tables and reading.names(*name)}
+    return StatementNeeds(label, reading.stored(with_hints=True), asks_for, reading.retired(version))
 
 
-def _without_strings(cause: str) -> str:
-    """SQLite quotes the token at which it stopped. A string can be private, and one that is left open is long."""
+def _without_private_text(cause: str) -> str:
+    """Remove the string that SQLite quotes in a syntax error, because it can be private."""
     if re.match(r"""unrecognized token: "['"`[]""", cause):
         return "a quotation mark is not closed"
     return re.sub(r"""near "'.*'":""", "near a string:", cause, flags=re.DOTALL)

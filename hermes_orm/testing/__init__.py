@@ -1,4 +1,10 @@
-"""Helpers for your own tests. None of them needs Hermes."""
+"""Helpers for your own tests. None of them needs Hermes.
+
+- ``Builder`` writes sessions and turns into a new database. It is in ``builder``; ``builder_input`` checks its
+  arguments.
+- ``empty_database`` and ``fixture``, in ``new_files``, create a database of an older schema, or from SQL text.
+- ``assert_no_drift`` fails a test if Hermes' schema has a breaking change.
+"""
 
 from __future__ import annotations
 

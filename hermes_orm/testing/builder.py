@@ -24,10 +24,11 @@ from .new_files import new_file
 
 _FIRST_START = datetime(2026, 1, 1, 12, tzinfo=UTC).timestamp()
 _DEFAULT_MODEL = "test-model"
-# Seconds between two rows, and before a session or a turn that is given no time. Rows that are written at the same
-# instant are how Hermes' copies give themselves away, so the rules would take closer ones for copies.
-_STEP, _PAUSE = 2.0, 10.0
-_ROUTE = ("billing_provider", "billing_base_url", "billing_mode")
+# When Hermes copies messages, it writes the copies at nearly the same instant, and our rules recognise them by that. So
+# the builder's rows must be further apart.
+_SECONDS_BETWEEN_ROWS = 2.0
+_SECONDS_BETWEEN_TURNS = 10.0  # Also before a session that is given no start.
+_BILLING_COLUMNS = ("billing_provider", "billing_base_url", "billing_mode")
 
 _sessions, _messages, _usage, _prompts = (
     Base.metadata.tables[name] for name in ("sessions", "messages", "session_model_usage", "system_prompts")
@@ -60,9 +61,10 @@ class Builder:
         self._engine.dispose()
 
     def session(self, **columns: Any) -> BuiltSession:
-        """Begin a session, with any stored columns of ``HermesSession``, and ``started`` and ``ended`` as times.
+        """Begin a session. Pass any stored columns of ``HermesSession``, and ``started`` and ``ended`` as times.
 
-        By default its source is 'cli', and it starts after all that has been written, or at noon UTC on 1 January 2026.
+        The default source is 'cli'. By default the first session starts at noon UTC on 1 January 2026, and each later
+        one starts after the latest row.
         """
         return BuiltSession(self, {"source": "cli"} | checked.session_cells(columns))
 
@@ -73,14 +75,17 @@ class Builder:
             yield connection
 
     def _unused_time(self, time: float) -> float:
-        """Two sessions with the same words at the very same time would be taken for one and its fork."""
+        """Return a time that no row has yet. Rows with equal text and time would look like a session and its fork."""
         while time in self._row_times:
             time += 0.001
         self._row_times.add(time)
         return time
 
     def _new_id(self, start: float) -> str:
-        """The number keeps ids in order. The random end keeps two files' sessions from being taken for clones."""
+        """Make a session id that sorts in order of writing, and that no other builder's file has.
+
+        Sessions with the same id and start in two files would be taken for one session.
+        """
         self._session_count += 1
         return f"{datetime.fromtimestamp(start, UTC):%Y%m%d_%H%M%S}_{self._session_count:04x}{uuid4().hex[:8]}"
 
@@ -94,20 +99,23 @@ class BuiltSession:
         self._builder, self._parent = builder, parent
         self._has_given_start = "started_at" in cells
         after = parent._busy_until if parent else builder._latest
-        default_start = _FIRST_START if after is None else after + (_STEP if parent else _PAUSE)
+        default_start = (
+            _FIRST_START if after is None else after + (_SECONDS_BETWEEN_ROWS if parent else _SECONDS_BETWEEN_TURNS)
+        )
         self._start: float = cells.get("started_at", min(default_start, cells.get("ended_at", default_start)))
         self.id = cells["id"] if "id" in cells else builder._new_id(self._start)
         self._model: str | None = cells.get("model")
-        self._route = {name: cells.get(name, "") for name in _ROUTE}
+        self._billing = {name: cells.get(name, "") for name in _BILLING_COLUMNS}
         self._last_request: float | None = None
         self._last_row: float | None = None
-        self._busy_until: float = self._start  # Unlike the last row's time, it includes its subagents' work.
+        # The time of the latest row of this session or of any of its subagents.
+        self._busy_until: float = self._start
         with builder._writing() as connection:
             _insert_session(connection, {"id": self.id, "started_at": self._start} | cells)
-        self._reach(self._start)
+        self._advance_clocks(self._start)
 
     def subagent(self, **columns: Any) -> BuiltSession:
-        """Begin a session to which this one's latest turn delegates. It takes the arguments of ``Builder.session``."""
+        """Begin a subagent's session for this session's latest turn. It takes the arguments of ``Builder.session``."""
         cells: dict[str, Any] = {"source": "subagent", "model": self._model} | checked.session_cells(columns)
         config = (json_object(cells.get("model_config")) or {}) | {"_delegate_from": self.id}
         link = {"parent_session_id": self.id, "model_config": json.dumps(config)}
@@ -133,7 +141,12 @@ class BuiltSession:
         Each call is a tool's name, its arguments and its result. Without ``cost_usd`` the tokens are unpriced.
         Returns this session.
         """
-        rows = _turn_rows(checked.text("request", request), checked.text("reply", reply), made := checked.calls(calls))
+        request, reply, tool_calls = (
+            checked.text("request", request),
+            checked.text("reply", reply),
+            checked.calls(calls),
+        )
+        rows = _turn_rows(request, reply, tool_calls)
         tokens = {
             "input_tokens": input_tokens,
             "output_tokens": output_tokens,
@@ -145,59 +158,59 @@ class BuiltSession:
         spend["api_call_count"] = sum(row["role"] == "assistant" for row in rows)
         spend["estimated_cost_usd"] = 0.0 if cost_usd is None else checked.dollars("cost_usd", cost_usd)
         model = (self._model or _DEFAULT_MODEL) if model is None else checked.text("model", model)
-        asked = self._request_time(at)
-        first = asked if self._last_row is None else max(asked, self._last_row + _STEP)
-        times = [self._builder._unused_time(first + _STEP * place) for place in range(len(rows))]
+        request_time = self._request_time(at)
+        first = request_time if self._last_row is None else max(request_time, self._last_row + _SECONDS_BETWEEN_ROWS)
+        times = [self._builder._unused_time(first + _SECONDS_BETWEEN_ROWS * place) for place in range(len(rows))]
         start = first if at is not None and self._start_can_move else self._start
 
-        pricing = self._pricing(is_priced=cost_usd is not None)
-        added = spend | {"message_count": len(rows), "tool_call_count": len(made)}
+        cost_columns = self._cost_columns(is_priced=cost_usd is not None)
+        added = spend | {"message_count": len(rows), "tool_call_count": len(tool_calls)}
         totals = {name: func.coalesce(_sessions.c[name], 0) + value for name, value in added.items()}
-        changes = totals | pricing | {"model": self._model or model, "started_at": start}
+        changes = totals | cost_columns | {"model": self._model or model, "started_at": start}
         with self._builder._writing() as connection:
             for row, time in zip(rows, times, strict=True):
                 cells = row | {"session_id": self.id, "timestamp": time, "message_uid": uuid4().hex}
                 connection.execute(_messages.insert(), cells)
             connection.execute(_sessions.update().where(_sessions.c.id == self.id).values(changes))
-            key = {"session_id": self.id, "model": model, **self._route}
-            _add_usage(connection, key, spend, pricing | {"last_seen": times[-1]}, first_seen=times[1])
+            key = {"session_id": self.id, "model": model, **self._billing}
+            _add_usage(connection, key, spend, cost_columns | {"last_seen": times[-1]}, first_seen=times[1])
 
         if start != self._start:
             self._start = self._busy_until = start
-        self._model, self._last_request, self._last_row = self._model or model, asked, times[-1]
-        self._reach(times[-1])
+        self._model, self._last_request, self._last_row = self._model or model, request_time, times[-1]
+        self._advance_clocks(times[-1])
         return self
 
     @property
     def _start_can_move(self) -> bool:
-        """Whether the start is only our own choice, so that it follows the time that the first turn is given."""
+        """Whether the session has neither a given start nor a turn. Its start then moves to its first turn's ``at``."""
         return not self._has_given_start and self._last_row is None
 
     def _request_time(self, at: object) -> float:
         if at is None:
-            return self._busy_until + (0 if self._last_row is None else _PAUSE)
-        asked = checked.seconds("at", at)
+            return self._busy_until + (0 if self._last_row is None else _SECONDS_BETWEEN_TURNS)
+        request_time = checked.seconds("at", at)
         earliest = self._start if self._last_request is None else self._last_request
-        if asked < earliest and not self._start_can_move:
+        if request_time < earliest and not self._start_can_move:
             raise BadInput(
                 f"at is before this session's start or its last turn, {datetime.fromtimestamp(earliest, UTC)}. "
                 "Write its turns in order, or give the session an earlier started=."
             )
-        return asked
+        return request_time
 
-    def _pricing(self, *, is_priced: bool) -> dict[str, Any]:
+    def _cost_columns(self, *, is_priced: bool) -> dict[str, Any]:
         if is_priced:
             return {"cost_status": "estimated", "cost_source": "official_docs_snapshot"}
-        is_included = self._route["billing_mode"] == "subscription_included"
+        is_included = self._billing["billing_mode"] == "subscription_included"
         return {"cost_status": "included" if is_included else "unknown", "cost_source": "none"}
 
-    def _reach(self, time: float) -> None:
-        """Move on the clocks of the builder, of this session, and of the sessions that wait for it."""
+    def _advance_clocks(self, time: float) -> None:
+        """Note that a row was written at ``time``, so that the default times of later sessions and turns follow it."""
         self._builder._latest = max(time, self._builder._latest or time)
-        waiting: BuiltSession | None = self
-        while waiting:
-            waiting._busy_until = max(waiting._busy_until, time)
-            waiting = waiting._parent
+        session: BuiltSession | None = self
+        while session:
+            session._busy_until = max(session._busy_until, time)
+            session = session._parent
 
 
 def _insert_session(connection: Connection, cells: dict[str, Any]) -> None:
@@ -211,7 +224,7 @@ def _insert_session(connection: Connection, cells: dict[str, Any]) -> None:
 
 
 def _turn_rows(request: str, reply: str, calls: list[Call]) -> list[dict[str, Any]]:
-    """The request; if there are calls, one row that makes them all and one for each result; and the reply."""
+    """Return a turn's messages: the request, one message with all tool calls, each call's result, and the reply."""
     rows: list[dict[str, Any]] = [{"role": "user", "content": request}]
     if by_id := {f"call_{uuid4().hex[:12]}": call for call in calls}:
         listed = [
@@ -231,7 +244,10 @@ def _turn_rows(request: str, reply: str, calls: list[Call]) -> list[dict[str, An
 def _add_usage(
     connection: Connection, key: dict[str, Any], spend: dict[str, float], latest: dict[str, Any], *, first_seen: float
 ) -> None:
-    """Hermes keeps one row for each session and route. It adds up ``spend`` there, and overwrites ``latest``."""
+    """Add ``spend`` to the usage row with this key, and overwrite the columns in ``latest``.
+
+    Hermes keeps one such row for each session, model and way of billing.
+    """
     new = insert(_usage).values(key | spend | latest | {"first_seen": first_seen})
     sums = {name: _usage.c[name] + value for name, value in spend.items()}
     connection.execute(new.on_conflict_do_update(index_elements=list(_usage.primary_key), set_=sums | latest))

@@ -69,7 +69,7 @@ def calls(given: Iterable[Any]) -> list[Call]:
 
 
 def session_cells(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The cells of a row of ``sessions``. A None is left out, so that the column has its default."""
+    """Turn keyword arguments into a row of ``sessions``. A None is left out, so that the column gets its default."""
     columns, cells = HermesSession.__mapper__.local_table.columns, {}
     for name, value in given.items():
         column = _TIME_COLUMNS.get(name, name)

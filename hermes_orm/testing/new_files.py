@@ -15,7 +15,7 @@ from ..profiles import StrPath, absolute
 def fixture(path: StrPath, script: str) -> Callable[[], None]:
     """Build a new database in WAL mode from SQL text, and return the function that closes it.
 
-    Until that is called the rows live only in ``-wal``, as they can while Hermes runs.
+    Until you call that function, the rows are only in the ``-wal`` file, as they can be while Hermes runs.
     """
     target = new_file(path)
     connection = sqlite3.connect(target, isolation_level=None, check_same_thread=False)
@@ -31,7 +31,7 @@ def fixture(path: StrPath, script: str) -> Callable[[], None]:
 
 
 def empty_database(path: StrPath, version: int) -> Path:
-    """Create a database with the five tables as Hermes' schema ``version`` last had them, and no rows."""
+    """Create a database with no rows, and with the five modelled tables in their last form at schema ``version``."""
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -39,7 +39,7 @@ def empty_database(path: StrPath, version: int) -> Path:
     if version not in range(1, NEWEST_VERSION + 1):
         raise BadInput(f"There is no schema version {version!r}. Give a number from 1 to {NEWEST_VERSION}.")
     target = new_file(path)
-    # A wheel has the environment inside the package; a checkout has it at the top.
+    # The Alembic scripts are inside the package in a wheel, and at the top of the repository in a checkout.
     places = (folder / "migrations_reference" for folder in Path(__file__).parents[1:3])
     config = Config(attributes={"database": target})
     config.set_main_option("script_location", str(next(filter(Path.is_dir, places))).replace("%", "%%"))
@@ -51,6 +51,7 @@ def empty_database(path: StrPath, version: int) -> Path:
 
 
 def new_file(path: StrPath) -> Path:
+    """Return the absolute path for a new database, and create its folder. Refuse a path that exists."""
     target = absolute(path)
     if target.exists():
         raise FileExistsError(f"{target} exists, and may be a real database. Choose a new path.")
