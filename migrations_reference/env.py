@@ -1,4 +1,4 @@
-"""Runs the history of Hermes' five tables, on a database that this environment created and on no other."""
+"""Runs the Alembic history of Hermes' five modelled tables. It refuses any database that it did not create."""
 
 import sqlite3
 from collections.abc import Collection, Mapping
@@ -32,7 +32,7 @@ def is_ours(database: Any) -> bool:
 
 
 def check_file(path: Path) -> None:
-    """Look without a lock and without a trace: an ordinary connection would already checkpoint Hermes' WAL."""
+    """Refuse a file that is not ours. It is opened as immutable, as a normal connection could change Hermes' WAL."""
     if Path(f"{path}-wal").exists():
         raise refusal(path)
     if path.exists():

@@ -3,6 +3,7 @@
 import pytest
 from sqlalchemy import select
 
+import hermes_orm
 from hermes_orm import HermesSession, Turn, Usage, queries
 from hermes_orm.facts import families
 
@@ -84,6 +85,11 @@ def test_only_the_messages_of_sessions_with_such_rates_are_read(opened, monkeypa
 
 def test_the_archive_has_the_same_days(build, tmp_path):
     (tmp_path / "prices.csv").write_text("model,since,input\nm,,1\nm,2026-06-02,4\n")
-    cli("sync", "--db", build(chat("a", [MIDNIGHT - 3600, MIDNIGHT + 60])), "--prices", tmp_path / "prices.csv")
+    path = build(chat("a", [MIDNIGHT - 3600, MIDNIGHT + 60]))
+    cli("sync", "--db", path, "--prices", tmp_path / "prices.csv")
     first_day = cli_json("report", "--archive", "--until", "2026-06-01T23:59:00Z")
-    assert (first_day["total"]["cost_usd"], cli_json("report", "--archive")["total"]["cost_usd"]) == (1, 5)
+    costs = [first_day["total"]["cost_usd"], cli_json("report", "--archive")["total"]["cost_usd"]]
+    assert costs == about([1, 5])
+    with hermes_orm.open(path, prices=RISE) as db:
+        first, second = column(db, select(Turn.cost_usd).order_by(Turn.message_id))
+    assert costs == pytest.approx([first, first + second], abs=1e-9)

@@ -8,7 +8,7 @@ from hermes_orm import check_drift
 
 from ..support import ROOT, cli, cli_json, fixture_sql, write_database
 
-FORMAT_1 = ROOT / "tests" / "drift" / "baseline_format_1.json"  # Users have committed such files. Never change it.
+FORMAT_1 = ROOT / "tests" / "schema" / "baseline_format_1.json"  # Users have committed such files. Never change it.
 BROKEN = "ALTER TABLE sessions RENAME title TO name"
 
 
