@@ -96,7 +96,7 @@ def carried_over(source, target, time):
     cells = "role, content, tool_calls, tool_call_id"
     return f"""
         CREATE TEMP TABLE tail AS SELECT * FROM messages WHERE session_id = '{source}' ORDER BY id DESC LIMIT 4;
-        UPDATE messages SET active = 0, compacted = 1 WHERE session_id = '{target}';
+        UPDATE messages SET active = 0, compacted = 1 WHERE session_id = '{target}' AND active;
         {message(target, "user", f"{SUMMARY} {time}", timestamp=time)}
         INSERT INTO messages (session_id, timestamp, {cells})
         SELECT '{target}', {time} + row_number() OVER (ORDER BY id) / 1e3, {cells} FROM tail ORDER BY id;

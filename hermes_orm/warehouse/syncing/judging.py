@@ -19,7 +19,7 @@ from ...rules.spend import ledger
 from ...rules.spend.counters import COUNTERS, TOKENS, Spend
 from ...rules.spend.ledger import Checkpoint, Evidence
 from ...rules.unix_times import to_datetime
-from ..stored_rows import Cells, Entry, FileSession, Kind, StoredSession, is_left_over, seconds
+from ..stored_rows import Cells, Entry, FileSession, StoredSession, is_left_over, seconds
 from .recognising import Recognition
 
 
@@ -109,7 +109,8 @@ def _own_messages(found: FileSession, recognition: Recognition) -> list[tuple[En
 def _checkpoint(
     found: FileSession, messages: Sequence[tuple[Entry, Entry]], earlier: Sequence[Checkpoint]
 ) -> Checkpoint:
-    said = ((kept.sent, entry.id) for entry, kept in messages if entry.kind is Kind.HISTORY and kept.sent)
+    # An undone message counts here, because the counters still hold what it spent.
+    said = ((kept.sent, entry.id) for entry, kept in messages if entry.was_said and kept.sent)
     sent, until_id = max(said, default=(None, None))
     # A checkpoint's start is rounded, as earlier revisions stored it. A left-over session has none of its own.
     started = seconds(to_datetime(found.row.get("began_at")))
