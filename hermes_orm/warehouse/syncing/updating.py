@@ -13,7 +13,7 @@ from ...rules.spend.counters import Spend
 from ...rules.spend.ledger import Checkpoint
 from ..privacy.policy import TextPolicy
 from ..stored_rows import Cells, FileSession, StoredSession, is_left_over, only, without, without_nulls
-from .closed_days import Gained, continued_shares
+from ...rules.spend.closed_days import Gained, continued_shares
 from .judging import Verdict, Versions
 from .recognising import Recognition, WordsOf
 from .spend_rows import own_shares, own_usage, put_spend
@@ -68,7 +68,10 @@ class SessionUpdate:
 
     @property
     def lacks_an_undo(self) -> bool:
-        return bool(self._others) and self.found.row.get("rewind_count", 0) < self.before.get("rewind_count", 0)
+        """Whether another origin can have undone a turn that this file still has in its history."""
+        if "former_checkpoints" in self.before:  # That origin is gone, so only the record has its count of undos.
+            return bool(self.before.get("rewind_count"))
+        return any(row.get("rewind_count") for row in self._others)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -124,6 +127,7 @@ class SessionUpdate:
             "last_active_at": found.get("last_active_at"),
         }
         if self._others:
+            row |= only(before, ["profile"])  # Like its origin, a session's profile is that of the first to send it.
             row["rewind_count"] = _highest(before.get("rewind_count"), found.get("rewind_count"))
         if not is_whole:
             row["last_active_at"] = _highest(before.get("last_active_at"), found.get("last_active_at"))

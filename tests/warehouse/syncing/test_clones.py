@@ -53,6 +53,26 @@ def test_a_clone_that_undid_a_turn_is_still_a_clone(chat, sqlite):
     assert query(sqlite, COUNTED) == [("old", 150)]
 
 
+def test_clones_that_each_undid_another_turn_keep_both_undos_and_all_spend(chat, tmp_path, sqlite):
+    edit(chat, turn("a", "two", noon(2), 20))
+    twin = shutil.copyfile(chat, tmp_path / "twin.db")
+    sync_file(chat, sqlite, "x")
+    undo = "UPDATE messages SET active = 0 WHERE id > {}; UPDATE sessions SET rewind_count = 1;"
+    edit(chat, undo.format(4))
+    edit(twin, turn("a", "three", noon(3), 3) + undo.format(8))
+    for origin, path in (("x", chat), ("y", twin)):
+        sync_file(path, sqlite, origin)
+    assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(4, 123)]
+
+
+def test_a_session_keeps_the_profile_that_first_sent_it(chat, sqlite):
+    (work := chat.parent / "profiles/work").mkdir(parents=True)
+    sync_file(chat, sqlite, "h/default")
+    edit(clone := shutil.copyfile(chat, work / "state.db"), turn("a", "two", noon(2), 50))
+    sync_file(clone, sqlite, "h/work")
+    assert query(sqlite, "SELECT profile, total_tokens FROM hermes_sessions") == [("default", 150)]
+
+
 def test_clones_that_both_went_on_are_one_session_and_a_namesake_is_another(chat, twin, build, sqlite):
     sync_file(chat, sqlite, "x")
     edit(chat, turn("a", "two", noon(2), 1))

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ...rules.spend.counters import Spend, tokens_of
-from ...rules.spend.ledger import route_of
-from ...rules.spend.shares import Share, Timeline, shares
+from .counters import Spend, tokens_of
+from .ledger import route_of
+from .shares import Share, Timeline, shares
 
 _ROUNDING_SECONDS = 1e-6  # The times of replies that only the warehouse has are whole microseconds.
 
