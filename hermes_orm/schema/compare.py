@@ -140,12 +140,14 @@ class _ExpectedByBaseline:
 def _changes(found: Shape, expected: _ExpectedByModels | _ExpectedByBaseline) -> Iterator[Change]:
     yield from _version_changes(found.version, expected)
     for name in found.tables.keys() - expected.shape.tables.keys():
-        yield Change("newer", "table_added", name, name, f"Table {name} is not in {expected.name}. {expected.if_new}")
+        yield Change(
+            "newer", "table_added", name, name, f"Table {name} is not in {expected.name}. {expected.advice_if_new}"
+        )
     for name, table in expected.shape.tables.items():
         if name in found.tables:
             yield from _table_changes(name, found.tables[name], expected)
         elif not table.columns or any(expected.requires(name, column) for column in table.columns):
-            yield Change("breaking", "table_missing", name, name, f"Table {name} is gone. {expected.if_broken}")
+            yield Change("breaking", "table_missing", name, name, f"Table {name} is gone. {expected.advice_if_broken}")
         else:
             message = f"Table {name} is not in this file yet. It reads as empty until Hermes is upgraded."
             yield Change("older", "table_missing", name, name, message)
@@ -185,13 +187,13 @@ def _table_changes(
             continue
         if name not in columns:
             yield Change(
-                "newer", "column_added", table, name, f"{subject} is not in {expected.name}. {expected.if_new}"
+                "newer", "column_added", table, name, f"{subject} is not in {expected.name}. {expected.advice_if_new}"
             )
         elif kind is not None:
             message = f"{subject} is {kind}, not {columns[name]}. Check the queries that compare or add it."
             yield Change("breaking", "type", table, name, message)
         elif expected.requires(table, name):
-            yield Change("breaking", "column_missing", table, name, f"{subject} is gone. {expected.if_broken}")
+            yield Change("breaking", "column_missing", table, name, f"{subject} is gone. {expected.advice_if_broken}")
         else:
             message = f"{subject} is not in this file yet. It reads as its default until Hermes adds it."
             yield Change("older", "column_missing", table, name, message)
@@ -201,5 +203,5 @@ def _table_changes(
     renamed = any(name not in found.columns for name in key)
     if set(key) & shared != (set(found.primary_key) & shared if renamed else set(found.primary_key)):
         was, now = (f"({', '.join(names)})" for names in (key, found.primary_key))
-        message = f"The primary key of {table} is {now}, not {was}. {expected.if_broken}"
+        message = f"The primary key of {table} is {now}, not {was}. {expected.advice_if_broken}"
         yield Change("breaking", "primary_key", table, table, message)
