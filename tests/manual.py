@@ -19,6 +19,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 
 import hermes_orm
 from hermes_orm.cli import main
+from hermes_orm.facts.views import VIEWS
 from hermes_orm.warehouse.privacy import columns as privacy
 
 from .support import ROOT, cli
@@ -133,6 +134,21 @@ def _model(model):
     if internal:
         parts.append(f"Hermes' bookkeeping: {', '.join(internal)}.")
     return "\n\n".join(parts)
+
+
+def sql_names():
+    rows = {
+        "hermes_spend": ("Share of a session's usage, at the time of a reply", "Tokens and cost by day, user or job"),
+        "hermes_usage": ("Session, model and task", "The same totals, without times"),
+        "hermes_sessions": ("Session", "Titles, lineage and each session's totals"),
+        "hermes_turns": ("Request, with all that followed it", "Waiting times and the cost of a request"),
+        "hermes_tool_calls": ("Tool call", "Slow and failing tools"),
+        "hermes_messages": ("Message, without summaries and undone ones", "Who said what"),
+    }
+    assert set(rows) == set(VIEWS)
+    columns = {name: [f"`{key}`" for key in VIEWS[name].selected_columns.keys() if key != "origin"] for name in rows}  # noqa: SIM118
+    lines = [(f"`{name}`", *words, ", ".join(columns[name])) for name, words in rows.items()]
+    return _table(["Name", "One row for each", "Use it for", "Columns"], lines)
 
 
 def what_is_kept():

@@ -1,12 +1,14 @@
-"""What is released stays. public_api.txt lists it: a line may gain options or columns, and never goes."""
+"""public_api.txt lists the names that the manual shows. To change or remove a line, add a step to CHANGELOG.md."""
 
 import dataclasses
 import inspect
+import re
 
 import hermes_orm
 from hermes_orm import queries, testing, warehouse
 from hermes_orm.cli import main
 
+from .manual import PAGES
 from .support import ROOT, run_python
 
 
@@ -31,7 +33,13 @@ def public_api():
     for module in (hermes_orm, queries, testing, warehouse):
         for name in sorted({*module.__all__, "open"}) if module is hermes_orm else module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
-    for builder in (queries.usage_by, queries.tool_stats, queries.conversations, queries.message_counts):
+    for builder in (
+        queries.usage_by,
+        queries.tool_stats,
+        queries.skill_stats,
+        queries.conversations,
+        queries.message_counts,
+    ):
         yield f"{builder.__name__}() selects {', '.join(builder().selected_columns.keys())}"
     for name, command in sorted(main.commands.items()):
         for parameter in command.params:
@@ -39,8 +47,14 @@ def public_api():
             yield " ".join(["hermes-orm", name, *parameter.opts, *choices])
 
 
-def test_names_signatures_and_flags_are_those_released():
+def test_names_signatures_and_flags_are_those_listed():
     assert list(public_api()) == (ROOT / "tests/public_api.txt").read_text("utf-8").splitlines()
+
+
+def test_the_manual_shows_every_listed_name_and_flag():
+    shown = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text("utf-8") for page in PAGES)))
+    names = re.findall(r"^hermes_orm[\w.]*\.(\w+)|^hermes-orm .*?(--[\w-]+)", "\n".join(public_api()), re.MULTILINE)
+    assert {name or flag for name, flag in names} - shown == set()
 
 
 def test_the_typed_script_runs(small, tmp_path):

@@ -21,7 +21,7 @@ SELECTED = [
     "tests/cli/test_platforms.py",
     "tests/snapshot",
     "tests/warehouse/test_archive.py",
-    "tests/warehouse/test_waiting.py",
+    "tests/warehouse/database/test_waiting.py",
     "tests/interop/test_export_platforms.py",
     "tests/facts/test_filling.py",
     "tests/opening/test_opening.py",
