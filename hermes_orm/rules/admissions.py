@@ -1,7 +1,10 @@
-"""The job or task that a session ran for, under the unified runtime, where its id is only a hash.
+"""Finds the scheduled job or kanban task that a session ran for, under the unified runtime.
 
-The gateway notes each input that it admits in ``session_admissions``, and keeps a session's launch policy in
-``state_meta``. A client chooses its own request ids, so one counts only with the right principal or source.
+There a session's id is only a hash, so we read two other tables. ``session_admissions`` has a row (an *admission*) for
+each input that the gateway accepted, with a request id and the identity of the sender (the *principal*). ``state_meta``
+has the settings that the session was started with (its *policy*).
+
+Any client can choose any request id, so we trust one only if the principal or the session's source agrees with it.
 """
 
 from __future__ import annotations
@@ -11,7 +14,8 @@ from typing import NamedTuple
 from .cells import json_object, json_value
 
 ADMISSIONS, META = "session_admissions", "state_meta"
-# The tables that the rules read and that have no model, each with the columns without which it is passed over.
+# The tables that the rules read but that have no model, with their required columns. A table that lacks one of those
+# columns is ignored.
 FURTHER_TABLES = {ADMISSIONS: ("request_id", "principal_id", "target_session_id"), META: ("key", "value")}
 
 SCHEDULER = "cron-owner"  # The principal of every run of a job.
@@ -25,7 +29,10 @@ class CronJob(NamedTuple):
 
 
 def job_in_request(request_id: str | None, principal: str | None) -> CronJob | None:
-    """A request id is ``cron:<job>:<execution>``. With further colons, only the policy says where the job ends."""
+    """Read the job from a request id of the form ``cron:<job>:<execution>``.
+
+    An id with more colons is ambiguous and gives None. ``job_in_policy`` can still find the job.
+    """
     match (request_id or "").split(":"):
         case ["cron", job, execution] if principal == SCHEDULER and job and execution:
             return CronJob(job)
@@ -33,7 +40,7 @@ def job_in_request(request_id: str | None, principal: str | None) -> CronJob | N
 
 
 def job_in_policy(cell: object) -> CronJob | None:
-    """The job as the scheduler had it when the run began."""
+    """Read the job's id and name, as they were when the run began, from a session's policy."""
     match json_object(cell):
         case {"principal_id": principal, "policy": {"request_json": request}} if principal == SCHEDULER:
             match json_object(request):
@@ -44,7 +51,7 @@ def job_in_policy(cell: object) -> CronJob | None:
 
 
 def task_in_request(request_id: str | None) -> str | None:
-    """A worker's request id is ``kanban:["<board>","<task>",<attempt>]``."""
+    """Read the task from a kanban worker's request id, which is ``kanban:["<board>","<task>",<attempt>]``."""
     prefix, _, attempt = (request_id or "").partition(":")
     match prefix, json_value(attempt):
         case "kanban", [_, str(task), _]:

@@ -1,4 +1,8 @@
-"""Who wrote a row that looks like a person's or a model's, where that shows only in its session or its neighbours."""
+"""Finds the user and assistant rows that Hermes wrote, where only the session or the neighbouring rows show it.
+
+Several rules rest on one fact: Hermes' own loop gives each of the model's replies a ``finish_reason``. So an assistant
+row without one came from elsewhere, unless no row has one, as under the Codex runtime.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,16 @@ import re
 from collections.abc import Sequence
 
 from .calls import call_id
-from .forms import Kind
 from .marks import AUTHORS, FINISHED
 from .purposes import kanban_task_of
 from .rows import SAME_WRITE_SECONDS, Row, Segment
+from .templates import UserRowKind
 from .turns import seconds_between
 
 # In these sessions a program writes every request.
 _UNATTENDED_SOURCES = ("subagent", "webhook", "msgraph_webhook", "homeassistant")
-# With one of these, Hermes itself ends a turn that was cut short or that failed.
-_CLOSINGS = (
+# The texts of the assistant row that Hermes writes to close an interrupted or failed turn.
+_CLOSING_TEXTS = (
     r"Operation interrupted(?:\.?\s*\Z|: | during )",
     r"Your request was not processed\. Send it again if you still want me to carry it out\.\s*\Z",
     r"This turn did not complete\. Some actions may already have run; verify their effects before resending\.\s*\Z",
@@ -28,42 +32,49 @@ _CLOSINGS = (
     r"⚠️ No reply: ",
     r"No reply: the turn stopped while a tool result was still pending\.",
 )
-_CLOSING = re.compile(rf"\s*(?:{'|'.join(_CLOSINGS)})")
+_CLOSING = re.compile(rf"\s*(?:{'|'.join(_CLOSING_TEXTS)})")
 _CODEX_ITEM = re.compile(r"\[codex \w+\] \{")  # An event of the Codex runtime, such as a plan, as raw JSON.
 # Looking up a member of an enum is slow, and these are needed for every row.
-_DELIVERY, _NOTICE, _REVIEW = Kind.DELIVERY, Kind.NOTICE, Kind.REVIEW
-_LONGEST_WAIT_SECONDS = 3600.0  # For a model's answer, after which a turn that has none is dead.
-_UNASKED_SECONDS = 600.0  # Without a call or a nudge between, one turn's answers are never this far apart.
+_DELIVERY, _NOTICE, _REVIEW = UserRowKind.DELIVERY, UserRowKind.NOTICE, UserRowKind.REVIEW
+_LONGEST_WAIT_SECONDS = 3600.0  # A turn that has waited this long for the model is taken to have died.
+_LONGEST_GAP_BETWEEN_REPLIES_SECONDS = 600.0  # Two consecutive replies of one turn are never further apart than this.
 
 
 def author(row: Row) -> str:
-    if row.is_summary or row.is_by_hermes or row.first.is_by_hermes:
+    """Return who wrote the row: "person", "model", "tool" or "hermes"."""
+    if row.is_bare_summary or row.is_by_hermes or row.first_row.is_by_hermes:
         return "hermes"
-    if row.kind not in (None, Kind.TYPED, Kind.RESTATED) or (row.kind is not None and row.is_hidden and not row.parts):
+    if row.user_kind not in (None, UserRowKind.TYPED, UserRowKind.RESTATED) or (
+        row.role == "user" and row.is_hidden and not row.joined_requests
+    ):
         return "hermes"
     return AUTHORS.get(row.role, "hermes") if isinstance(row.role, str) else "hermes"
 
 
 def mark_prompts(segment: Segment) -> None:
-    """A job's prompt, a worker's and a subagent's goal look typed. A person can take up such a session, and type."""
+    """Mark the requests that a program wrote although they look typed, and the rows of background reviews.
+
+    In the session of a scheduled job or a kanban worker, only the first request is the program's, because a person can
+    resume the session and type more.
+    """
     is_run = segment.is_job or segment.source in ("cron", "kanban")
     opens_with_prompt = segment.kind == "delegate" or (segment.kind == "root" and is_run)
     is_first, in_review = True, False
     for row in segment.rows:
-        if row.kind is not None:
-            in_review = row.kind is _REVIEW
+        if row.role == "user":
+            in_review = row.user_kind is _REVIEW
         if row.is_request:
             # Hermes 0.19 gives a kanban worker the source "cli", so there only its prompt shows it.
             is_prompt = is_first and (opens_with_prompt or kanban_task_of(row.text))
-            if is_prompt or row.kind is _NOTICE or segment.source in _UNATTENDED_SOURCES:
+            if is_prompt or row.user_kind is _NOTICE or segment.source in _UNATTENDED_SOURCES:
                 row.is_by_hermes = True
             is_first = False
         if in_review:
-            row.is_aside = True
+            row.is_in_review = True
 
 
-def mark_stand_ins(rows: Sequence[Row]) -> None:
-    """Find the assistant rows that Hermes wrote in the model's place. They have no ``finish_reason``."""
+def mark_replies_by_hermes(rows: Sequence[Row]) -> None:
+    """Mark the assistant rows that their text shows to be Hermes' own: closing rows, and the Codex runtime's events."""
     for row in rows:
         if row.finish_reason or row.role != "assistant" or row.calls:
             continue
@@ -73,86 +84,100 @@ def mark_stand_ins(rows: Sequence[Row]) -> None:
             row.is_by_hermes = row.is_outside_turns = True
 
 
-def mark_interjections(rows: Sequence[Row]) -> None:
-    """Find the messages that were sent to a chat before its first request, or while the agent's loop was at work.
+def mark_sent_during_turns(rows: Sequence[Row]) -> None:
+    """Mark the assistant rows that were sent to the chat from elsewhere, as by ``hermes send``, while a turn ran.
 
-    The loop gives each of its own rows a ``finish_reason``, so this tells nothing where no row has one.
+    Such a row has no ``finish_reason``, and the turn goes on after it. A row that was sent before the first request is
+    marked too.
     """
-    unmarked = [
+    without_finish_reason = [
         place
         for place, row in enumerate(rows)
         if not row.finish_reason and row.role == "assistant" and not (row.calls or row.has_summary or row.is_by_hermes)
     ]
-    if not unmarked or not any(row.finish_reason for row in rows):
+    if not without_finish_reason or not any(row.finish_reason for row in rows):
         return
-    candidates = {rows[place] for place in unmarked if _stands_alone(rows, place)}
+    candidates = {rows[place] for place in without_finish_reason if _was_written_alone(rows, place)}
     pending: list[Row] = []
-    before = caller = None
+    before = last_with_calls = None
     for row in rows:
         if row in candidates:
             pending.append(row)
         elif not row.is_outside_turns:
-            if pending and (before is None or _goes_on(row, caller)):
+            if pending and (before is None or _continues_turn(row, last_with_calls)):
                 for sent in pending:
                     sent.is_by_hermes = sent.is_outside_turns = True
-            pending, before, caller = [], row, row if row.calls else caller
+            pending, before, last_with_calls = [], row, row if row.calls else last_with_calls
 
 
-def _stands_alone(rows: Sequence[Row], place: int) -> bool:
-    """Whether a row was written by itself. The rows of a copied or imported history are not."""
+def _was_written_alone(rows: Sequence[Row], place: int) -> bool:
+    """Whether a row was written on its own, and not in a batch as copied and imported rows are."""
     row = rows[place]
     neighbours = [other for other in rows[max(place - 1, 0) : place + 2] if other is not row]
-    return row.repeats is None and not any(
+    return row.copy_of is None and not any(
         other.is_imported or (other.role != "tool" and row.seconds_after(other) < SAME_WRITE_SECONDS)
         for other in neighbours
     )
 
 
-def _goes_on(row: Row, caller: Row | None) -> bool:
-    """Whether the loop wrote a row in a turn that was under way: its answer, or the result of its last call."""
+def _continues_turn(row: Row, last_with_calls: Row | None) -> bool:
+    """Whether the row carries on a running turn: it is the model's reply, or the result of one of the latest calls."""
     if row.role != "tool":
-        return bool(row.finish_reason) and row.repeats is None
-    return bool(caller and caller.finish_reason and any(call.id == call_id(row.call_id) for call in caller.calls))
+        return bool(row.finish_reason) and row.copy_of is None
+    return bool(
+        last_with_calls
+        and last_with_calls.finish_reason
+        and any(call.id == call_id(row.call_id) for call in last_with_calls.calls)
+    )
 
 
 def find_joined_deliveries(segment: Segment) -> None:
-    """A delivery starts no run. If an idle model answers one, a rewrite has joined the next request to it."""
+    """Find the deliveries that also contain a request.
+
+    When Hermes rewrites a transcript, as for /retry, it joins adjacent user rows into one. A delivery alone never calls
+    the model. So if no turn was running and a reply follows the delivery, the row must contain a request too.
+    """
     rows = segment.rows
-    for place in [place for place, row in enumerate(rows[:-1]) if row.kind is _DELIVERY]:
+    for place in [place for place, row in enumerate(rows[:-1]) if row.user_kind is _DELIVERY]:
         after = rows[place + 1]
         before = next((rows[i] for i in reversed(range(place)) if not rows[i].is_outside_turns), None)
         is_idle = before is None or before.has_summary or (before.role == "assistant" and not before.calls)
-        if not is_idle or after.role != "assistant" or after.is_summary:
+        if not is_idle or after.role != "assistant" or after.is_bare_summary:
             continue
         is_answer = after.finish_reason or after.calls or after.is_by_hermes
-        # Where other rows have a finish_reason, one without it is only a second message sent to the chat.
+        # If other rows have a finish_reason and this one has none, it is no reply: it was also sent to the chat.
         if is_answer or not any(other.finish_reason for other in rows):
-            rows[place].read_joined_request(segment.is_shared)
+            rows[place].become_joined_request(segment.is_shared)
 
 
-def mark_unasked(conversation: Sequence[Row]) -> None:
-    """Find what came after a turn was over: a message that was sent to the chat, or a hidden prompt that was run."""
-    answer = None  # The last row, if it is an assistant's with no calls.
+def mark_rows_between_turns(conversation: Sequence[Row]) -> None:
+    """Classify two sorts of row that can follow the end of a turn.
+
+    - An assistant row without a ``finish_reason`` was sent to the chat from elsewhere.
+    - A hidden user row that the model answers is a request, and so begins a turn.
+    """
+    answer = None  # The previous row, if that is an assistant row without calls.
     for place, row in enumerate(conversation):
         if row.is_outside_turns:
             continue
         if row.role != "assistant" or row.calls or row.has_summary:
-            if row.is_hidden and row.kind is not None and not (row.has_summary or row.parts):
+            if row.is_hidden and row.role == "user" and not (row.has_summary or row.joined_requests):
                 is_answered = any(later.role == "assistant" for later in conversation[place + 1 : place + 2])
                 row.is_request = is_answered and (row.is_blank or answer is not None or place == 0)
             answer = None
-        elif not row.finish_reason and row.repeats is None and _is_over(conversation, place, answer):
+        elif not row.finish_reason and row.copy_of is None and _turn_had_ended(conversation, place, answer):
             row.is_by_hermes = row.is_outside_turns = True
         else:
             answer = row
 
 
-def _is_over(rows: Sequence[Row], place: int, answer: Row | None) -> bool:
+def _turn_had_ended(rows: Sequence[Row], place: int, answer: Row | None) -> bool:
     """Whether the turn had ended, or died, before the row at ``place`` was written."""
     row = rows[place]
     if answer is not None:
-        is_final = answer.is_by_hermes or answer.first.finish_reason in FINISHED
-        return is_final or (seconds_between(answer, row) or 0) > _UNASKED_SECONDS
-    # The Codex runtime can work for hours before it stores a row, but it gives none a finish_reason.
+        is_final = answer.is_by_hermes or answer.first_row.finish_reason in FINISHED
+        return is_final or (seconds_between(answer, row) or 0) > _LONGEST_GAP_BETWEEN_REPLIES_SECONDS
+    # A long wait proves nothing under the Codex runtime, which can work for hours before it stores a row. So we also
+    # require some row to have a finish_reason, which that runtime never writes.
     is_late = place > 0 and (seconds_between(rows[place - 1], row) or 0) > _LONGEST_WAIT_SECONDS
     return is_late and not row.is_by_hermes and any(other.finish_reason for other in rows)

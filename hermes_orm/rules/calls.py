@@ -9,9 +9,10 @@ from typing import Any
 from .cells import JsonObject, as_text, json_object, json_value, parse_json, to_json
 from .content import plain_text
 
-WRAPPER = "tool_call"
+# The model can call this tool to run other tools, which it names in the arguments.
+_WRAPPER_TOOL = "tool_call"
 _LOADS_SKILL = "skill_view"
-_UNTRUSTED = "<untrusted_tool_result"
+_UNTRUSTED_TAG = "<untrusted_tool_result"  # Hermes wraps output from the web and from MCP servers in this tag.
 # How Hermes begins a result in plain text when a call failed, was refused or was never run.
 _FAILURES = (
     r"Error executing tool",
@@ -20,7 +21,7 @@ _FAILURES = (
     r"Error: Invalid JSON arguments\.",
     r"Skipped: (?:another tool call in this turn used|other tool call in this response had) ",
     r"\[Tool execution (?:cancelled|skipped) — ",
-    # The Codex runtime's, for a command, an MCP tool, a patch and any other tool.
+    # How the Codex runtime reports the failure of a command, an MCP tool, a patch and any other tool.
     r"\[exit -?[1-9]\d*\](?:\r?\n|\Z)",
     r'\[error\] [{"]',
     r"apply_patch status=(?:failed|declined), ",
@@ -28,14 +29,15 @@ _FAILURES = (
 )
 _FAILURE = re.compile("|".join(_FAILURES))
 _SUCCESS = re.compile(r"apply_patch status=(?:completed|applied), |success=True\Z")
-_NO_ERROR = "not an error"  # In ``exit_code_meaning``, as when grep finds nothing. Other meanings explain a failure.
+# Hermes puts this in ``exit_code_meaning`` if a nonzero exit code is harmless, as when grep finds nothing.
+_NO_ERROR = "not an error"
 
 
 @dataclass(slots=True)
-class Call:
-    """One tool that was run. Those that one wrapper ran share its ``entry`` and its id."""
+class ParsedCall:
+    """One call of a tool. Calls made through one ``tool_call`` entry share their ``entry_index`` and ``id``."""
 
-    entry: int
+    entry_index: int  # The index of its entry in the row's ``tool_calls``.
     id: str | None
     name: str | None
     arguments: Any
@@ -46,7 +48,7 @@ class Call:
 
     @property
     def skill(self) -> str | None:
-        """The skill that the model loaded with it, by the name that the model gave."""
+        """The name of the skill that this call loads, or None if it is not a call of ``skill_view``."""
         if self.name != _LOADS_SKILL:
             return None
         arguments = self.arguments if isinstance(self.arguments, dict) else json_object(self.arguments) or {}
@@ -55,31 +57,31 @@ class Call:
 
 
 def entries(cell: object) -> list[JsonObject]:
-    """The entries as Hermes stored them. Malformed JSON is no calls, as it is to Hermes."""
+    """Return the entries of a ``tool_calls`` cell as stored. Malformed JSON gives no entries, as it does in Hermes."""
     value = json_value(cell)
     return [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
 
 
 def call_id(stored: object) -> str | None:
-    """Some providers join two ids with ``|``. The first is the call's."""
+    """Return a call's id. Some providers store two ids joined by ``|``, of which the first is the call's."""
     if type(stored) is str and "|" not in stored:
         return stored or None
     return (as_text(stored) or "").partition("|")[0] or None
 
 
-def calls(cell: object) -> list[Call]:
-    """The tools that were really run: a ``tool_call`` wrapper gives way to what it wraps."""
+def calls(cell: object) -> list[ParsedCall]:
+    """Parse a ``tool_calls`` cell. An entry for the tool ``tool_call`` is replaced by the calls that it contains."""
     found = []
     for number, entry in enumerate(entries(cell)):
         identifier = call_id(entry.get("call_id") or entry.get("id"))
         function = nested if type(nested := entry.get("function")) is dict else entry
-        for tool in _wrapped(function) if function.get("name") == WRAPPER else (function,):
+        for tool in _tools_in_wrapper(function) if function.get("name") == _WRAPPER_TOOL else (function,):
             name = tool.get("name")
-            found.append(Call(number, identifier, name if type(name) is str else None, tool.get("arguments")))
+            found.append(ParsedCall(number, identifier, name if type(name) is str else None, tool.get("arguments")))
     return found
 
 
-def _wrapped(wrapper: JsonObject) -> list[JsonObject]:
+def _tools_in_wrapper(wrapper: JsonObject) -> list[JsonObject]:
     arguments = wrapper.get("arguments")
     inner = arguments if isinstance(arguments, dict) else json_object(arguments) or {}
     tools = inner["calls"] if isinstance(inner.get("calls"), list) else [inner]
@@ -89,7 +91,7 @@ def _wrapped(wrapper: JsonObject) -> list[JsonObject]:
 def failed(content: object) -> bool | None:
     """Whether a result says that its tool failed; None if it does not say. No column records this."""
     text = (plain_text(content) or "").lstrip()
-    if text.startswith(_UNTRUSTED):
+    if text.startswith(_UNTRUSTED_TAG):
         text = text.partition("\n\n")[2] or text.partition(">")[2].lstrip()
     if not text.startswith("{"):
         return True if _FAILURE.match(text) else False if _SUCCESS.match(text) else None

@@ -1,4 +1,4 @@
-"""Reading text and JSON out of cells, which in SQLite can hold anything."""
+"""Reading text and JSON from cells. A cell is one stored value, and in SQLite it can have any type."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import Any
 
 JsonObject = dict[str, Any]
 
+# Deeper JSON counts as unreadable, because Python could exceed its recursion limit while handling it.
 MAX_JSON_DEPTH = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
-decode = methodcaller("decode", "utf-8", "replace")
+decode = methodcaller("decode", "utf-8", "replace")  # Turns bytes into text, with U+FFFD for invalid bytes.
 
 
 class _TooDeep(ValueError):
@@ -22,6 +23,7 @@ class _TooDeep(ValueError):
 
 
 def _finite(digits: str) -> float | None:
+    """Read NaN and infinity as None, because standard JSON cannot hold them."""
     number = float(digits)
     return number if math.isfinite(number) else None
 
@@ -36,12 +38,15 @@ def as_text(cell: object) -> str | None:
 
 
 def without_surrogates(text: str) -> str:
-    """Replace what cannot be encoded, and so cannot be printed or stored, with U+FFFD."""
+    """Replace lone surrogates with U+FFFD. They have no UTF-8 encoding, so they cannot be printed or stored."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def parse_json(text: str, *, leading: bool = False) -> Any:
-    """Parse JSON, or just a ``leading`` value. Raises ``ValueError`` if it is malformed or nested too deeply."""
+    """Parse JSON. Raises ``ValueError`` if it is malformed or nested too deeply.
+
+    With ``leading``, parse the value at the start of the text and ignore whatever follows it.
+    """
     try:
         value, end = _JSON.raw_decode(text if leading else (text := text.strip(" \t\n\r")))
     except RecursionError:
@@ -65,7 +70,7 @@ def _too_deep(value: object) -> bool:
     return True
 
 
-def _unwrapped(cell: object) -> Any:
+def _fully_decoded(cell: object) -> Any:
     value: Any = as_text(cell) or None
     while isinstance(value, str):
         value = parse_json(value)
@@ -75,15 +80,18 @@ def _unwrapped(cell: object) -> Any:
 def json_value(cell: object) -> Any:
     """The value in a JSON cell, however many times Hermes encoded it. None if there is none, or it is unreadable."""
     try:
-        return _unwrapped(cell)
+        return _fully_decoded(cell)
     except ValueError:
         return None
 
 
 def json_problem(cell: object, encoded_once: bool) -> str | None:
-    """Why a JSON cell is unreadable, if it is."""
+    """Say why a JSON cell is unreadable, or return None if it is readable.
+
+    Unless ``encoded_once`` is set, a JSON string is decoded again, as ``json_value`` does.
+    """
     try:
-        parse_json(as_text(cell) or "") if encoded_once else _unwrapped(cell)
+        parse_json(as_text(cell) or "") if encoded_once else _fully_decoded(cell)
     except ValueError as error:
         return f"is JSON nested more than {MAX_JSON_DEPTH} deep" if isinstance(error, _TooDeep) else "is not valid JSON"
     return None
@@ -95,7 +103,10 @@ def json_object(cell: object) -> JsonObject | None:
 
 
 def metadata_value(cell: object, key: str) -> Any:
-    """One value of a ``display_metadata``. A gateway fills that on every request, so it is parsed only if need be."""
+    """Return one value from a ``display_metadata`` cell.
+
+    A gateway fills this column for every request. To save time, the JSON is parsed only if its text contains the key.
+    """
     text = as_text(cell) or ""
     return (json_object(text) or {}).get(key) if key in text else None
 
@@ -104,5 +115,5 @@ to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def without_nul(text: str) -> str:
-    """PostgreSQL and most readers of CSV reject NUL. U+2400 is its visible symbol."""
+    """Replace NUL with its visible symbol, U+2400, because PostgreSQL and most CSV readers reject NUL."""
     return text.replace("\0", "\u2400")

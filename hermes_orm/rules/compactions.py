@@ -1,4 +1,4 @@
-"""Finds compactions by their summaries. A branch or an undo writes a summary again, which is no new compaction."""
+"""Counts compactions by their summaries. A branch or an undo can write a summary again, and that must not count."""
 
 from __future__ import annotations
 
@@ -10,25 +10,27 @@ from .rows import ReadResult, Row, Segment
 
 
 def new_summaries(family: Sequence[Segment], read_text: ReadResult) -> list[tuple[Segment, Row]]:
-    """The row at which each summary of a family first appears, with its session. The copies must have been found.
+    """Return the first row of each summary in a family, with its session. Call this after the copies have been found.
 
-    Whether its row is a copy does not tell, since a new summary is often merged into a copy of a message. Nor does
-    its text alone, since Hermes writes the same words whenever it cannot get a summary.
+    A summary is a repeat if an earlier one has the same text and also the same message or time. Neither test is enough
+    alone. A new summary is often merged into a copy of an old message. And different compactions can have the same
+    text, because Hermes writes a fixed text whenever it fails to get a summary.
     """
     found = [(segment, row) for segment in family for row in segment.rows if row.has_summary]
-    rows_at = Counter(place for _, row in found for place in _places(row))
-    texts_at: defaultdict[Hashable, set[str]] = defaultdict(set)
+    row_counts = Counter(identity for _, row in found for identity in _identities(row))
+    texts_seen: defaultdict[Hashable, set[str]] = defaultdict(set)
     new = []
     for segment, row in found:
-        shared = [texts_at[place] for place in _places(row) if rows_at[place] > 1]
-        text = summary_in(read_text(row)) if shared else ""  # Most summaries need no comparing, and they are long.
-        if not any(text in earlier for earlier in shared):
+        seen_before = [texts_seen[identity] for identity in _identities(row) if row_counts[identity] > 1]
+        # Summaries are long, so fetch the text only if there is something to compare it with.
+        text = summary_in(read_text(row)) if seen_before else ""
+        if not any(text in earlier for earlier in seen_before):
             new.append((segment, row))
-        for earlier in shared:
+        for earlier in seen_before:
             earlier.add(text)
     return new
 
 
-def _places(row: Row) -> list[Hashable]:
-    """A summary that is written again stays in the same message, or keeps its time."""
-    return [row.first] if row.time is None else [row.first, row.time]
+def _identities(row: Row) -> list[Hashable]:
+    """The values of which a repeated summary shares at least one with its original: the message, and the time."""
+    return [row.first_row] if row.time is None else [row.first_row, row.time]

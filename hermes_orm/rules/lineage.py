@@ -1,4 +1,8 @@
-"""The four relations that Hermes keeps in one column, ``parent_session_id``, and what follows from them."""
+"""How sessions are related, and what a session inherits from its ancestors.
+
+Hermes uses one column, ``parent_session_id``, for four relations. The child can be a continuation ("compression"), a
+subagent ("delegate"), a "branch", or a fresh start in the same chat ("reset"). ``trace`` tells them apart.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,9 @@ from typing import Any, NamedTuple
 
 from .cells import JsonObject
 
-Key = bytes  # A session id as stored, which need not be valid UTF-8.
+Key = bytes  # A session's id. It is bytes because a stored id need not be valid UTF-8.
 
+# Each marker is a key of the child's ``model_config``, and its value is the parent's id.
 _MARKERS = (
     ("_delegate_from", "delegate"),
     ("_branched_from", "branch"),
@@ -18,13 +23,14 @@ _MARKERS = (
 )
 _RESET_REASONS = ("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired")
 _CRON_RUN = re.compile(rb"cron_(.+)_\d{8}_\d{6}")
-# The names of a ``Lineage``'s fields, in their order, as columns of a snapshot's facts and of a warehouse.
+# The column names under which the fields of a ``Lineage`` are stored, in the same order. ``PLACE`` has the first four,
+# which give the session's position in its tree.
 PLACE = ("lineage_kind", "parent_id", "conversation_id", "task_root_id")
 LINEAGE = (*PLACE, "owner_id", "cron_job", "depth", "project", "chat", "kanban_task", "is_shared")
 
 
 class Link(NamedTuple):
-    """What a session that has a parent or is one says about the link."""
+    """The columns of a parent or child session that help to tell how the two are related."""
 
     parent: Key | None
     source: str | None
@@ -35,15 +41,17 @@ class Link(NamedTuple):
     markers: JsonObject
 
     def forked_from(self, parent: Key) -> Link:
-        """The link that Hermes would have stored for a branch of ``parent``."""
+        """Return this link as it would be if Hermes had recorded the session as a branch of ``parent``."""
         return self._replace(parent=parent, markers={"_branched_from": parent.decode("utf-8", "replace")})
 
 
 class Lineage(NamedTuple):
-    kind: str
-    parent: Key | None  # None too where the stored parent is gone, or closes a cycle.
-    conversation: Key
-    task_root: Key
+    """A session's position in its tree, and the facts that it can inherit from its ancestors."""
+
+    kind: str  # "root", "compression", "delegate", "branch" or "reset".
+    parent: Key | None  # Also None if the stored parent was deleted, or if the link was cut to break a cycle.
+    conversation: Key  # The first session of its conversation.
+    task_root: Key  # The topmost session that is reached by following continuations and delegates upwards.
     owner: bytes | None
     cron_job: bytes | None
     depth: int
@@ -66,7 +74,7 @@ def alone(
     kanban_task: str | None = None,
     is_shared: bool | None = False,
 ) -> Lineage:
-    """What a session says of itself, as if it had no parent."""
+    """Return the lineage that a session would have if it had no parent."""
     job = run[1] if (run := _CRON_RUN.fullmatch(key)) else cron_job
     return Lineage("root", None, key, key, owner or None, job, 0, project, chat or None, kanban_task, is_shared)
 
@@ -76,7 +84,10 @@ def markers_of(config: JsonObject | None) -> JsonObject:
 
 
 def task_costs(own: Mapping[Key, float | None], lineages: Mapping[Key, Lineage]) -> dict[Key, float]:
-    """Add to each session's cost those of the continuations and delegates below it. Parents must come first."""
+    """Return each session's cost plus the costs of all continuations and delegates below it.
+
+    In ``lineages``, parents must come before their children.
+    """
     costs = {key: cost for key, cost in own.items() if cost is not None}
     for key, lineage in reversed(list(lineages.items())):
         if key in costs and lineage.parent is not None and lineage.kind in ("compression", "delegate"):
@@ -87,9 +98,13 @@ def task_costs(own: Mapping[Key, float | None], lineages: Mapping[Key, Lineage])
 def trace(
     own: Mapping[Key, Lineage], links: Mapping[Key, Link], same_opening: Callable[[Key, Key], bool]
 ) -> dict[Key, Lineage]:
-    """Work out the lineage of every session in ``own``, which maps each to what it is ``alone``.
+    """Work out the lineage of every session. In the result, parents come before their children.
 
-    Parents come before their children in the result. The work is linear, whatever the depth, and cycles end.
+    - ``own`` has the result of ``alone`` for every session.
+    - ``links`` has every session that has a parent or is one.
+    - ``same_opening(child, parent)`` says whether two sessions begin with the same two messages.
+
+    The time is linear in the number of sessions, however deep the tree is and even if it has cycles.
     """
     parents = {key: link.parent for key, link in links.items() if link.parent is not None and link.parent in links}
     _cut_cycles(parents, links)
@@ -112,23 +127,23 @@ def trace(
     return found
 
 
-def descend(own: Lineage, above: Lineage) -> Lineage:
-    """Add to what a session says of itself what it takes from its parent."""
+def descend(own: Lineage, parent_lineage: Lineage) -> Lineage:
+    """Complete a session's own lineage with what it inherits from its parent."""
     return own._replace(
-        conversation=above.conversation if own.kind == "compression" else own.conversation,
-        task_root=above.task_root if own.kind in ("compression", "delegate") else own.task_root,
-        owner=own.owner or above.owner,
-        cron_job=own.cron_job or above.cron_job,
-        depth=above.depth + 1,
-        project=own.project or above.project,
-        chat=own.chat or above.chat,
-        kanban_task=own.kanban_task or above.kanban_task,
-        is_shared=True if above.is_shared and own.kind in ("compression", "branch") else own.is_shared,
+        conversation=parent_lineage.conversation if own.kind == "compression" else own.conversation,
+        task_root=parent_lineage.task_root if own.kind in ("compression", "delegate") else own.task_root,
+        owner=own.owner or parent_lineage.owner,
+        cron_job=own.cron_job or parent_lineage.cron_job,
+        depth=parent_lineage.depth + 1,
+        project=own.project or parent_lineage.project,
+        chat=own.chat or parent_lineage.chat,
+        kanban_task=own.kanban_task or parent_lineage.kanban_task,
+        is_shared=True if parent_lineage.is_shared and own.kind in ("compression", "branch") else own.is_shared,
     )
 
 
 def _cut_cycles(parents: dict[Key, Key], links: Mapping[Key, Link]) -> None:
-    """Make the earliest session of each cycle its top."""
+    """Break each cycle in ``parents`` by removing the link from the cycle's earliest session to its parent."""
     visited: dict[Key, Key] = {}
     for start in list(parents):
         path, key = [], start
@@ -141,45 +156,60 @@ def _cut_cycles(parents: dict[Key, Key], links: Mapping[Key, Link]) -> None:
 
 
 def _marked_kind(link: Link, parent: Key) -> str | None:
-    """A continuation inherits its parent's markers, so one counts only if it names this very parent."""
+    """Return the kind that the session's marker states, if any.
+
+    A continuation inherits its parent's markers, so a marker counts only if it names the session's direct parent.
+    """
     name = parent.decode("utf-8", "replace")
     return next((kind for marker, kind in _MARKERS if link.markers.get(marker) == name), None)
 
 
 def _kind_without_parent(link: Link) -> str:
+    """The kind of a session whose parent is missing: a root, unless a marker shows that it was something else."""
     if link.parent is not None and (marked := _marked_kind(link, link.parent)) and marked != "compression":
         return marked
-    # A migration stamped ordinary conversations with "__orphaned__" on a guess.
+    # We ignore the value "__orphaned__". Hermes' upgrade to schema 16 wrote it on a guess, also on ordinary chats.
     return "root" if link.markers.get("_delegate_from") in (None, "__orphaned__") else "delegate"
 
 
-def _kind(key: Key, link: Link, parent: Key, above: Link, same_opening: Callable[[Key, Key], bool]) -> str:
-    if link.source == "tool":  # A program's. Unless a marker or a compaction says otherwise, its parent started it.
-        is_continued = above.source == "tool" and above.end_reason == "compression" and _starts_after(link, above)
+def _kind(key: Key, link: Link, parent: Key, parent_link: Link, same_opening: Callable[[Key, Key], bool]) -> str:
+    """Decide how a session relates to its parent. docs/counting.md lists these cases under Lineage."""
+    # A program ran this session. It is a delegate unless it has a marker or continues another such session.
+    if link.source == "tool":
+        is_continued = (
+            parent_link.source == "tool"
+            and parent_link.end_reason == "compression"
+            and _starts_after(link, parent_link)
+        )
         return _marked_kind(link, parent) or ("compression" if is_continued else "delegate")
-    if above.end_reason == "session_switch" and link.source == above.source and same_opening(key, parent):
-        return "branch"  # Made in a gateway. A migration marks these as delegates.
+    if parent_link.end_reason == "session_switch" and link.source == parent_link.source and same_opening(key, parent):
+        # A gateway made this branch. We test for it before the markers, because Hermes' upgrade to schema 16 wrongly
+        # marks such branches as delegates.
+        return "branch"
     if marked := _marked_kind(link, parent):
         return marked
-    if above.end_reason == "compression":
-        return "delegate" if link.source == "subagent" != above.source else "compression"
-    if above.end_reason == "branched" and _starts_after(link, above):
+    if parent_link.end_reason == "compression":
+        return "delegate" if link.source == "subagent" != parent_link.source else "compression"
+    if parent_link.end_reason == "branched" and _starts_after(link, parent_link):
         return "branch"
-    if link.session_key and link.session_key == above.session_key and above.end_reason in _RESET_REASONS:
+    if link.session_key and link.session_key == parent_link.session_key and parent_link.end_reason in _RESET_REASONS:
         return "reset"
     return "delegate"
 
 
-def _starts_after(link: Link, above: Link) -> bool:
-    return link.started_at is not None and above.ended_at is not None and link.started_at >= above.ended_at
+def _starts_after(link: Link, parent_link: Link) -> bool:
+    """Whether the child began at or after its parent's end."""
+    return link.started_at is not None and parent_link.ended_at is not None and link.started_at >= parent_link.ended_at
 
 
 def _early_delegates(
-    above: Link, siblings: Sequence[Key], links: Mapping[Key, Link], kinds: Mapping[Key, str]
+    parent_link: Link, siblings: Sequence[Key], links: Mapping[Key, Link], kinds: Mapping[Key, str]
 ) -> Iterator[Key]:
-    """Before 0.17 a delegate has no marker, and looks like a continuation once its parent is compressed.
+    """Find the children that look like continuations but are really delegates.
 
-    It began before the parent ended. So can a true continuation, in a race, so the last to start always stays one.
+    Before 0.17 a delegate has no marker, so it looks like a continuation once its parent has ended in a compaction. The
+    difference is that a delegate began before the parent ended. A race in Hermes can make the real continuation begin
+    early too, so the child that began last is always kept as a continuation.
     """
     candidates = sorted((links[key].started_at or 0, key) for key in siblings if kinds[key] == "compression")
-    return (key for _, key in candidates[:-1] if not _starts_after(links[key], above))
+    return (key for _, key in candidates[:-1] if not _starts_after(links[key], parent_link))

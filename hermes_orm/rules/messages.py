@@ -1,26 +1,38 @@
-"""From the rows of one family of sessions to its messages: which rows count, which were undone, and who spoke."""
+"""Runs the rules over a family's rows, to find who wrote each row, which rows are copies and which were undone."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from .authors import find_joined_deliveries, mark_interjections, mark_prompts, mark_stand_ins, mark_unasked
+from .authors import (
+    find_joined_deliveries,
+    mark_prompts,
+    mark_replies_by_hermes,
+    mark_rows_between_turns,
+    mark_sent_during_turns,
+)
 from .copies.alignment import align
-from .copies.marked import find_exact_copies, find_fused_requests, find_stored_twice
+from .copies.exact import find_exact_copies
+from .copies.joined import find_joined_unanswered
 from .copies.resent import find_resent
-from .forms import Kind
+from .copies.stored_twice import find_stored_twice
 from .lineage import Key
 from .rows import ReadResult, Row, Segment
-from .turns import place_stragglers
+from .templates import UserRowKind
+from .turns import reorder_late_rows
 
-_IMPORT_STEP_SECONDS = 5.0  # An import writes row after row. Resuming the session and typing takes longer.
+# An import writes its rows in quick succession. A longer gap means that someone resumed the session and typed.
+_IMPORT_STEP_SECONDS = 5.0
 
 
-def read_family(family: Sequence[Segment], read_result: ReadResult) -> list[list[Row]]:
-    """Apply every rule to the rows of a family, given parents first. Return the rows of each conversation."""
+def analyse_family(family: Sequence[Segment], read_result: ReadResult) -> list[list[Row]]:
+    """Set the findings on each ``Row`` of a family, and return the rows grouped by conversation.
+
+    Parents must come before their children. The order of the steps matters, because each uses the earlier findings.
+    """
     for segment in family:
-        mark_stand_ins(segment.rows)
+        mark_replies_by_hermes(segment.rows)
         find_joined_deliveries(segment)
         mark_prompts(segment)
         if segment.is_imported:
@@ -28,26 +40,27 @@ def read_family(family: Sequence[Segment], read_result: ReadResult) -> list[list
     find_exact_copies(family, read_result)
     for segment in family:
         find_stored_twice(segment.rows)
-    find_fused_requests(family)
+    find_joined_unanswered(family)
     align(family)
     conversations = _conversations(family)
     for rows in conversations:
         find_resent(rows)
-        place_stragglers(rows)
-        mark_interjections(rows)
-        mark_unasked(rows)
-        if [row for row in rows if row.is_retired]:
+        reorder_late_rows(rows)
+        mark_sent_during_turns(rows)
+        mark_rows_between_turns(rows)
+        if [row for row in rows if row.has_undo_flags]:
             _mark_undone(rows)
-    _choose_counting_rows(conversations)
+    _choose_counted_rows(conversations)
     return conversations
 
 
 def _conversations(family: Sequence[Segment]) -> list[list[Row]]:
-    """The rows of each conversation, in order. An API client can go on in a session that a child has continued."""
+    """Group the rows by conversation, in the order in which they were written."""
     found: dict[Key, list[Row]] = {}
     for segment in family:
         rows = found.setdefault(segment.conversation, [])
-        # A parent that was rewritten has only later ids, and stays in front.
+        # An API client can keep writing to a parent after its continuation began, so the two must be interleaved. But
+        # if Hermes rewrote the parent, all the parent's rowids are later than the child's, and sorting would be wrong.
         overlaps = rows and segment.rows and rows[0].rowid < segment.rows[0].rowid < rows[-1].rowid
         rows += segment.rows
         if overlaps:
@@ -56,7 +69,10 @@ def _conversations(family: Sequence[Segment]) -> list[list[Row]]:
 
 
 def _mark_imported(rows: Sequence[Row]) -> None:
-    """An import stores only words, and gives each row the time at which it is written."""
+    """Mark the rows that were imported from another agent, after the first row of an imported session.
+
+    Imported rows have no calls and no ``finish_reason``, and their times are those of the import.
+    """
     for before, row in pairwise(rows):
         if row.finish_reason or row.calls or row.seconds_after(before) > _IMPORT_STEP_SECONDS:
             break
@@ -64,51 +80,73 @@ def _mark_imported(rows: Sequence[Row]) -> None:
 
 
 def _mark_undone(rows: Sequence[Row]) -> None:
-    """Undo and compaction leave the same flags. Undo leaves them on a whole turn, and writes no copies after it."""
-    last: dict[Row, Row] = {}
-    joined = {part.first for row in rows for part in row.parts}
-    last_compaction = max((row.rowid for row in rows if row.has_summary or row.repeats), default=-1)
+    """Set ``is_undone`` on the rows of one conversation.
+
+    Undo sets ``active = 0, compacted = 0``, but compaction also sets these flags on rows that it has copied. So we look
+    at the last row of each message. A message whose last row has the flags is undone if:
+
+    - the same holds for every message of its turn, because undo takes back whole turns; or
+    - a provider refused the turn's request; or
+    - that row was written after the last compaction, so that no compaction can have set the flags.
+    """
+    # Both collections name a message by its first row. ``joined`` has the requests that live on in a joined row.
+    last_row_of: dict[Row, Row] = {}
+    joined = {part.first_row for row in rows for part in row.joined_requests}
+    last_compaction = max((row.rowid for row in rows if row.has_summary or row.copy_of), default=-1)
     for row in rows:
-        if row.is_message or row.begins_turn or (row.is_summary and row.kind is Kind.RESTATED and row.repeats):
-            last[row.first] = row
+        if (
+            row.is_message
+            or row.begins_turn
+            or (row.is_bare_summary and row.user_kind is UserRowKind.RESTATED and row.copy_of)
+        ):
+            last_row_of[row.first_row] = row
     undone: set[Row] = set()
-    for turn in _turns(list(last)):
-        own = [message for message in turn if not message.is_outside_turns]
-        is_taken_back = own and turn[0] not in joined and all(last[message].is_retired for message in own)
-        if is_taken_back or last[turn[0]].is_refused:
-            undone.update(message for message in turn if last[message].is_retired)
+    for turn in _split_into_turns(list(last_row_of)):
+        in_turn = [message for message in turn if not message.is_outside_turns]
+        is_whole_turn_undone = (
+            in_turn and turn[0] not in joined and all(last_row_of[message].has_undo_flags for message in in_turn)
+        )
+        if is_whole_turn_undone or last_row_of[turn[0]].is_refused:
+            undone.update(message for message in turn if last_row_of[message].has_undo_flags)
         else:
-            undone.update(m for m in turn if last[m].is_retired and last[m].rowid > last_compaction)
+            undone.update(m for m in turn if last_row_of[m].has_undo_flags and last_row_of[m].rowid > last_compaction)
     for row in rows:
-        if row.first in undone or (row.is_retired and row.first not in last and row.rowid > last_compaction):
+        # The second case is a row that is no message, such as a hidden one, and so is in none of the turns above.
+        if row.first_row in undone or (
+            row.has_undo_flags and row.first_row not in last_row_of and row.rowid > last_compaction
+        ):
             row.is_undone = True
 
 
-def _turns(messages: Sequence[Row]) -> Iterator[Sequence[Row]]:
+def _split_into_turns(messages: Sequence[Row]) -> Iterator[Sequence[Row]]:
     starts = [place for place, row in enumerate(messages) if row.begins_turn or not place]
     return (messages[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False))
 
 
-def _choose_counting_rows(conversations: Sequence[Sequence[Row]]) -> None:
-    """A message counts at its first row. If that was undone and a branch has kept it, it counts in the branch."""
-    if not [row for rows in conversations for row in rows if row.repeats]:
+def _choose_counted_rows(conversations: Sequence[Sequence[Row]]) -> None:
+    """Choose the one row at which each message is counted, and set ``counted_as`` on its other rows.
+
+    Normally that is the message's first row. A later row is chosen if the first is no message (it may be hidden), or if
+    the first was undone and a branch still has the message.
+    """
+    if not [row for rows in conversations for row in rows if row.copy_of]:
         return
-    counting: dict[Row, Row] = {}
-    openings: list[Row] = []
+    counted_row_of: dict[Row, Row] = {}
+    first_in_conversation: list[Row] = []
     for rows in conversations:
-        firsts: dict[Row, Row] = {}
+        first_here: dict[Row, Row] = {}
         for row in rows:
-            if row.is_message or row.first not in firsts:
-                known = firsts.setdefault(row.first, row)
-                firsts[row.first] = known if known.is_message else row
-        openings += firsts.values()
-        for message, row in firsts.items():
-            known = counting.setdefault(message, row)
+            if row.is_message or row.first_row not in first_here:
+                known = first_here.setdefault(row.first_row, row)
+                first_here[row.first_row] = known if known.is_message else row
+        first_in_conversation += first_here.values()
+        for message, row in first_here.items():
+            known = counted_row_of.setdefault(message, row)
             if (known.is_undone and not row.is_undone) or (row.is_message and not known.is_message):
-                counting[message] = row
+                counted_row_of[message] = row
     for rows in conversations:
         for row in rows:
-            if counting[row.first] is not row:
-                row.counted_as = counting[row.first]
-    for row in openings:
-        row.opens_branch = row.counted_as is not None
+            if counted_row_of[row.first_row] is not row:
+                row.counted_as = counted_row_of[row.first_row]
+    for row in first_in_conversation:
+        row.is_inherited = row.counted_as is not None

@@ -1,4 +1,7 @@
-"""All that the rules find out about one family, as named records. They hold no text, so they can be cached."""
+"""The entry point of the rules for messages: ``records_of`` returns what they find out about one family.
+
+The records hold ids, times and flags, but no conversation text, so they are safe to keep.
+"""
 
 from __future__ import annotations
 
@@ -9,39 +12,46 @@ from typing import Any, NamedTuple
 from .authors import author
 from .compactions import new_summaries
 from .content import BOOKKEEPING_ROLES
-from .forms import Kind
-from .messages import read_family
+from .messages import analyse_family
 from .rows import ReadResult, Row, Segment
 from .spend.replies import Reply, compaction_times, replies_of
-from .turns import Exchange, pair_results, seconds_between, turns
+from .templates import UserRowKind
+from .turns import TurnRows, pair_results, seconds_between, turns
 
 MessageId = Any  # A whole number, except in a file that another tool has converted.
 
-_ORDINARY_KINDS = (None, Kind.TYPED)
+_ORDINARY_KINDS = (None, UserRowKind.TYPED)
 
 
 class MessageRecord(NamedTuple):
-    """A row that is not ordinary. An ordinary one has no record: it is in the history, and its role is its author."""
+    """The facts about a row that is not ordinary.
+
+    An ordinary row is in the history, and its role tells its author. Most rows are ordinary, and get no record.
+    """
 
     id: MessageId
     author: str
     is_copy: bool
     is_undone: bool
-    in_history: bool
-    in_own_history: bool
-    has_sender: bool = False
-    follows_delivery: bool = False
-    unknown_kind: str | None = None
-    original_id: MessageId = None  # Of a copy, the row that counts in its place; of joined requests, the first.
+    in_history: bool  # It is shown in the history of all sessions together.
+    in_own_history: bool  # It is shown in its own conversation's history, which for a branch includes inherited rows.
+    has_sender: bool = False  # Its text begins with the sender's name, as in a shared thread.
+    follows_delivery: bool = False  # Its text is a delivery followed by a request.
+    unknown_kind: str | None = None  # Names a role or ``display_kind`` that the rules do not know.
+    # For a copy, the row that is counted instead. For a row that joins several requests, the first of them.
+    original_id: MessageId = None
 
 
 class CallRecord(NamedTuple):
-    """``message_row`` and ``result_row`` are rowids. Whether it failed is found apart, from the text of its result."""
+    """The facts about one tool call. ``message_row`` and ``result_row`` are SQLite rowids.
+
+    Whether the call failed is not here, because that needs the result's text. ``calls.failed`` decides it.
+    """
 
     call_id: str | None
     name: str | None
     message_id: MessageId
-    position: int
+    position: int  # Its index among the calls of its row.
     message_row: int
     result_message_id: MessageId
     result_row: int | None
@@ -53,6 +63,8 @@ class CallRecord(NamedTuple):
 
 
 class TurnRecord(NamedTuple):
+    """The facts about one turn. ``author``, ``message_id`` and ``skill`` are those of its request."""
+
     author: str
     message_id: MessageId
     call_count: int
@@ -65,78 +77,84 @@ class TurnRecord(NamedTuple):
 
 
 class ActivityRecord(NamedTuple):
-    messages: int  # Those in the history.
+    messages: int  # How many of the session's messages are in the history.
     last_active_at: float | None
     compaction_count: int
 
 
 class SessionRecords(NamedTuple):
+    """Everything that the rules for messages find out about one session."""
+
     activity: ActivityRecord
     messages: list[MessageRecord]
     calls: list[CallRecord]
     turns: list[TurnRecord]
     replies: list[Reply]  # In order of time.
-    compactions: list[float]  # When the summaries were written whose calls are booked on this session, in order.
+    compactions: list[float]  # The times of the summaries that this session paid for, in order.
 
 
 def records_of(family: Sequence[Segment], read_result: ReadResult) -> list[SessionRecords]:
-    """Apply every rule to a family, given parents first and with all its rows. Return the records of each session."""
-    spoken = [s._replace(rows=[row for row in s.rows if row.role not in BOOKKEEPING_ROLES]) for s in family]
+    """Apply every rule to a family, and return the records of each session, in the same order.
+
+    Parents must come before their children, and each segment must have all its rows.
+    """
+    trimmed_family = [s._replace(rows=[row for row in s.rows if row.role not in BOOKKEEPING_ROLES]) for s in family]
     results: dict[tuple[Row, int], Row] = {}
-    turn_of: dict[Row | None, Exchange] = {}
-    for rows in read_family(spoken, read_result):
+    turn_of: dict[Row | None, TurnRows] = {}
+    for rows in analyse_family(trimmed_family, read_result):
         pair_results(rows, results)
         turn_of.update({turn.request: turn for turn in turns(rows)})
-    summaries = new_summaries(spoken, read_result)
-    counts, times = Counter(segment.key for segment, _ in summaries), compaction_times(spoken, summaries)
+    summaries = new_summaries(trimmed_family, read_result)
+    counts, times = Counter(segment.key for segment, _ in summaries), compaction_times(trimmed_family, summaries)
     return [
-        _session_records(segment, results, turn_of, replies_of(own.rows), counts[segment.key], times[segment.key])
-        for segment, own in zip(family, spoken, strict=True)
+        _session_records(segment, results, turn_of, replies_of(trimmed.rows), counts[segment.key], times[segment.key])
+        for segment, trimmed in zip(family, trimmed_family, strict=True)
     ]
 
 
 def _session_records(
     segment: Segment,
     results: Mapping[tuple[Row, int], Row],
-    turn_of: Mapping[Row | None, Exchange],
+    turn_of: Mapping[Row | None, TurnRows],
     replies: list[Reply],
     compaction_count: int,
     compactions: list[float],
 ) -> SessionRecords:
+    """Turn the findings on one session's rows into records. ``turn_of`` maps each request to its turn."""
     messages: list[MessageRecord] = []
     calls: list[CallRecord] = []
-    begun: list[TurnRecord] = []
+    turn_records: list[TurnRecord] = []
     in_history = 0
     for row in segment.rows:
         if row.role in BOOKKEEPING_ROLES:
-            left_out = MessageRecord(row.id, "hermes", False, row.is_retired, False, False)
+            left_out = MessageRecord(row.id, "hermes", False, row.has_undo_flags, False, False)
             messages.append(left_out._replace(unknown_kind=row.unknown_kind))
             continue
-        counts = row.counted_as is None and not row.parts
-        shown = not row.is_undone and row.is_message
-        in_history += counts and shown
+        is_counted = row.counted_as is None and not row.joined_requests
+        is_shown = not row.is_undone and row.is_message
+        in_history += is_counted and is_shown
         is_unusual = row.is_by_hermes or row.sender or row.follows_delivery or row.unknown_kind
-        if is_unusual or not (counts and shown and row.kind in _ORDINARY_KINDS):
-            messages.append(_message(row, counts, shown))
-        if not counts:
+        if is_unusual or not (is_counted and is_shown and row.user_kind in _ORDINARY_KINDS):
+            messages.append(_message(row, is_counted, is_shown))
+        if not is_counted:
             continue
         if row.calls:
-            calls += _calls(row, results, turn_of.get(row.turn))
-        elif row.turn is row:
-            begun.append(_turn(turn_of[row]))
+            calls += _calls(row, results, turn_of.get(row.turn_request))
+        elif row.turn_request is row:
+            turn_records.append(_turn(turn_of[row]))
     activity = ActivityRecord(in_history, _last_active(segment), compaction_count)
-    return SessionRecords(activity, messages, calls, begun, replies, compactions)
+    return SessionRecords(activity, messages, calls, turn_records, replies, compactions)
 
 
-def _message(row: Row, counts: bool, shown: bool) -> MessageRecord:
-    original = (row.parts[0].counted_as or row.parts[0]) if row.parts else row.counted_as
+def _message(row: Row, is_counted: bool, is_shown: bool) -> MessageRecord:
+    original = (row.joined_requests[0].counted_as or row.joined_requests[0]) if row.joined_requests else row.counted_as
     return MessageRecord(
         id=row.id,
         author=author(row),
-        is_copy=not counts,
+        is_copy=not is_counted,
         is_undone=row.is_undone,
-        in_history=counts and shown,
-        in_own_history=shown and (counts or row.opens_branch),
+        in_history=is_counted and is_shown,
+        in_own_history=is_shown and (is_counted or row.is_inherited),
         has_sender=row.sender is not None,
         follows_delivery=row.follows_delivery,
         unknown_kind=row.unknown_kind,
@@ -145,11 +163,12 @@ def _message(row: Row, counts: bool, shown: bool) -> MessageRecord:
 
 
 def _last_active(segment: Segment) -> float | None:
+    """The time of the session's latest row or heartbeat. With neither, the time of its start."""
     times = [row.time for row in segment.rows if row.time is not None]
     return max(times if segment.heartbeat is None else [*times, segment.heartbeat], default=segment.started)
 
 
-def _turn(turn: Exchange) -> TurnRecord:
+def _turn(turn: TurnRows) -> TurnRecord:
     request, reply = turn.request, turn.reply
     return TurnRecord(
         author=author(request),
@@ -164,7 +183,7 @@ def _turn(turn: Exchange) -> TurnRecord:
     )
 
 
-def _calls(row: Row, results: Mapping[tuple[Row, int], Row], turn: Exchange | None) -> Iterator[CallRecord]:
+def _calls(row: Row, results: Mapping[tuple[Row, int], Row], turn: TurnRows | None) -> Iterator[CallRecord]:
     has_true_times = turn.has_true_times if turn else True
     for position, call in enumerate(row.calls):
         result = results.get((row, position))

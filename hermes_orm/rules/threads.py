@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-# These store a group's chatter too, and then write "[Name|id]" on a line of its own.
+# These platforms also store group messages that are not addressed to the agent. They then name each sender as
+# "[Name|id]" on a line of its own.
 _OBSERVING_SOURCES = ("telegram", "yuanbao")
-_NAME = r"(?P<name>(?:[^\[\]\n]|\[[^\[\]\n]*\]){1,400}?)"  # It can hold brackets of its own, as in "[ops] Ann".
-_SPOKEN = r'(?P<spoken>(?s:".*?")\n\n)??'  # The transcript of a voice message stands before the name.
-_NAME_WITH_ID = re.compile(rf"\s*{_SPOKEN}\[{_NAME}\|[^\s|\]]+\](?:\n|\Z)")
-_NAME_ALONE = re.compile(rf"\s*{_SPOKEN}\[{_NAME}(?: \| Slack user <@\w+>)?\](?: |\Z|(?=\n\n))")
+_NAME = r"(?P<name>(?:[^\[\]\n]|\[[^\[\]\n]*\]){1,400}?)"  # A name can contain brackets, as in "[ops] Ann".
+_TRANSCRIPT = r'(?P<transcript>(?s:".*?")\n\n)??'  # The transcript of a voice message stands before the name.
+_NAME_WITH_ID = re.compile(rf"\s*{_TRANSCRIPT}\[{_NAME}\|[^\s|\]]+\](?:\n|\Z)")
+_NAME_ALONE = re.compile(rf"\s*{_TRANSCRIPT}\[{_NAME}(?: \| Slack user <@\w+>)?\](?: |\Z|(?=\n\n))")
 
 
 class Chat(NamedTuple):
-    """The cells of a session that say where a gateway found it."""
+    """The columns of a session that say which chat and user the gateway opened it for."""
 
     source: str | None
     session_key: str | None
@@ -25,29 +26,34 @@ class Chat(NamedTuple):
 
 
 def is_shared(chat: Chat) -> bool | None:
-    """Whether the session is for everyone in its chat or thread; None if it may be, and the file does not say.
+    """Whether everyone in the chat or thread writes to this one session. None if the file does not say.
 
-    A key is ``agent:<profile>:<platform>:<chat type>:<chat>[:<thread>][:<person>]``, and a shared one has no person.
+    A session key is ``agent:<profile>:<platform>:<chat type>:<chat>[:<thread>][:<person>]``. The key of a shared
+    session has no person at its end.
     """
-    _, _, _, chat_type, place = [*(chat.session_key or "").split(":", 4), "", "", "", ""][:5]
+    _, _, _, chat_type, key_end = [*(chat.session_key or "").split(":", 4), "", "", "", ""][:5]
     if (chat_type or chat.chat_type) == "dm":
         return False
-    if not place:
-        if chat.chat_type and chat.thread_id:  # Threads are shared unless Hermes is told otherwise.
+    if not key_end:
+        if chat.chat_type and chat.thread_id:  # Hermes shares threads by default.
             return True
         return None if chat.source in _OBSERVING_SOURCES else False
-    # Some platforms put another id of the person in the key, so it is surer to look for the chat at its end.
+    # We prefer to test whether the key ends with the chat or thread. Testing for ``user_id`` is less reliable, because
+    # some platforms put a different id for the person in the key.
     if last := chat.thread_id or (None if chat_type == "thread" else chat.chat_id):
-        return f":{place}".endswith(f":{last}")
-    return not place.endswith(f":{chat.user_id}")
+        return f":{key_end}".endswith(f":{last}")
+    return not key_end.endswith(f":{chat.user_id}")
 
 
 def split_sender(text: str, shared: bool | None) -> tuple[str | None, str]:
-    """Return the name that Hermes put before a request, and the text without it."""
+    """Return the name that Hermes put before a request, and the text without it: "[Ann] hi" gives ("Ann", "hi").
+
+    If ``shared`` is None, only "[Name|id]" counts as a name, because a person could well have typed "[Ann]".
+    """
     if shared is not None and not shared:
         return None, text
     found = _NAME_WITH_ID.match(text) or (_NAME_ALONE.match(text) if shared else None)
     if found is None:
         return None, text
     words = text[found.end() :]
-    return found["name"], (found["spoken"] + words).strip() if found["spoken"] else words
+    return found["name"], (found["transcript"] + words).strip() if found["transcript"] else words

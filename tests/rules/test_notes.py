@@ -1,12 +1,12 @@
-"""What Hermes puts around a person's words at each of its doors, and the names in a shared thread."""
+"""What Hermes puts around a person's words on each platform, and the names in a shared thread."""
 
 import json
 
 import pytest
 from sqlalchemy import select
 
-from hermes_orm import Message, Turn, queries
-from hermes_orm.rules.content import kept_mark
+import hermes_orm
+from hermes_orm import Message, Turn, queries, warehouse
 
 from ..support import column, rows, session
 from ..talk import at, history_ids, ids_where, talk
@@ -214,9 +214,13 @@ def test_a_reply_can_be_in_the_responses_items_alone(opened, content):
     assert column(db, queries.search("by").with_only_columns(Message.id)) == [2]
 
 
-def test_words_that_an_archive_kept_are_not_read_again(opened):
-    db = opened(session("a", **THREAD) + at(0, "user", "[draft] hello", display_metadata=kept_mark("Kim")), 31)
-    assert words(db) == [("Kim", "[draft] hello")]
+@pytest.mark.slow
+def test_text_in_a_warehouse_does_not_lose_a_second_bracket_as_a_sender(opened, tmp_path):
+    db = opened(session("a", **THREAD) + at(0, "user", "[Kim] [draft] hello"), 31)
+    url = f"sqlite:///{tmp_path / 'warehouse.db'}"
+    warehouse.sync(db, url, origin="here", content=True)
+    with hermes_orm.open(url) as stored:
+        assert words(stored) == [("Kim", "[draft] hello")]
 
 
 def test_a_message_that_a_program_makes_has_its_text():

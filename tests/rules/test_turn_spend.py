@@ -17,7 +17,10 @@ def test_usage_goes_to_turns_by_their_replies(opened):
     db = opened(session("a", input_tokens=4, estimated_cost_usd=0.5) + TWO_TURNS)
     expected = [(3, 0.375), (1, 0.125)]
     assert rows(db, SPENT) == expected
-    assert [row[-2:] for row in rows(db, text("SELECT * FROM hermes_turns ORDER BY message_id"))] == expected
+    assert [row[-4:] for row in rows(db, text("SELECT * FROM hermes_turns ORDER BY message_id"))] == [
+        (*spent, None, "default")
+        for spent in expected  # The view gained ``skill`` and ``origin`` at its end.
+    ]
     assert [row[-2:] for row in rows(db, select(Turn).order_by(Turn.message_id))] == expected
     with db.orm() as orm:
         turns = orm.scalars(select(Turn).order_by(Turn.cost_usd)).all()

@@ -8,19 +8,22 @@ from typing import NamedTuple
 # Counters and costs beyond these come from damage, and would swamp or overflow every sum.
 MAX_COUNTER = 10**15
 MAX_COST = 10**9
-# No model costs this much for one token. Hermes gets there when it takes a price for a million for the price of one.
+# No model costs this much per token. Hermes stores such a cost when it mistakes a price per million tokens for a price
+# per token.
 DEAREST_TOKEN_USD = 0.01
-_NEVER_DOUBTED_USD = 1  # A fee for each call can outweigh a few tokens.
+# A cost up to this is always accepted, because a fee per call can make a few tokens expensive.
+_ALWAYS_PLAUSIBLE_USD = 1
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 COUNTERS = ("api_calls", *TOKENS, "reasoning_tokens")
 
-MAIN_LOOP = ("", "voice_chat")  # The tasks whose rows repeat what the session's own counters hold.
-_ROUNDING = 1e-9  # Two float sums of the same calls differ by less than this share.
+# The values of ``task`` for the main loop. A session's own counters already include these rows, and no others.
+MAIN_LOOP = ("", "voice_chat")
+_ROUNDING = 1e-9  # The relative error by which two floating-point sums of the same costs can differ.
 
 
 def tokens_of(counters: Sequence[int]) -> Sequence[int]:
-    """The counters of ``TOKENS``, among those of ``COUNTERS``."""
+    """Pick the values of ``TOKENS`` from values that are in the order of ``COUNTERS``."""
     return counters[1 : 1 + len(TOKENS)]
 
 
@@ -32,11 +35,12 @@ class Spend(NamedTuple):
     task: str
     counters: Sequence[int]
     cost: float | None
-    basis: str
-    from_counters: bool = False
+    basis: str  # Where the cost comes from, such as "estimated". Users see it as ``cost_basis``.
+    from_counters: bool = False  # It is the ``remainder`` of a session's counters, and not a row that Hermes stored.
     first_seen: float | None = None
     last_seen: float | None = None
-    lacks_rate: bool = False  # A price list has its model, and leaves blank a rate that it needs.
+    # The user's price list has this model, but lacks the rate for a kind of token that was used.
+    lacks_rate: bool = False
     has_unpriced_call: bool = False  # It has a cost, but Hermes had no price for its latest call.
 
     @property
@@ -51,9 +55,11 @@ class Spend(NamedTuple):
 def stored_cost(
     actual: float | None, estimated: float | None, status: object, mode: object
 ) -> tuple[float | None, str]:
-    """Return the cost and its basis. A stored 0 can mean free, not billed yet, or not priced. None is unreadable.
+    """Choose the cost and its basis from Hermes' columns. An argument is None if its cell is missing or unreadable.
 
-    ``status`` describes only the latest call, so it decides only when both sums are 0.
+    A stored 0 can mean free, not billed yet, or not priced. ``status`` (``cost_status``) and ``mode``
+    (``billing_mode``) tell these apart. We use them only if there is no cost above 0, because the status describes only
+    the latest call.
     """
     if actual:
         return actual, "actual"
@@ -65,38 +71,43 @@ def stored_cost(
 
 
 def is_too_dear(cost: float | None, tokens: float | None) -> bool:
-    """Whether a stored cost is beyond belief."""
-    return bool(cost and tokens and cost > max(_NEVER_DOUBTED_USD, tokens * DEAREST_TOKEN_USD))
+    """Whether a stored cost is too high for its tokens to be plausible."""
+    return bool(cost and tokens and cost > max(_ALWAYS_PLAUSIBLE_USD, tokens * DEAREST_TOKEN_USD))
 
 
 def believed(spend: Spend) -> Spend:
-    """The spend, without its cost if that is beyond belief."""
+    """Return the spend, with its cost made unknown if that cost is implausibly high."""
     if is_too_dear(spend.cost, sum(spend.tokens)):
         return spend._replace(cost=None, basis="unknown", has_unpriced_call=False)
     return spend
 
 
 def has_room_for(session: Spend, rows: Sequence[Spend]) -> bool:
-    """Whether a session's own counters hold all the tokens of these rows, as they do unless some are there twice."""
+    """Whether the main-loop rows add up to no more tokens than the session's counters. If not, some are duplicates."""
     main = [row.tokens for row in rows if row.is_main_loop]
-    return all(sum(split) <= own for own, *split in zip(session.tokens, *main, strict=True))
+    return all(sum(of_rows) <= own for own, *of_rows in zip(session.tokens, *main, strict=True))
 
 
 def remainder(session: Spend, rows: Sequence[Spend], status: object, mode: object) -> Spend | None:
-    """What a session's own counters hold beyond its main-loop rows, if anything."""
-    counters, split_cost = session.counters, 0.0
+    """Return the part of a session's counters that its main-loop rows do not account for, or None if there is none.
+
+    For example, if the session has 1,000 tokens and $0.50, and its rows have 800 tokens and $0.40, then the remainder
+    has 200 tokens and $0.10.
+    """
+    counters, cost_of_rows = session.counters, 0.0
     for row in rows:
         if row.is_main_loop:
             counters = [
-                ours - theirs if ours > theirs else 0 for ours, theirs in zip(counters, row.counters, strict=True)
+                total - of_row if total > of_row else 0 for total, of_row in zip(counters, row.counters, strict=True)
             ]
-            split_cost += row.cost or 0
+            cost_of_rows += row.cost or 0
     cost, basis = session.cost, session.basis
-    if cost and cost > split_cost * (1 + _ROUNDING):
-        cost -= split_cost
+    if cost and cost > cost_of_rows * (1 + _ROUNDING):
+        cost -= cost_of_rows
     elif not any(counters):
         return None
-    elif cost:  # The rows explain all of the cost, so these tokens have none, unless they are free.
+    # The rows account for the whole cost. So the remaining tokens are unpriced, or free under a subscription.
+    elif cost:
         cost, basis = stored_cost(None, None, status, mode)
     return session._replace(
         counters=counters,

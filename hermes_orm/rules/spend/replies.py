@@ -1,6 +1,7 @@
-"""The model's own replies, each with the size of the context that it answered, and the times of compactions.
+"""Finds the model's replies, the size of the context that each one answered, and the times of compactions.
 
-Sizes are in characters. Only their proportions matter, so an image, whose tokens no row tells, counts for nothing.
+Sizes are in characters, and ``shares.py`` uses them as weights. An image adds nothing, because no row says how many
+tokens it took.
 """
 
 from __future__ import annotations
@@ -8,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..forms import STEP_LIMIT, Kind
 from ..lineage import Key
 from ..rows import Row, Segment
+from ..templates import STEP_LIMIT_PROMPT, UserRowKind
 
-_WRITTEN_BY_COMPACTION = (Kind.FILLER, Kind.RESTATED)
+_WRITTEN_BY_COMPACTION = (UserRowKind.FILLER, UserRowKind.RESTATED)
 
 
 class Reply(NamedTuple):
@@ -20,17 +21,17 @@ class Reply(NamedTuple):
 
     time: float
     context: int  # The size of the messages that the model was sent, without the system prompt and the tools.
-    size: int  # The size of what it wrote: its words, its calls and its reasoning.
+    size: int  # The size of what the model wrote: text, calls and reasoning.
     message_id: Any = None
 
 
 def replies_of(rows: Sequence[Row]) -> list[Reply]:
-    """The replies among one session's rows, in order of time. The rules must have found the copies first."""
+    """Return the replies among one session's rows, in order of time. Call this after the copies have been found."""
     replies = []
-    context = _Context()
+    context = _ContextSize()
     for place, row in enumerate(rows):
         if _is_reply(row):
-            if row.time is not None and _is_booked(rows, place):
+            if row.time is not None and _has_recorded_usage(rows, place):
                 replies.append(Reply(row.time, context.size, row.size + row.reasoning_size, row.id))
             context.mark_answered()
         context.add(row)
@@ -38,36 +39,44 @@ def replies_of(rows: Sequence[Row]) -> list[Reply]:
 
 
 def _is_reply(row: Row) -> bool:
-    """Whether a call of Hermes to a model produced this very row."""
+    """Whether this row came from a call to the model, and is not a copy, an import or a row that Hermes wrote."""
     is_new = row.role == "assistant" and row.counted_as is None
-    is_stand_in = row.is_by_hermes or (row.is_hidden and not row.finish_reason)
-    return is_new and not (row.is_summary or is_stand_in or row.is_imported)
+    is_by_hermes = row.is_by_hermes or (row.is_hidden and not row.finish_reason)
+    return is_new and not (row.is_bare_summary or is_by_hermes or row.is_imported)
 
 
-def _is_booked(rows: Sequence[Row], place: int) -> bool:
-    """Hermes records no usage for a cut-off reply that is then continued, nor for the one at the limit of steps."""
+def _has_recorded_usage(rows: Sequence[Row], place: int) -> bool:
+    """Whether Hermes recorded usage for the reply at ``place``.
+
+    It records none for a reply that was cut off and then continued, or for the reply that it asks for at the step
+    limit.
+    """
     if rows[place].finish_reason == "length":
-        return not any(after.kind is Kind.NUDGE for after in rows[place + 1 : place + 2])
-    return bool(rows[place].finish_reason) or not (place and rows[place - 1].text.startswith(STEP_LIMIT))
+        return not any(after.user_kind is UserRowKind.NUDGE for after in rows[place + 1 : place + 2])
+    return bool(rows[place].finish_reason) or not (place and rows[place - 1].text.startswith(STEP_LIMIT_PROMPT))
 
 
-class _Context:
-    """What the model would be sent next, as the rows of a session go by."""
+class _ContextSize:
+    """Tracks the size of the model's context while a session's rows are added in order."""
 
     def __init__(self) -> None:
         self.size = 0
-        self._sizes: dict[Row, int] = {}  # By each message's first row, so that a copy takes its original's place.
-        self._copied: list[Row] = []  # The messages that were written again since the last reply.
+        # The key is a message's first row, so a copy replaces its original and is not added twice.
+        self._sizes: dict[Row, int] = {}
+        self._copied: list[Row] = []  # The messages that were copied since the last reply.
+        # Undone messages. They stay in the context until the next turn that was not undone.
         self._undone: list[Row] = []
 
     def mark_answered(self) -> None:
         self._copied = []
 
     def add(self, row: Row) -> None:
-        if row.is_aside or row.parts:
+        if row.is_in_review or row.joined_requests:
             return
-        message = row.first
-        if row.has_summary:  # Compaction writes the messages that it keeps, some before its summary and some after.
+        message = row.first_row
+        # A summary starts a new context. Keep only the head, which was copied just before the summary. The tail's rows
+        # follow, and are added as usual.
+        if row.has_summary:
             self._sizes = {kept: self._sizes[kept] for kept in self._copied if kept in self._sizes}
             self.size, self._copied = sum(self._sizes.values()), []
         elif message is not row:
@@ -82,28 +91,28 @@ class _Context:
 
 
 def compaction_times(family: Sequence[Segment], summaries: Sequence[tuple[Segment, Row]]) -> dict[Key, list[float]]:
-    """When each session had a summary written, in order. ``summaries`` has the first row of each.
+    """Return, for each session, the times of the summaries that it paid for. ``summaries`` is from ``new_summaries``.
 
-    The summary with which a continuation opens was ordered by its parent, and Hermes books the call there.
+    The summary at the start of a continuation goes to the parent, because Hermes records that call's usage there.
     """
     times: dict[Key, list[float]] = {segment.key: [] for segment in family}
     rows = {row for _, row in summaries}
     for segment in {segment.key: segment for segment, _ in summaries}.values():
-        for time, is_opening in _written_at(segment, rows):
+        for time, is_opening in _summary_times(segment, rows):
             parent = segment.parent if is_opening and segment.kind == "compression" else None
             times[parent or segment.key].append(time)
     return {key: sorted(found) for key, found in times.items()}
 
 
-def _written_at(segment: Segment, summaries: set[Row]) -> Iterator[tuple[float, bool]]:
-    """The time of each summary, and whether it came before the session's first reply.
+def _summary_times(segment: Segment, summaries: set[Row]) -> Iterator[tuple[float, bool]]:
+    """Yield the time of each summary, and whether it came before the session's first reply.
 
-    A summary can have the old time of a message that it is merged into. So it gets the latest time that the session
-    had reached when the compaction had written all its rows.
+    We cannot use the time of the summary's row, because a summary that is merged into an old message can have that
+    message's time. We use the latest time of any row up to the last one that the compaction wrote.
     """
     latest, is_opening, is_writing = segment.started or 0.0, True, False
     for row in segment.rows:
-        is_rewritten = row.repeats is not None or row.kind in _WRITTEN_BY_COMPACTION
+        is_rewritten = row.copy_of is not None or row.user_kind in _WRITTEN_BY_COMPACTION
         if is_writing and (row in summaries or not is_rewritten):
             is_writing = False
             if latest:
