@@ -219,7 +219,7 @@ def test_text_in_a_warehouse_does_not_lose_a_second_bracket_as_a_sender(opened, 
     db = opened(session("a", **THREAD) + at(0, "user", "[Kim] [draft] hello"), 31)
     url = f"sqlite:///{tmp_path / 'warehouse.db'}"
     warehouse.sync(db, url, origin="here", content=True)
-    with hermes_orm.open(url) as stored:
+    with hermes_orm.open(warehouse=url) as stored:
         assert words(stored) == [("Kim", "[draft] hello")]
 
 
