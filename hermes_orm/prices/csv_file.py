@@ -23,7 +23,7 @@ _SAVE_AS_CSV = 'Save it as "CSV UTF-8".'
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATORS = ",;\t|"
 _SUMMARY = re.compile(r"((grand |sub-? ?)?totals?|sum|average|avg|mean|median) ?:?", re.IGNORECASE)
-_RULED_LINE = re.compile(r"[-=: ]+")
+_RULED_LINE = re.compile(r"[-=:`~ ]+")  # A line of dashes, or the fence of a block of code in Markdown.
 
 
 class _Record(NamedTuple):

@@ -68,6 +68,11 @@ def test_a_row_that_sums_up_the_others_is_no_model(load, row):
     assert load(f"model,provider,input\nm,,2\n{row}\n").digest == load("model,input\nm,2\n").digest
 
 
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_the_fence_around_a_list_that_was_copied_from_a_chat_is_no_model(load, fence):
+    assert [row.model for row in load(f"{fence}csv\nmodel,input\nm,2\n{fence}\n").rows] == ["m"]
+
+
 def test_a_model_or_a_remark_can_hold_the_word_total(load):
     prices = load("model,input,notes\ntotal-7b,2,\nm,3,Total\n")
     assert [prices.rates("total-7b", "", None), prices.rates("m", "", None)] == [Rates(2), Rates(3)]
