@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 Token = re.Match[str]
 
+BLANK = r"[\s\ufeff]+|--[^\n]*|/\*.*?(?:\*/|\Z)"  # Spaces or a comment. Compile it with re.DOTALL.
 # SQLite's tokens, as far as they matter here. As in SQLite, a comment or a quotation that is left open runs to the end.
 TOKEN = re.compile(
-    r"""
-      (?P<blank> [\s\ufeff]+ | --[^\n]* | /\*.*?(?:\*/|\Z) )
+    rf"""
+      (?P<blank> {BLANK} )
     | (?P<string> '[^']*'? )
     | (?P<name> \w[\w$]* | "[^"]*"? | `[^`]*`? | \[[^\]]*\]? )
     | (?P<parameter> \?\d* | (?<!:)[:@$]\w[\w$]* )
