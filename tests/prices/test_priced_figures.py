@@ -39,6 +39,7 @@ def test_only_unknown_costs_are_filled_in_unless_repricing(opened, reprice, esti
     assert found == [(0.25, "actual"), (None, "unknown"), estimated, included, (3.0, "listed")]
 
 
+@pytest.mark.slow
 def test_every_figure_agrees(build, csv_list, tmp_path):
     path, options = build(CHATS), ["--prices", csv_list, "--reprice"]
     with hermes_orm.open(path, prices=csv_list, reprice=True) as db:

@@ -83,6 +83,7 @@ def test_only_the_messages_of_sessions_with_such_rates_are_read(opened, monkeypa
     assert read == [b"timed"]
 
 
+@pytest.mark.slow
 def test_the_archive_has_the_same_days(build, tmp_path):
     (tmp_path / "prices.csv").write_text("model,since,input\nm,,1\nm,2026-06-02,4\n")
     path = build(chat("a", [MIDNIGHT - 3600, MIDNIGHT + 60]))

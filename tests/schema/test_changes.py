@@ -81,6 +81,7 @@ def test_a_column_added_between_two_numbers_is_required_only_from_the_next(build
         "ALTER TABLE schema_version RENAME version TO number",
     ],
 )
+@pytest.mark.slow
 def test_a_file_without_a_usable_version_is_still_compared(build, odd):
     path = build(f"{odd}; ALTER TABLE sessions DROP end_reason", 33)
     assert (check_drift(path).version, changes(path)) == (
@@ -146,6 +147,7 @@ def test_random_changes_are_each_found_and_nothing_else(build, columns, others, 
     assert changes(path, baseline=baseline if with_baseline else None) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_a_lost_column_is_never_padded_in_silence(build, small, tmp_path, caplog):
     assert (cli_json("report", "--db", small)["notes"][0][:10], caplog.messages) == ("50 tokens ", [])
     path = build("ALTER TABLE sessions RENAME input_tokens TO prompt_tokens")

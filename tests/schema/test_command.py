@@ -61,6 +61,7 @@ def test_a_baseline_saved_on_windows_gives_the_same_result(build, tmp_path, enco
         (lambda text: text.replace('"sessions"', '"chats"'), "table sessions"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_baseline_is_refused_by_name(small, tmp_path, edit, cause):
     (tmp_path / "bad.json").write_text(edit(FORMAT_1.read_text()), errors="surrogateescape")
     error = cli("drift", "--db", small, "--baseline", tmp_path / "bad.json", status=2).stderr

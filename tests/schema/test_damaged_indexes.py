@@ -42,6 +42,7 @@ def test_a_stale_index_of_sessions_loses_no_child(opened):
     assert [child.id for child in db.sessions()[0].children] == ["b"]
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_any_index_gives_the_right_rows_or_an_error(build):
     chats = "".join(
         session(f"s{n}") + usage(f"s{n}", "m", input_tokens=n) + talk(f"s{n}", "u:q a:r", n * 99) for n in range(20)

@@ -43,6 +43,7 @@ def test_revisions_stand_alone_and_the_unconfirmed_say_so():
         assert ("Approximate" in script.longdoc) == (int(script.revision) > 25)
 
 
+@pytest.mark.slow
 def test_each_step_up_and_down_has_the_columns_that_the_models_give_that_version(tmp_path):
     path, shapes = tmp_path / "reference.db", {}
     versions = sorted(int(script.revision) for script in SCRIPTS)
@@ -76,6 +77,7 @@ def test_real_files_have_no_drift_and_the_shape_of_their_revision(corpus, tmp_pa
         assert real == built
 
 
+@pytest.mark.slow
 def test_the_alembic_command_builds_a_version(tmp_path):
     run_python("-m", "alembic", "-c", INI, "-x", "db=v22.db", "upgrade", "22", cwd=tmp_path, python=sys.executable)
     assert shape(tmp_path / "v22.db")["schema_version"] == 22

@@ -85,6 +85,7 @@ def test_one_scripts_tables_are_not_anothers(small):
     ],
     ids=range(8),
 )
+@pytest.mark.slow
 def test_a_statement_that_does_not_compile_is_named_with_the_cause(readers, sql, cause):
     failure = readers(f"SELECT 1;\n{sql}".encode())["failure"]
     assert failure.startswith("2) does not compile: ")

@@ -68,6 +68,7 @@ def renamed(column):
         ("SELECT id FROM sessions WHERE cwd REGEXP 'a'", "sessions.cwd", "sessions.title"),
     ],
 )
+@pytest.mark.slow
 def test_only_what_is_read_is_breaking(build, statement, read, unread):
     path = build(renamed(read) + renamed(unread))
     expected = [("breaking", "column_missing", read.split(".")[1]), ("unused", "column_missing", unread.split(".")[1])]
@@ -89,6 +90,7 @@ def test_the_other_kinds_of_change(build, key, script, kind, name):
     assert alarms(path, select(S.title)) == [("unused", kind, name)]
 
 
+@pytest.mark.slow
 def test_the_message_says_which_statements(build):
     path, reads = build(renamed("sessions.title")), "SELECT title FROM sessions WHERE cwd = 'private'"
 
@@ -110,6 +112,7 @@ def test_what_is_no_statement_is_refused(small, statements):
         check_drift(small, statements=statements)
 
 
+@pytest.mark.slow
 def test_sql_that_no_longer_compiles_is_breaking(build, tmp_path):
     joined = "SELECT title FROM sessions AS s JOIN messages ON session_id = s.id"
     assert alarms(build(), joined) == []
@@ -125,6 +128,7 @@ def test_sql_that_no_longer_compiles_is_breaking(build, tmp_path):
     assert ("breaking", "column_missing", "mood") in alarms(build(), 'SELECT "mood" FROM messages', baseline=baseline)
 
 
+@pytest.mark.slow
 def test_a_column_that_no_release_confirms_is_breaking_once_it_is_due(build):
     gone = [("breaking", "column_missing", "hidden")]
     assert alarms(build(version=25), select(S.hidden)) == []
@@ -158,6 +162,7 @@ def test_a_column_that_no_release_confirms_is_breaking_once_it_is_due(build):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_retired_column_is_breaking_and_missing_for_a_statement_that_names_it(opened, statement, expected):
     db = opened(version=33)
     assert alarms(db, statement) == [("breaking", "column_retired", name) for name in expected]
@@ -165,6 +170,7 @@ def test_a_retired_column_is_breaking_and_missing_for_a_statement_that_names_it(
     assert db.missing(statement) == [f"sessions.{name}" for name in expected]
 
 
+@pytest.mark.slow
 def test_a_column_is_retired_from_its_version_on_and_only_for_statements(build):
     both = select(S.system_prompt, S.expiry_finalized)
     assert [len(alarms(build(version=version), both)) for version in (24, 25, 30, 31)] == [0, 1, 1, 2]
@@ -210,6 +216,7 @@ def test_no_fact_is_worked_out(db, monkeypatch):
     assert "messages.message_uid" in db.missing(queries.tool_stats())
 
 
+@pytest.mark.slow
 def test_the_three_formats(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("a.sql").write_text("SELECT id FROM sessions;\n\nSELECT title FROM sessions;")
@@ -330,6 +337,7 @@ def test_a_lost_column_of_a_table_that_only_the_rules_read_is_breaking(build, co
     assert alarms(path, select(S.title)) == [("unused", "column_missing", name)]
 
 
+@pytest.mark.slow
 def test_such_a_table_may_come_and_gain_columns_but_not_go(build, tmp_path):
     plain, runtime = tmp_path / "plain.json", tmp_path / "runtime.json"
     plain.write_text(cli("schema", "--json", "--db", build(HERMES_EXTRAS, 33)).stdout)

@@ -53,6 +53,7 @@ def test_a_chat_with_a_call_and_a_subagent(hermes, read, tmp_path):
 
 @pytest.mark.parametrize("source", ["cli", "slack", "api_server", "acp", "cron"])
 @pytest.mark.parametrize("at", [None, NOON])
+@pytest.mark.slow
 def test_repeated_words_are_never_copies(hermes, read, source, at):
     for _ in range(2):
         chat = hermes.session(source=source, started=at)
@@ -91,6 +92,7 @@ def test_a_prompt_and_settings_are_stored_as_the_newest_hermes_stores_them(herme
     ]
 
 
+@pytest.mark.slow
 def test_a_test_can_go_on_writing_after_it_has_opened_the_file(tmp_path):
     with testing.Builder(tmp_path) as hermes:
         chat = hermes.session().turn("a", "b")
