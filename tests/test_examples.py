@@ -72,25 +72,36 @@ def test_two_engines(small, crm):
 
 def test_a_fleet_syncs_to_one_server(fleet, postgres):
     assert fleet(postgres) == [f"{origin} SyncResult(added=3, updated=0, removed=0, kept=0)" for origin, _ in FLEET]
+    assert query(postgres, "SELECT origin FROM hermes_origins ORDER BY 1") == [(origin,) for origin, _ in FLEET]
     with create_engine(postgres, poolclass=NullPool).connect() as connection:
         totals = connection.exec_driver_sql("SELECT origin, sum(total_tokens) FROM hermes_usage GROUP BY 1 ORDER BY 1")
-        assert totals.all() == FLEET
+        assert totals.all() == FLEET[:1]  # The sessions count once, for the first origin that sent them.
 
 
 @pytest.fixture
-def three_hosts(small, build, postgres):
-    """The second host is a clone of the first. On the third, a session of user 8 runs from June into July."""
+def three_files(small, build):
+    """The second is a clone of the first. In the third, a session of user 8 runs from June into July."""
     chat = session("long", user_id="8", started_at=noon(30))
     third = build(chat + turn("long", "june", noon(30), 400, 1.0) + turn("long", "july", noon(31), 400, 1.0))
-    for origin, path in (("one", small), ("two", small), ("three", third)):
+    return {"one": small, "two": small, "three": third}
+
+
+@pytest.fixture
+def three_hosts(three_files, postgres):
+    for origin, path in three_files.items():
         sync_file(path, postgres, origin)
     return postgres
 
 
-def test_chargeback(three_hosts):
-    query(three_hosts, "CREATE TABLE members (user_id TEXT PRIMARY KEY, team TEXT)")
-    query(three_hosts, "INSERT INTO members VALUES ('7', 'Harbour'), ('8', 'Office'), ('9', 'Idle')")
-    assert example("chargeback", three_hosts, "2026-06", "Europe/Berlin") == [
+@pytest.mark.parametrize("place", ["laptop", "fleet"])
+def test_chargeback(three_files, place, tmp_path, request):
+    (members := tmp_path / "members.csv").write_text("user_id,team\n7,Harbour\n8,Office\n9,Idle\n")
+    if place == "laptop":
+        for profile, path in three_files.items():
+            os.makedirs(home := os.path.join(os.environ["HERMES_HOME"], "profiles", profile))
+            shutil.copy(path, home)
+    url = [request.getfixturevalue("three_hosts")] if place == "fleet" else []
+    assert example("chargeback", members, "2026-06", "Europe/Berlin", *url) == [
         "(no team) 50 tokens $0.00 and 50 tokens without a price",
         "Harbour 2,200 tokens $0.64",
         "Office 400 tokens $1.00",

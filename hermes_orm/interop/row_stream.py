@@ -15,10 +15,11 @@ from sqlalchemy.types import TypeEngine
 
 from ..engine.types import true_type
 from ..errors import BadInput
+from ..statements.sql_text import split
 
 Batch = Sequence[Sequence[Any]]
 
-_QUERY = re.compile(r"(\s|--.*)*+(SELECT|WITH|TABLE|VALUES)\b", re.IGNORECASE)
+_QUERY = re.compile(r"(SELECT|WITH|TABLE|VALUES)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -62,8 +63,7 @@ def streamed(connection: Connection, statement: Executable | str, batch_rows: in
     result: CursorResult[Any]
     is_server = connection.dialect.name == "postgresql"
     if isinstance(statement, str):
-        is_one_query = is_server and _QUERY.match(statement) is not None and ";" not in statement.rstrip("; \n")
-        options = {"no_parameters": True, "stream_results": is_one_query}  # A server's cursor takes nothing else.
+        options = {"no_parameters": True, "stream_results": is_server and _is_one_query(statement)}
         result = connection.exec_driver_sql(statement, execution_options=options)
     else:
         result = connection.execute(statement, execution_options={"yield_per": batch_rows})
@@ -75,6 +75,12 @@ def streamed(connection: Connection, statement: Executable | str, batch_rows: in
         if is_server and isinstance(statement, str):
             batches = ([list(map(_plain_number, row)) for row in batch] for batch in batches)
         yield Rows(distinct_names(_names(statement, list(result.keys()))), batches, types)
+
+
+def _is_one_query(sql: str) -> bool:
+    """PostgreSQL streams rows through a cursor, which takes nothing else."""
+    statements = list(split(sql))
+    return len(statements) == 1 and _QUERY.match(statements[0].sql) is not None
 
 
 def _plain_number(cell: Any) -> Any:

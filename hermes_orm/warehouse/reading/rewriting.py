@@ -7,21 +7,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from ...engine.store import SCRATCH
 from ...errors import BadInput, ErrReadOnly
-from ...statements.sql_tokens import TOKEN, name_of, replace_tokens, runs_of_three
+from ...statements.sql_text import split
+from ...statements.sql_tokens import TOKEN, Token, name_of, replace_tokens, runs_of_three
 
-_GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
-# What stands before the place for our clause, and then the query's own WITH, the start of the query, or a write.
-_START = re.compile(
-    rf"""(?P<lead>(?:{_GAP};)*+{_GAP}
-           (?:EXPLAIN\b{_GAP}(?:\([^()]*\)|(?:(?:ANALY[SZ]E|VERBOSE)\b{_GAP})*){_GAP})?)
-         (?:(?P<own>WITH\b(?:{_GAP}RECURSIVE\b)?)|(?=\(|(?:SELECT|VALUES|TABLE)\b)
-           |(?P<write>(?:INSERT|UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP)\b))""",
-    re.IGNORECASE | re.DOTALL | re.VERBOSE,
-)
+_QUERY_STARTS = ("with", "select", "values", "table")
+_WRITES = ("insert", "update", "delete", "merge", "truncate", "create", "alter", "drop")
 _OUR_NAMES = re.compile(r"\bhermes_\w+", re.IGNORECASE)
 
 
@@ -59,18 +53,37 @@ def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
 
 
 def _after_clause(parts: list[str], statement: str) -> str:
-    if (start := _START.match(statement)) is None:
-        raise BadInput("With origins, prices or brought rows, the statement must be a query. Begin it with SELECT.")
-    if start["write"]:
+    """Put the ``parts`` of a WITH clause first in a query: after any EXPLAIN, and before the query's own parts."""
+    tokens = _from_the_query_on(_without_blanks(statement))
+    first, second = [*map(name_of, tokens[:2]), "", ""][:2]
+    if first in _WRITES:
         raise ErrReadOnly
-    clause = f"{start['own']} {', '.join(parts)}," if start["own"] else f"WITH {', '.join(parts)}"
-    return f"{start['lead']}{clause} {statement[start.end() :]}"
+    if first not in (*_QUERY_STARTS, "("):
+        raise BadInput("With origins, prices or brought rows, the statement must be a query. Begin it with SELECT.")
+    if first == "with":
+        last_keyword = tokens[1] if second == "recursive" else tokens[0]
+        return replace_tokens(statement, [(last_keyword, f"{last_keyword[0]} {', '.join(parts)}, ")])
+    return replace_tokens(statement, [(tokens[0], f"WITH {', '.join(parts)} {tokens[0][0]}")])
+
+
+def _from_the_query_on(tokens: list[Token]) -> list[Token]:
+    """Pass over EXPLAIN and its options, as in ``EXPLAIN ANALYZE`` or ``EXPLAIN (FORMAT JSON)``."""
+    words = [name_of(token) for token in tokens]
+    if words[:1] != ["explain"]:
+        return tokens
+    start = next((place for place, word in enumerate(words) if word in _QUERY_STARTS + _WRITES), len(words))
+    while words[start - 1] == "(":  # The query itself is in parentheses.
+        start -= 1
+    return tokens[start:]
+
+
+def _without_blanks(sql: str) -> list[Token]:
+    """The tokens of some SQL, without spaces, comments and the semicolons of empty statements at its start."""
+    tokens = (token for token in TOKEN.finditer(sql) if not token["blank"])
+    return list(dropwhile(lambda token: token[0] == ";", tokens))
 
 
 def _escapes(sql: str, names: Collection[str]) -> bool:
     """Whether SQL text reaches a table past the WITH clause: by its schema, or in a second statement."""
-    tokens = [token for token in TOKEN.finditer(sql.lstrip("; \n")) if not token["blank"]]
-    return any(
-        (one[0] == "." and name_of(other) in names) or (one[0] == ";" and other[0] != ";")
-        for one, other in pairwise(tokens)
-    )
+    has_schema = any(one[0] == "." and name_of(other) in names for one, other in pairwise(_without_blanks(sql)))
+    return has_schema or len(list(split(sql))) > 1

@@ -139,6 +139,9 @@ def test_sql_text_cannot_get_past_origins(file, elsewhere, postgres):
             "(SELECT sum(total_tokens) FROM hermes_sessions)",
         ):
             assert cells(db, text(sql)) == [400]
+        for explain in ("EXPLAIN", "explain analyze verbose", "EXPLAIN (COSTS OFF)", "; EXPLAIN /* it */"):
+            for sql in ("SELECT * FROM hermes_usage", "(TABLE hermes_usage) UNION ALL (TABLE hermes_usage)"):
+                assert "elsewhere" in " ".join(cells(db, text(f"{explain} {sql}")))
         for sql in ("SELECT * FROM public.hermes_usage", "SELECT 1; SELECT * FROM hermes_usage"):
             with pytest.raises(HermesError, match="one query at a time"):
                 rows(db, text(sql))
