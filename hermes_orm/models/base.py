@@ -9,7 +9,7 @@ from sqlalchemy import Column, Text, inspect, text
 from sqlalchemy.orm import DeclarativeBase, MappedColumn, declared_attr, mapped_column
 
 from .guards.flushes import GuardedMapper
-from .stores import BYTES, FLOAT, WHOLE, hermes_table
+from .stores import BYTES, FLOAT, WHOLE, model_table
 
 NEWEST_VERSION = 33
 
@@ -18,7 +18,7 @@ class Base(DeclarativeBase):
     """Base of the models. Its ``metadata`` holds Hermes' five tables and nothing else."""
 
     __mapper_cls__ = GuardedMapper
-    __table_cls__ = staticmethod(hermes_table)
+    __table_cls__ = staticmethod(model_table)
     type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, int: WHOLE, float: FLOAT, bytes: BYTES}
 
     def __repr__(self) -> str:

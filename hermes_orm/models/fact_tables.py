@@ -10,13 +10,13 @@ from typing import Any
 
 from sqlalchemy import BLOB, Boolean, Column, Index, MetaData, Table, Text
 
-from .stores import FLOAT, WHOLE, ModelTable
+from .stores import FLOAT, WHOLE, model_table
 
 metadata = MetaData()
 
 
 def _table(name: str, group: str, *items: Any, **options: Any) -> Table:
-    return ModelTable(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
+    return model_table(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
 
 
 def _row_of(table: Table) -> Any:

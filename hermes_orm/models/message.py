@@ -184,7 +184,8 @@ class Message(Base):
         )
         flagged = cls.compressed_summary == constant(1)
         rule = func.hermes_is_summary(blob(cls.role), blob(cls.content), flagged, blob(cls.tool_calls))
-        return type_coerce(ByStore(case((may_be, rule), else_=constant(0)), flagged), Boolean).label("is_summary")
+        in_a_file = case((may_be, rule), (cls.id.is_not(None), constant(0)))  # NULL where an outer join found no row.
+        return type_coerce(ByStore(in_a_file, flagged), Boolean).label("is_summary")
 
     @deferred_attribute
     def is_copy(self) -> bool:
@@ -216,7 +217,8 @@ def in_history(*, with_openings: bool = False) -> ColumnElement[bool]:
 def _add_facts() -> None:
     row = Message  # A joined load adapts criteria only where they name the mapped attributes.
     by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
-    for name, ordinary in (("is_copy", false()), ("is_undone", false()), ("author", by_role)):
+    no = case((row.id.is_not(None), false()))  # NULL where an outer join found no row.
+    for name, ordinary in (("is_copy", no), ("is_undone", no), ("author", by_role)):
         value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)
         add_fact(Message, name, value)
     for flag in (_facts.has_sender, _facts.follows_delivery):

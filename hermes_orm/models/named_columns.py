@@ -21,24 +21,29 @@ IS_SUMMARY, IS_UNDONE = (fact_tables.messages.name, "is_summary"), (fact_tables.
 
 _DERIVED: tuple[Any, ...] = ToolCall.__table__, Turn.__table__, Conversation.__table__
 _DEFINITIONS = {table.element for table in _DERIVED}
-_OF_CALLS = {column: (fact_tables.calls.name, column.name) for column in ToolCall.__table__.c}
+# The walk does not enter the definitions of the derived models, so their columns that hold text are named here.
+_OF_DERIVED: dict[Any, Name] = {column: (fact_tables.calls.name, column.name) for column in ToolCall.__table__.c}
+_OF_DERIVED[Conversation.__table__.c.title] = "sessions", "title"
 
 
 class Asked(NamedTuple):
     needed: set[Name]
     incidental: set[Name]  # A builder has added these, and its other columns are of use without them.
     texts: list[str]  # Any SQL text in it.
+    tables: set[str]  # Those of Hermes' tables that it reads, whose columns that text can name.
 
 
 def asked_by(statement: Any) -> Asked:
-    asked = Asked(set(), set(), [])
+    asked = Asked(set(), set(), [], set())
     waiting, seen = [(statement, asked.needed)], {}
     while waiting:
         element, found = waiting.pop()
         if (id(element), id(found)) in seen or _asks_for_nothing(element):
             continue
         seen[id(element), id(found)] = element
-        if isinstance(element, TextClause):
+        if isinstance(element, Table):  # A whole table asks for none of its columns by name.
+            asked.tables.update([element.name] if element.metadata is Base.metadata else ())
+        elif isinstance(element, TextClause):
             asked.texts.append(element.text)
         elif isinstance(element, ColumnClause) and element.table is None:
             asked.texts.append(element.name)
@@ -67,11 +72,11 @@ def _tells_summaries(element: Any) -> bool:
 
 
 def _asks_for_nothing(element: Any) -> bool:
-    return isinstance(element, Table | Hint) or element in _DEFINITIONS
+    return isinstance(element, Hint) or element in _DEFINITIONS
 
 
 def _name_of(column: Any) -> Name | None:
     table = getattr(column, "table", None)
     if isinstance(table, Table) and table.metadata is Base.metadata:
         return table.name, column.name
-    return _OF_CALLS.get(column)
+    return _OF_DERIVED.get(column)

@@ -15,6 +15,7 @@ from sqlalchemy import (
     ColumnElement,
     Integer,
     Label,
+    SQLColumnExpression,
     Text,
     case,
     cast,
@@ -66,6 +67,11 @@ class OwnSql(FunctionElement[Any]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.inherit_cache = True  # SQLAlchemy does not take it from a base class.
+
+    @property
+    def clauses(self) -> Any:  # type: ignore[override]
+        """The arguments. SQLAlchemy would remember them, and so miss that a join has adapted them to an alias."""
+        return self.clause_expr.element
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         return compiler.process(self.clauses, **options)
@@ -217,9 +223,9 @@ class Hint(OwnSql):
 
 
 class Either(OwnSql):
-    """A value that the snapshot of one file finds in ``messages``, and a snapshot of several origins elsewhere.
+    """A value that the snapshot of one file finds in ``messages``, and the snapshot of every profile elsewhere.
 
-    There, a statement that merely names that table waits until all of it is unpacked.
+    With ``profile="*"``, a statement that merely names that table must wait until every profile's rows are in it.
     """
 
     name = "either"
@@ -235,7 +241,7 @@ class Either(OwnSql):
 
 
 def is_unpacked(compiler: SQLCompiler, options: dict[str, Any]) -> bool:
-    """Whether a statement is being spelt for a snapshot of several origins."""
+    """Whether a statement is being spelt for the snapshot of every profile."""
     return bool(options.get("is_unpacked", getattr(compiler.dialect, "is_unpacked", False)))
 
 
@@ -244,9 +250,9 @@ class Incidental(OwnSql):
 
     name = "incidental"
 
-    def __init__(self, value: ColumnElement[Any]) -> None:
+    def __init__(self, value: SQLColumnExpression[Any]) -> None:
         super().__init__(value)
-        self.type = value.type
+        self.type = self.clauses.clauses[0].type
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         return super().spell(compiler, **options | {"add_to_result_map": None})

@@ -86,17 +86,17 @@ class ModelTable(Table):
         return self.name if self.name.startswith("hermes_") else f"hermes_own_{self.name}"
 
 
-class HermesColumn(Column[Any]):
-    """A column of one of Hermes' tables. It goes by the name that its table has in a warehouse."""
+class ModelColumn(Column[Any]):
+    """A column of a ``ModelTable``. In a warehouse it is qualified by the name that its table has there."""
 
     inherit_cache = True
 
 
-def hermes_table(*arguments: Any, **options: Any) -> Table:
-    """Make the table of a model. ``mapped_column`` always makes a plain ``Column``, so each gets our class here."""
+def model_table(*arguments: Any, **options: Any) -> Table:
+    """Make one of the models' tables. ``mapped_column`` always makes a plain ``Column``, so each gets our class here."""
     for column in arguments:
         if isinstance(column, Column):
-            column.__class__ = HermesColumn
+            column.__class__ = ModelColumn
     return ModelTable(*arguments, **options)
 
 
@@ -112,13 +112,13 @@ def _spell_table(table: ModelTable, compiler: SQLCompiler, **options: Any) -> st
     return rows if alias is not None and alias.element is table else f"{rows} AS {table.name_in_a_warehouse}"
 
 
-@compiles(HermesColumn)
-def spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(ModelColumn)
+def spell_column(column: ModelColumn, compiler: SQLCompiler, **options: Any) -> str:
     spelt = compiler.visit_column(column, **options)
     if (table := model_table_of(column)) is None or not reads_warehouse(compiler, options) or "." not in spelt:
         return spelt
     stored, owner = STORED_AS[table.name].table, qualifier(compiler, column)
-    if column.name in stored.c:
+    if column.name in stored.c or STORED_AS[table.name].query is not None:
         return f"{owner}.{spelt.rpartition('.')[2]}"
     # Hermes added it after the warehouse's revision, which keeps such cells in two JSON objects.
     cells = "other_text" if isinstance(column.type, Text) else "other_numbers"

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, and_, select, union_all
 from ..models import Conversation, HermesSession, Message, fact_tables
 from ..models.conversation import title_of as title_of
 from ..models.message import in_history
+from ..models.sql import Incidental
 from .joined import in_scope
 from .period import Period
 from .portable import ascending
@@ -17,7 +18,8 @@ from .segments import FirstSegmentId
 
 def conversations(period: Period) -> Select[*tuple[Any, ...]]:
     c, first = Conversation, HermesSession.__table__
-    about = c.id, c.title, c.source, c.lineage_kind, c.started, c.last_active
+    title = Incidental(c.title).label("title")  # The list is of use also where a warehouse has kept no titles.
+    about = c.id, title, c.source, c.lineage_kind, c.started, c.last_active
     figures = c.message_count.label("messages"), c.total_tokens, c.unpriced_tokens, c.cost_usd, c.task_cost_usd
     return (
         select(*about, *figures)

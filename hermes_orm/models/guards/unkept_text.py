@@ -17,7 +17,7 @@ from ...errors import HermesError
 from ..base import Base
 from ..named_columns import ARGUMENTS, RESULT, Name, asked_by
 from ..sql import Kept
-from ..stores import STORED_AS, HermesColumn, model_table_of, reads_warehouse, schema_prefix, spell_column
+from ..stores import STORED_AS, ModelColumn, model_table_of, reads_warehouse, schema_prefix, spell_column
 
 
 def names_in(table: str, *columns: str) -> set[Name]:
@@ -75,8 +75,8 @@ def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names:
     return f"CASE WHEN (SELECT NOT {schema_prefix(compiler)}hermes_require_text({has_text})) THEN NULL ELSE {spelt} END"
 
 
-@compiles(HermesColumn, "postgresql")
-def _spell_column(column: HermesColumn, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(ModelColumn, "postgresql")
+def _spell_column(column: ModelColumn, compiler: SQLCompiler, **options: Any) -> str:
     spelt, table = spell_column(column, compiler, **options), model_table_of(column)
     if table is None:
         return spelt

@@ -55,6 +55,14 @@ _IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES} | {
     ("hermes_sessions", "title"): ("sessions", "title"),
     ("hermes_tool_calls", "arguments"): ARGUMENTS,
     ("hermes_tool_calls", "result"): RESULT,
+    ("hermes_messages", "author"): ("hermes_orm_messages", "author"),
+    ("hermes_sessions", "compaction_count"): ("hermes_orm_activity", "compaction_count"),
+    **{("hermes_tool_calls", column): ("hermes_orm_calls", column) for column in ("duration", "turn_id")},
+    **{
+        (view, column): ("hermes_orm_sessions", column)
+        for view in ("hermes_sessions", "hermes_spend")
+        for column in ("project", "chat", "kanban_task")
+    },
 }
 _SHOWN = {"hermes_orm_calls": "hermes_tool_calls", "hermes_orm_messages": "messages"}
 
@@ -95,8 +103,11 @@ def _shown(name: Name) -> str:
     return f"{_SHOWN.get(name[0], 'sessions' if name[0].startswith('hermes_orm_') else name[0])}.{name[1]}"
 
 
-def _named_in(sql: str) -> set[Name]:
-    """The columns that SQL text names together with their table. A name that it first gives with AS is its own."""
+def _named_in(sql: str, tables_read: set[str], *, is_server: bool) -> set[Name]:
+    """The columns that SQL text names, of the tables that it names too or that the statement around it reads.
+
+    A name that the text first gives with AS is its own, as ``title`` is in ``SELECT name AS title ... ORDER BY title``.
+    """
     words, own, previous = set(), set(), ""
     for token in TOKEN.finditer(sql):
         word = name_of(token)
@@ -105,12 +116,15 @@ def _named_in(sql: str) -> set[Name]:
         elif token["name"] and previous == "as" and word not in words and word != "text":  # That is a cast.
             own.add(word)
         previous = previous if token["blank"] else word
-    return {name for (table, column), name in _IN_SQL.items() if table in words and column in words - own}
+    # On a server, a table called ``sessions`` or ``messages`` is the user's own.
+    ours = tables_read | (words - Base.metadata.tables.keys() if is_server else words)
+    return {name for (table, column), name in _IN_SQL.items() if table in ours and column in words - own}
 
 
-def _asked(statement: Any) -> Asked:
-    asked = Asked(set(), set(), [statement]) if isinstance(statement, str) else asked_by(statement)
-    asked.needed.update(_named_in(" ".join(asked.texts)))
+def _asked(connection: Connection, statement: Any) -> Asked:
+    asked = Asked(set(), set(), [statement], set()) if isinstance(statement, str) else asked_by(statement)
+    is_server = connection.dialect.name == "postgresql"
+    asked.needed.update(_named_in(" ".join(asked.texts), asked.tables, is_server=is_server))
     return asked
 
 
@@ -124,7 +138,7 @@ class Gaps:
 
     def among(self, connection: Connection, statement: Any, also_read: Iterable[Name]) -> set[str]:
         """What some session lacks of the columns that a statement names, or reads as part of a whole row."""
-        asked, counts = _asked(statement), self._counts(connection)
+        asked, counts = _asked(connection, statement), self._counts(connection)
         names = {*asked.needed, *asked.incidental, *also_read} & _CAN_LACK
         names -= {OWN_PROMPT} if SHARED_PROMPT in names else set()
         return {_shown(name) for name in names if _gap(name, counts)}
@@ -133,9 +147,9 @@ class Gaps:
         if context.execution_options.get("hermes_takes_what_is_kept"):
             return
         if context.compiled is None:
-            asked = _asked(sql)
+            asked = _asked(connection, sql)
         elif (asked := self._asked.get(context.compiled)) is None:  # type: ignore[assignment]
-            asked = self._asked[context.compiled] = _asked(context.compiled.statement)
+            asked = self._asked[context.compiled] = _asked(connection, context.compiled.statement)
         if not (names := sorted((asked.needed | asked.incidental) & _CAN_LACK)):
             return
         counts = self._counts(connection)

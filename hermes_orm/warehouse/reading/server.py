@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
@@ -48,6 +49,7 @@ _SETTINGS = (
 _OWN_SQL = "On a server, SQL is PostgreSQL's, and our tables are hermes_sessions, hermes_messages and the like."
 _NO_SUCH_TABLE_OR_FUNCTION = ("42P01", "42883")
 _AS_IT_IS: dict[str, Any] = {"hermes_orm_as_it_is": True, "stream_results": False, "yield_per": None}
+_own_engines: WeakSet[Engine] = WeakSet()
 
 
 class Server:
@@ -190,17 +192,20 @@ class Server:
 def _own_engine(target: Target, options: dict[str, Any]) -> Engine:
     engine = new_engine(url_of(target), **{"pool_pre_ping": True} | options)
     _own_engines.add(engine)
+    _hook_forks()
     return engine
+
+
+@cache
+def _hook_forks() -> None:
+    """This waits for the first engine, because an import must change nothing in the process."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_leave_connections_to_the_parent)
 
 
 def _leave_connections_to_the_parent() -> None:
     for engine in _own_engines:
         engine.dispose(close=False)
-
-
-_own_engines: WeakSet[Engine] = WeakSet()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_connections_to_the_parent)
 
 
 def _our_dialect(engine: Engine) -> Dialect:

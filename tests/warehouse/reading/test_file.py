@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import time
 
 import pandas
 import pytest
@@ -29,7 +30,7 @@ def synced(file):
 def test_pandas_reads_the_url(synced):
     synced.unlink()
     address = "hermes://?archive=true&origins=host/default"
-    assert pandas.read_sql("SELECT * FROM hermes_spend ORDER BY day", address)["total_tokens"].tolist() == [10, 20]
+    assert pandas.read_sql("SELECT * FROM hermes_spend", address).groupby("day").total_tokens.sum().tolist() == [10, 20]
     assert pandas.read_sql_table("messages", address, schema="main")["content"].tolist().count("Ask peas") == 1
     hermes_orm.remove_copies()
 
@@ -51,6 +52,7 @@ def test_an_async_engine_follows_later_syncs(synced):
 
 def test_max_age_takes_a_new_snapshot_only_after_a_sync(file, sqlite):
     sync_file(file, sqlite)
+    time.sleep(0.15)  # The times of a file that was written just now cannot prove that it is unchanged.
     with hermes_orm.open(warehouse=sqlite, origins=["host/default"], max_age=0) as db:
         taken = db.taken
         assert (column(db, TOKENS), db.taken) == ([30], taken)
@@ -227,7 +229,7 @@ def test_an_error_does_not_quote_a_cell(build, sqlite):
 def test_an_error_is_neither_an_earlier_one_nor_ctrl_c(synced):
     with hermes_orm.open(archive=True) as db, db.engine.connect() as connection:
         for statement, error in (("SELECT * FROM nowhere", "no such table"), ("SELECT 'a' REGEXP '('", "user-defined")):
-            with pytest.raises(connection.dialect.dbapi.OperationalError, match="user-defined"):
+            with pytest.raises(HermesError, match="not ISO 8601"):
                 connection.connection.executescript("SELECT hermes_utc('x')")
             with pytest.raises(DBAPIError, match=error):
                 connection.exec_driver_sql(statement)

@@ -8,7 +8,17 @@ from sqlalchemy import event, func, select, text
 from sqlalchemy.orm import aliased, selectinload
 
 import hermes_orm
-from hermes_orm import AsyncDelegation, HermesError, HermesSession, Message, ToolCall, Turn, Usage, queries
+from hermes_orm import (
+    AsyncDelegation,
+    Conversation,
+    HermesError,
+    HermesSession,
+    Message,
+    ToolCall,
+    Turn,
+    Usage,
+    queries,
+)
 
 from ...support import column, fixture_sql, rows, session
 from ..support import noon, sync_file, turn
@@ -23,6 +33,7 @@ NAMING_TEXT = {
     "a subquery": select(select(Message).subquery().c.content),
     "a builder": queries.search("peas"),
     "a title": select(HermesSession.title),
+    "a conversation's title": select(Conversation.id).where(Conversation.title == "peas"),
     "a prompt": select(HermesSession.prompt),
     "a task": select(AsyncDelegation.task),
     "a view": text("SELECT arguments FROM hermes_tool_calls"),
@@ -30,7 +41,7 @@ NAMING_TEXT = {
     "text in a statement": select(Message.id).where(text("content IS NULL")),
 }
 NAMING_NONE = [
-    *map(select, (HermesSession, Message, ToolCall, Turn, Usage, AsyncDelegation, aliased(ToolCall))),
+    *map(select, (HermesSession, Conversation, Message, ToolCall, Turn, Usage, AsyncDelegation, aliased(ToolCall))),
     select(HermesSession).options(selectinload(HermesSession.messages), selectinload(HermesSession.tool_calls)),
     select(Message).where(~Message.is_summary, Message.author == "person"),
     select(func.count()).select_from(queries.history().subquery()),
@@ -67,7 +78,7 @@ def test_whole_models_load_and_say_nothing(without_text, caplog):
         for statement in NAMING_NONE:
             orm.execute(statement).all()
         assert [(call.name, call.arguments) for call in orm.scalars(select(ToolCall))] == [("ls", None)]
-    assert (without_text.strays(), without_text.missing(queries.tool_stats()), caplog.text) == ([], [], "")
+    assert (without_text.missing(queries.tool_stats()), caplog.text) == ([], "")
     assert "messages.content" in without_text.missing(select(Message))
 
 
@@ -131,6 +142,8 @@ def test_what_needs_hermes_own_rows_is_an_error(build, url):
             rows(db, queries.context("peas"))
         with pytest.raises(HermesError, match="search"):
             rows(db, db.match("peas"))
+        with pytest.raises(HermesError, match="Open Hermes' own file"):
+            db.strays()
 
 
 @pytest.mark.parametrize("name", ["is_summary", "is_undone"])

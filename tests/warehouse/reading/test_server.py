@@ -188,6 +188,14 @@ def test_an_error_quotes_neither_a_cell_nor_a_brought_row(build, postgres):
                 rows(db, text("SELECT * FROM sessions"))
 
 
+def test_the_users_own_table_of_sessions_is_not_taken_for_ours(file, postgres):
+    sync_file(file, postgres)
+    query(postgres, "CREATE TABLE sessions AS SELECT 'old' AS id, 'Shop' AS title")
+    with hermes_orm.open(warehouse=postgres) as db:
+        joined = "SELECT title, total_tokens FROM sessions JOIN hermes_usage ON session_id = sessions.id"
+        assert rows(db, text(joined)) == [("Shop", 10)]
+
+
 def test_no_error_shows_a_password(postgres):
     address = make_url(postgres)
     for attempt in (
