@@ -93,7 +93,7 @@ class ModelColumn(Column[Any]):
 
 
 def model_table(*arguments: Any, **options: Any) -> Table:
-    """Make one of the models' tables. ``mapped_column`` always makes a plain ``Column``, so each gets our class here."""
+    """Make one of the models' tables. ``mapped_column`` makes a plain ``Column``, so each gets our class here."""
     for column in arguments:
         if isinstance(column, Column):
             column.__class__ = ModelColumn
