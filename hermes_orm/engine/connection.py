@@ -101,6 +101,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             if not self._has_handle:
                 return
             self._has_handle = False
+            self._functions.clear()  # The program's functions are then freed by the next line, under the locks.
             super().close()
         _locks_of_open_handles.discard(self._lock)
         if hasattr(self, "snapshot"):

@@ -84,6 +84,8 @@ class Facts:
         self._filled: set[str] = set()
         self._only: frozenset[Key] | None = None  # If set, it holds just the families of these sessions.
         self._for_questions: dict[Question, Facts] = {}
+        if cached:  # Also where this snapshot will not use the cache, since some users only ever sync.
+            cache.remove_expired()
 
     def for_question(self, question: Question, groups: frozenset[str]) -> Facts:
         """Facts that can answer one question from some groups. They are these, unless fewer families save work."""

@@ -32,7 +32,8 @@ def test_a_report_warns_of_unknown_kinds_and_by_owner_of_shared_threads(file, is
     if is_archive:
         cli("sync", "--db", file)
     assert notes("--by", "owner_id") == [UNKNOWN, SHARED]
-    assert notes("--by", "model") == notes("--by", "owner_id", "--since", "2026-06-05") == [UNKNOWN]
+    assert notes("--by", "model") == [UNKNOWN]
+    assert notes("--by", "owner_id", "--since", "2026-06-05") == []  # Both notes are about rows of 1 June.
 
 
 def test_a_reader_sees_who_spoke_in_a_shared_thread(file, tmp_path):

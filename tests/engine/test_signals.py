@@ -39,7 +39,7 @@ def work(kind, connection, number):
         groups.GROUPS["sessions"] = groups.Group(lambda filling: (soon(), filling.read(ENDLESS.text)))
         connection.scalar(TOKENS)
     elif kind == "bringing":
-        hermes_orm.interop.bring._write = lambda scratch, *_: (soon(), scratch.execute(ENDLESS.text))
+        hermes_orm.interop.scratch._write = lambda scratch, *_: (soon(), scratch.execute(ENDLESS.text))
         db.bring([{"id": 1}])
     else:
         connection.connection.create_function("soon", 0, soon)

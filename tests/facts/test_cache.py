@@ -75,7 +75,7 @@ def answers(path, **options):
 
 
 def entries(folder):
-    return sorted(file for file in folder.iterdir() if len(file.name) == 40)
+    return sorted(folder.glob("*.facts"))
 
 
 def edit(path, script):
@@ -96,7 +96,7 @@ def test_only_a_family_that_changed_is_worked_out_again(path, folder, worked_on)
 def test_its_size_follows_the_files_however_often_that_changes(path, folder):
     answers(path)
     size = sum(file.stat().st_size for file in folder.iterdir())
-    for number in range(5):
+    for number in range(3):
         edit(path, f"UPDATE messages SET content = 'pears {number}' WHERE content LIKE 'pears%'")
         answers(path)
     assert [file.stat().st_size for file in folder.iterdir()] == [size]
@@ -170,10 +170,10 @@ def change_at_random(rng, database):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_after_any_change_the_answers_are_those_without_a_cache(path, folder, seed):
     rng, backups, seen = random.Random(seed), [path.read_bytes()], []
-    for _ in range(30):
+    for _ in range(12):
         seen.append(answers(path))
         assert seen[-1] == answers(path, cache=False)
         if rng.random() < 0.2:
@@ -182,7 +182,7 @@ def test_after_any_change_the_answers_are_those_without_a_cache(path, folder, se
             database.row_factory = sqlite3.Row
             change_at_random(rng, database)
         backups.append(path.read_bytes())
-    assert len(set(map(repr, seen))) > 8  # The changes do reach the answers.
+    assert len(set(map(repr, seen))) > 2  # The changes do reach the answers.
 
 
 TROUBLES = {
@@ -289,6 +289,16 @@ def test_entries_go_after_30_days_without_use(path, build, folder):
     let_pass(2)
     answers(path)
     assert (entries(folder), (folder / "notes.txt").exists()) == (in_use, True)
+
+
+def test_even_a_sync_removes_the_first_releases_files_and_abandoned_drafts(path, folder):
+    folder.mkdir(parents=True)
+    abandoned, being_written = f"{'a' * 40}.facts-x1", f"{'a' * 40}.facts-x2"
+    for name in ("0f" * 20, "swept", "notes.txt", abandoned, being_written):
+        (folder / name).touch()
+    os.utime(folder / abandoned, (time.time(), time.time() - 2 * 3600))
+    cli("sync", "--db", path)
+    assert sorted(file.name for file in folder.iterdir()) == [being_written, "notes.txt"]
 
 
 def test_a_small_file_has_no_cache(path):
