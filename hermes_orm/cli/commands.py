@@ -6,14 +6,12 @@ Help and completion need only this, so each command imports its work when it run
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
 from . import options
-from .error_messages import Failure
 
 # The library's own lists of these come with SQLAlchemy. A test holds the two equal.
 GROUPINGS = (
@@ -25,26 +23,16 @@ SEVERITIES = ("breaking", "newer", "older", "unused")
 _TABLES = ("conversations", "usage", "tool-calls", "messages", "transcripts", "turns", "spend")
 
 
-def _work_in(module: str) -> Callable[[Callable[[], None]], click.Command]:
-    """Make a command, whose work is the function of the same name in that module."""
+def _work_in(module: str, *, copies_early: bool = False) -> Callable[[Callable[[], None]], click.Command]:
+    """Make a command, whose work is the function of the same name in that module.
+
+    With ``copies_early``, Hermes' file is copied while that module is imported.
+    """
 
     def run(**given: Any) -> None:
-        from ..snapshot.folder import default_place, sweep
+        from .running import run_command
 
-        # A command that takes no snapshot, such as a sync with nothing new, may be the only one that runs for weeks.
-        sweep(default_place())
-        if given.get("snapshot_dir"):
-            sweep(given["snapshot_dir"].expanduser())
-        work = getattr(import_module(f"{__package__}.{module}"), str(click.get_current_context().command.name))
-        if given.get("archive") and given["warehouse"] is not None:
-            raise Failure("--archive is a warehouse of its own. Leave out --archive or --warehouse.")
-        if "db" not in given:  # It has ``options.target``, where no warehouse means the archive.
-            del given["archive"]
-            work(**given)
-            return
-        from .chosen import run_with_chosen
-
-        run_with_chosen(work, **given)
+        run_command(module, given, copies_early=copies_early)
 
     def make(declared: Callable[[], None]) -> click.Command:
         command = click.command(declared)
@@ -54,7 +42,7 @@ def _work_in(module: str) -> Callable[[Callable[[], None]], click.Command]:
     return make
 
 
-@_work_in("report")
+@_work_in("report", copies_early=True)
 @options.period
 @options.some_of(
     "--by",
@@ -82,7 +70,7 @@ def report() -> None:
     """
 
 
-@_work_in("search_and_show")
+@_work_in("search_and_show", copies_early=True)
 @click.argument("text", nargs=-1, required=True)
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The most to show (20); 0 shows all."
@@ -97,7 +85,7 @@ def search() -> None:
     """
 
 
-@_work_in("search_and_show")
+@_work_in("search_and_show", copies_early=True)
 @click.argument("session")
 @options.warehouse
 @options.redact
@@ -109,7 +97,7 @@ def show() -> None:
     """
 
 
-@_work_in("inspecting")
+@_work_in("inspecting", copies_early=True)
 @click.argument("sql")
 @click.option("--output", "-o", type=Path, metavar="FILE", help="Write a .csv, .json, .jsonl, .parquet or .xlsx file.")
 @options.prices
@@ -123,13 +111,13 @@ def query() -> None:
     """
 
 
-@_work_in("inspecting")
+@_work_in("inspecting", copies_early=True)
 @options.source
 def info() -> None:
     """Show the schema version, the rows in each table, the span of activity and any unreadable rows."""
 
 
-@_work_in("writing")
+@_work_in("writing", copies_early=True)
 @click.argument("what", type=click.Choice(_TABLES), metavar="WHAT")
 @click.argument("file", type=Path)
 @options.period

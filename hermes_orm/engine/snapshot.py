@@ -33,7 +33,7 @@ from ..snapshot.folder import Folder
 from ..snapshot.forks import Work, lock_for
 from ..snapshot.freelist import free_pages_set_aside
 from ..snapshot.stamp import stamp_of
-from ..snapshot.taking import taking
+from ..snapshot.taking import early_copy_of, taking
 from ..snapshot.verify import checking_pages
 from .connection import SnapshotConnection
 from .statement_errors import explain
@@ -54,7 +54,7 @@ class Options:
 class Snapshot:
     """The private file that holds one instant of ``source``, with its facts and its connections.
 
-    This class takes it of one Hermes database. The room ``unpacking`` has those of several.
+    This class copies one Hermes database. Its subclasses combine every profile, or copy a SQLite warehouse.
     """
 
     view_names: Collection[str] = views.VIEWS.keys()
@@ -73,6 +73,8 @@ class Snapshot:
 
     def _take(self, options: Options) -> None:
         self.stamp = self._stamp_now()
+        if early := early_copy_of(self.source):  # Hermes may have written since that copy began.
+            self.stamp, self._confirmed = early.stamp, early.began
         with taking(self.source, timeout=options.timeout, place=options.place) as taken:
             self.file, self.folder, self.had_search_twice = taken
             self.taken = datetime.now(UTC)

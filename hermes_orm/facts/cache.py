@@ -31,7 +31,10 @@ _LIFETIMES = {
     re.compile(r"[0-9a-f]{40}|swept"): -math.inf,  # The first releases kept a file for every state of every family.
 }
 # Every checksum covers this too, so that a release with other rules or other columns ignores the entry.
-_FORMAT = digest(RULES_DIGEST, [(table.name, table.c.keys()) for table in fact_tables.metadata.tables.values()])
+_FORMAT = digest(
+    RULES_DIGEST,
+    [f"{table.name}.{column.name}" for table in fact_tables.metadata.tables.values() for column in table.c],
+)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Date, Select, Table, Text, case, cast, func, inspect, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import URL, ColumnElement, Connection, Date, Select, Table, Text, case, cast, func, inspect, select
 
 from ..models import HermesSession, Message, ToolCall, Turn, Usage, fact_tables
 from ..models.message import in_history
@@ -86,8 +85,8 @@ def _turns() -> Select[*tuple[Any, ...]]:
 
 
 def _spend() -> Select[*tuple[Any, ...]]:
-    """Dated usage in one flat relation."""
-    share, session = fact_tables.shares.c, fact_tables.sessions.c
+    """Each reply's share of usage, with its time and the labels of its session, so that a total needs no join."""
+    share, session = fact_tables.exact_shares.c, fact_tables.sessions.c
     return select(
         _WholeSecond(share.spent_at).label("spent"),
         _UtcDay(share.spent_at).label("day"),
@@ -97,7 +96,7 @@ def _spend() -> Select[*tuple[Any, ...]]:
         *share["model", "provider", "task", *COUNTERS, "total_tokens", "cost_usd", "cost_basis"],
         case((share.cost_usd.is_(None), share.total_tokens), else_=constant(0)).label("unpriced_tokens"),
         *session["project", "chat", "kanban_task"],
-    ).outerjoin_from(fact_tables.shares, fact_tables.sessions, session.id == cast(share.session_id, Text))
+    ).outerjoin_from(fact_tables.exact_shares, fact_tables.sessions, session.id == cast(share.session_id, Text))
 
 
 VIEWS = {
@@ -111,7 +110,7 @@ VIEWS = {
 TABLES_BEHIND: dict[str, tuple[Table, ...]] = {
     "hermes_messages": (fact_tables.messages, fact_tables.sessions),
     "hermes_sessions": (fact_tables.activity, fact_tables.sessions),
-    "hermes_spend": (fact_tables.shares, fact_tables.sessions),
+    "hermes_spend": (fact_tables.exact_shares, fact_tables.sessions),
     "hermes_tool_calls": (fact_tables.calls, fact_tables.sessions),
     "hermes_turns": (fact_tables.turns, fact_tables.turn_spend, fact_tables.sessions),
     "hermes_usage": (fact_tables.usage, fact_tables.sessions),
@@ -141,7 +140,8 @@ def list_in_schema(connection: Connection) -> None:
 @cache
 def stored_views(dialect_name: str) -> dict[str, str]:
     """The same views over a warehouse's tables, in SQL that needs none of our functions."""
-    dialect: Any = sqlite.dialect() if dialect_name == "sqlite" else postgresql.dialect(paramstyle="named")  # type: ignore[no-untyped-call]
+    dialect_class: Any = URL.create(dialect_name).get_dialect()
+    dialect = dialect_class(paramstyle="named")
     dialect.is_warehouse = dialect.needs_no_guard = True
     options = {"literal_binds": True}
     return {name: str(query.compile(dialect=dialect, compile_kwargs=options)) for name, query in VIEWS.items()}

@@ -9,12 +9,14 @@ from __future__ import annotations
 import ast
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 from ..errors import ErrBusy, HermesError
-from .children import python_command
+from .children import find_python, python_command
 from .uris import sqlite_uri
 
 # Set by whoever wants to hear how many bytes are copied, and of how many.
@@ -23,7 +25,19 @@ progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress",
 
 def copy(source: Path, target: Path, timeout: float) -> None:
     """Copy a database, with its WAL or journal, so that the files together are consistent."""
-    verdict, detail = _run(source, "copy", str(source), str(target), str(timeout), str(os.getpid()))
+    with copying(source, target, timeout) as wait:
+        wait()
+
+
+@contextmanager
+def copying(source: Path, target: Path, timeout: float) -> Iterator[Callable[[], None]]:
+    """Like ``copy``, but the block runs meanwhile. It gets a function that waits for the copy and raises its error."""
+    with _started("copy", str(source), str(target), str(timeout), str(os.getpid())) as child:
+        yield partial(_wait_for_copy, child, source, timeout)
+
+
+def _wait_for_copy(child: subprocess.Popen[str], source: Path, timeout: float) -> None:
+    verdict, detail = _verdict_of(child, source)
     if verdict == "busy":
         raise ErrBusy(source, timeout)
     if verdict == "error":
@@ -48,23 +62,35 @@ def rows(source: Path) -> int:
 
 
 def _run(source: Path, *job: str) -> tuple[str, str]:
+    with _started(*job) as child:
+        return _verdict_of(child, source)
+
+
+@contextmanager
+def _started(*job: str) -> Iterator[subprocess.Popen[str]]:
+    """Run a job during the block. If the job has not ended with the block, nobody wants its result, so it is killed."""
     command = python_command(f"{__package__}.jobs", *job)
-    listener = progress.get()
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="ascii"
     ) as child:
         try:
-            for line in child.stdout or ():
-                word, _, detail = line.strip().partition(" ")
-                if word != "progress":
-                    return word, detail
-                if listener:
-                    listener(*map(int, detail.split()))
-        except BaseException:
+            yield child
+        finally:
             child.kill()
             child.wait()
-            raise
+
+
+def _verdict_of(child: subprocess.Popen[str], source: Path) -> tuple[str, str]:
+    """Wait until the child has ended. Return the first word of its last line, and the rest of that line."""
+    listener = progress.get()
+    for line in child.stdout or ():
+        word, _, detail = line.strip().partition(" ")
+        if word != "progress":
+            child.wait()
+            return word, detail
+        if listener:
+            listener(*map(int, detail.split()))
     raise HermesError(
-        f"The process that reads {source} stopped with status {child.returncode} before it was done. "
-        f"If nothing killed it, check that {command[0]} runs Python; then try again."
+        f"The process that reads {source} stopped with status {child.wait()} before it was done. "
+        f"If nothing killed it, check that {find_python()} runs Python; then try again."
     )

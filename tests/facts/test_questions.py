@@ -10,6 +10,7 @@ from sqlalchemy.orm import aliased, lazyload, with_loader_criteria
 
 import hermes_orm
 from hermes_orm import HermesSession, Message, ToolCall, Turn, queries
+from hermes_orm.engine.dialect import store_of
 from hermes_orm.facts import families, groups
 from hermes_orm.models.loading import QUESTION, Question
 from hermes_orm.queries.period import Period
@@ -88,28 +89,48 @@ def report(db, key, since, until):
     return {name: value for name, value in vars(figures).items() if not name.startswith("_")}
 
 
-def some_question(rng):
+# Each of these periods holds spend or turns of a session whose start lies outside it.
+AWKWARD_PERIODS = {
+    "began-long-before": (2 * DAY, 2 * DAY + 3600),
+    "runs-backwards": (5 * DAY, 5 * DAY + 3600),
+    "time-is-text": (6 * DAY, 7 * DAY),
+    "only-a-side-task": (9 * DAY, 9 * DAY + 3600),
+    "no-messages": (4 * DAY, 4 * DAY + 3600),
+}
+
+
+def narrow_question(rng):
     since = rng.randrange(1, 10) * DAY + rng.choice([-900, 0, 15])
     return rng.choice(
         [
             (lazy_loads, rng.choice(SESSIONS)),
             (report, rng.choice(SESSIONS), rng.choice([None, since]), None),
-            *[(report, None, since, since + rng.choice([25, DAY, 2 * DAY]))] * 3,
-            rng.choice([(rows, rng.choice(WIDE)), (report, None, None, since)]),
+            (report, None, since, since + rng.choice([25, DAY, 2 * DAY])),
         ]
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_any_mix_of_narrow_and_wide_statements_gets_the_answers_of_a_full_snapshot(path, seed):
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
+def test_any_mix_of_narrow_and_wide_statements_gets_the_answers_of_a_full_snapshot(path, copies, seed):
     rng = random.Random(seed)
-    asked = [some_question(rng) for _ in range(12)]
+    asked = [narrow_question(rng) for _ in range(4)] + [(rows, statement) for statement in rng.sample(WIDE, 3)]
+    rng.shuffle(asked)
+    # After a wide statement, narrow ones may use its facts. So each mix begins with one that cannot.
+    asked.insert(0, (report, None, *list(AWKWARD_PERIODS.values())[seed % len(AWKWARD_PERIODS)]))
+
     with hermes_orm.open(path) as db:
         for group in groups.GROUPS:
-            db._backend.snapshot.fill(group)
+            store_of(db.engine).snapshot.fill(group)
         expected = [ask(db, *arguments) for ask, *arguments in asked]
-    with hermes_orm.open(path) as db, ThreadPoolExecutor(1 + seed % 3) as threads:
+        assert not partial_files(copies)
+    with hermes_orm.open(path) as db, ThreadPoolExecutor(1 if seed < len(AWKWARD_PERIODS) else 3) as threads:
         assert list(threads.map(lambda question: question[0](db, *question[1:]), asked)) == expected
+        assert partial_files(copies) or seed >= len(AWKWARD_PERIODS)  # Among threads, a wide statement can win.
+
+
+def partial_files(copies):
+    """The files of facts that hold only some families."""
+    return [file for folder in copies() for file in folder.glob("copy.*-*.db")]
 
 
 @pytest.mark.parametrize(
