@@ -1,4 +1,4 @@
-"""The databases that the shared options stand for."""
+"""Opens the databases that the user has chosen with --db, --profile, --archive and the other shared options."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Chosen:
         if self.reprice and self.prices is None:
             raise Failure("--reprice needs --prices. Give a CSV file, or the word published.")
         if self.prices is not None:
-            load_prices(self.prices)  # A fault in the list is no fault of each profile.
+            load_prices(self.prices)  # Report a bad price list once, and not as a failure of every profile.
 
     @property
     def _options(self) -> dict[str, Any]:

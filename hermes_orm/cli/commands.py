@@ -13,7 +13,7 @@ import click
 
 from . import options
 
-# The library's own lists of these come with SQLAlchemy. A test holds the two equal.
+# The library has these lists too, but importing them would load SQLAlchemy. A test checks that they are equal.
 GROUPINGS = (
     *("hour", "day", "week", "month"),
     *("model", "provider", "task", "source", "cron_job", "owner_id", "project", "chat", "kanban_task"),
@@ -64,7 +64,7 @@ def _work_in(module: str, *, copies_early: bool = False) -> Callable[[Callable[[
 @options.redact
 @options.source
 def report() -> None:
-    """Show tokens and cost by day, model, source and profile, how long turns take, and top conversations and tools.
+    """Show tokens and cost by day, model, source and profile, turn times, and top conversations, tools and skills.
 
     It reads every profile, unless one is named.
     """
@@ -107,7 +107,8 @@ def show() -> None:
 def query() -> None:
     """Run one SQL statement on a snapshot, or on a warehouse.
 
-    For right totals, use the views hermes_spend, hermes_usage, hermes_tool_calls and hermes_turns.
+    For right totals, use the views hermes_sessions, hermes_messages, hermes_turns, hermes_tool_calls, hermes_usage and
+    hermes_spend.
     """
 
 

@@ -9,7 +9,7 @@ import click
 from ..errors import HermesError
 from .output import one_line
 
-_NAMES = "`hermes-orm schema` lists the tables; the views are hermes_usage, hermes_tool_calls and hermes_turns."
+_NAMES = "`hermes-orm schema` lists the tables; `hermes-orm query --help` lists the views."
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password=)[^&\s]*")
 
 

@@ -77,7 +77,7 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, dict[str, Profile]]]:
 
 
 def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, Soundness]:
-    """That of each profile or origin."""
+    """What is wrong with each profile's file, by the name of the profile or origin."""
     snapshot: Any = backend_of(db.engine).snapshot
     if not backend_of(db.engine).is_one_file:
         return dict(snapshot.soundness())

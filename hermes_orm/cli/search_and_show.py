@@ -23,7 +23,7 @@ from ..rules.cells import without_surrogates
 from .chosen import Chosen
 from .output import counted, inert, local_time, note, one_line, print_json
 
-_BEFORE, _EXCERPT = 20, 74
+_BEFORE, _EXCERPT = 20, 74  # The characters that an excerpt shows before the first word found, and in all.
 _BY_HERMES = "written by Hermes"
 
 
@@ -121,6 +121,7 @@ def _conversation_of(connection: Connection, key: str) -> tuple[str, str | None]
 
 
 def find_session(connection: Connection, wanted: str) -> str:
+    """Return the id of the session that has ``wanted`` as its id, its title, or else the start of its id."""
     session, wanted = HermesSession, without_surrogates(wanted)
     for candidates in (
         select(session.id).where(session.id == wanted),

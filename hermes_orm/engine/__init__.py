@@ -1,8 +1,12 @@
-"""One connection's life: from a snapshot that is made ready, through the pool, to the SQL that it runs.
+"""The SQLAlchemy engine on a snapshot. In the order in which a statement meets them, the modules are:
 
-Open: ``creating``, the dialects and ``arguments`` make a ``Store`` from a call or a URL.
-Copy: ``store`` has the current snapshot of one engine, and ``snapshot`` is one, with its connections.
-Check out: ``lending`` and ``orm_sessions`` begin each transaction on the current snapshot, and keep it there.
-Compile: ``compiler`` and ``types`` correct what SQLite would get wrong, and ``reflection`` is what tools see.
-Run: ``connection`` and ``view_names`` fill the facts that a statement names, and ``failures`` explains its error.
+1. ``creating`` makes the engine, with ``dialect`` or ``async_dialect``.
+2. ``store`` holds the engine's current ``snapshot``, and replaces it at a refresh.
+3. ``lending`` and ``orm_sessions`` begin each transaction on the current snapshot, and keep it there.
+4. ``compiler``, with ``comparing``, ``brought_keys`` and ``types``, corrects SQL that SQLite would get wrong.
+5. ``lacking`` keeps a column that the file does not have from passing for a recorded zero.
+6. ``connection`` fills the facts that the statement names, and runs it. For ``lazy_loads``, one family will do.
+7. ``statement_errors`` explains a failure.
+
+``reflection`` decides which tables other tools see. ``backends`` is what a snapshot and a server have in common.
 """

@@ -18,7 +18,7 @@ SERVER = "hermes_orm_server"  # The execution option under which an engine on Po
 
 
 class Contents(Protocol):
-    """Describes what a transaction sees. ``Snapshot`` has the meaning of each name."""
+    """Describes what a transaction sees. The members are documented on ``Snapshot``."""
 
     source: Path
     shape: Shape

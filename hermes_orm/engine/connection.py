@@ -26,7 +26,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
     """``sqlite3`` crashes if a connection is closed while a statement runs, so every call here holds a lock."""
 
     snapshot: Any  # The ``Snapshot`` that made it.
-    facts: Facts  # Those that it attaches.
+    facts: Facts  # The files of facts that it attaches as statements need them.
     scratch: str  # The statement with which it attached the scratch file.
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -58,9 +58,10 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         self._functions.append((arguments, options))
 
     def for_question(self, question: Question, statement: str) -> SnapshotConnection:
-        """A connection that can run a statement which reads no more than the question says.
+        """Return the connection on which to run a statement that stays within ``question``.
 
-        One that sees only some families is never in a pool, so no other statement can reach it. It closes with this.
+        It is this one, or a second one that sees only the question's families. The second is never in a pool, so no
+        other statement can get a partial answer from it. It closes when this one does.
         """
         if self.is_closed or not self.unattached_groups(statement):
             return self
@@ -86,8 +87,8 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         for other in list(self._for_questions.values()):
             other.close()
         with self._lock:
-            if not self._calls_under_way:  # Otherwise a signal's handler called us, and that call will let go.
-                self._let_go()
+            if not self._calls_under_way:  # Otherwise a signal's handler interrupted a call, which closes it later.
+                self._close_handle()
 
     def abandon(self) -> None:
         """End the statement that is running and refuse any more, without waiting for it."""
@@ -96,7 +97,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             if self._has_handle:
                 self.interrupt()
 
-    def _let_go(self) -> None:
+    def _close_handle(self) -> None:
         with self._handle_lock:
             if not self._has_handle:
                 return
@@ -132,7 +133,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             finally:
                 self._calls_under_way -= 1
                 if self.is_closed and not self._calls_under_way:
-                    self._let_go()
+                    self._close_handle()
 
     def unattached_groups(self, statement: str) -> frozenset[str]:
         """The groups of facts that a statement needs, and that this connection cannot see yet."""

@@ -66,5 +66,5 @@ def _columns_read(connection: Connection, statement: str) -> set[str]:
             readings = [rehearsal.read_text(part.sql) for part in split(statement)]
         except SqliteError:  # It is no query, or running it will say what is wrong.
             return set()
-    # A file from before a hint does as well without it. In a file that has lost one, the answers change.
+    # Hints count here too: the rules can do without them in an old file, but losing one changes the answers.
     return {".".join(name) for reading in readings for name in reading.stored(with_hints=True)}

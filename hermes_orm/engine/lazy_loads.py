@@ -20,7 +20,8 @@ _WITHIN_A_FAMILY = {
     (Turn, "tool_calls"): "session_id",
     (ToolCall, "turn"): "session_id",
 }
-# A turn's spend is looked up by its key, and the group ``sessions`` always has every session.
+# The tables that can hold only some families. The group ``sessions`` always has all. A turn's spend is left out
+# because the statement of a turn reads only that turn's own row of it.
 _OF_FAMILIES = [
     name
     for name, table in fact_tables.metadata.tables.items()
@@ -31,7 +32,10 @@ _ENDS_IN_EQUAL_KEYS = re.compile(r"\nWHERE \S+ = [^\s()]+( ORDER BY [\w., ]+)?$"
 
 
 def note_lazy_load(state: ORMExecuteState) -> None:
-    """Listens to ``do_orm_execute``. It also clears the note, which a nested load would otherwise inherit."""
+    """Listens to ``do_orm_execute``, and gives such a lazy load an execution option that names its session.
+
+    Any other load gets None there, because it would otherwise inherit the option from the load that caused it.
+    """
     if not state.is_relationship_load and _LAZY_LOAD not in state.local_execution_options:
         return
     question = None
@@ -44,9 +48,10 @@ def note_lazy_load(state: ORMExecuteState) -> None:
 
 
 def question_of(options: Mapping[str, Any], sql: str) -> Question | None:
-    """What a statement is sure to stay within, if anything.
+    """The question that a statement is sure to stay within, or None if it may read any family.
 
-    A program can add joins and conditions to a lazy load, which may read any family. So the SQL must be the plain one.
+    A program can add joins and conditions to a lazy load, and those may read other families. So a lazy load counts
+    only if its SQL still has the plain form: one table of facts, and one equality as its whole WHERE clause.
     """
     question: Question | None = options.get(_LAZY_LOAD)
     if question and len(_READS_FAMILIES.findall(sql)) == 1 and _ENDS_IN_EQUAL_KEYS.search(sql):

@@ -106,7 +106,7 @@ def listen(engine: Engine, dialect: HermesDialect) -> None:
     @event.listens_for(engine, "checkout")
     def lend(dbapi_connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
         notes: Any = entry.record_info
-        if not notes.pop("is_replacement", False):  # The pool tries only once more, so that one is never turned down.
+        if not notes.pop("is_replacement", False):  # The pool tries only twice, so a replacement must be accepted.
             _keep_fresh(dialect)
             if not _claim(dbapi_connection, dialect):
                 notes["is_replacement"] = True

@@ -16,8 +16,10 @@ from .backends import contents_of
 from .lazy_loads import note_lazy_load
 
 
-class _Brief(Session):
-    """Gives its connection back after each statement. Its objects stay attached, so their relationships load.
+class _ReaderSession(Session):
+    """The session behind ``db.sessions()``, ``db.messages()`` and the like.
+
+    It gives its connection back after each statement. Its objects stay attached, so their relationships load.
 
     It outlives refreshes. Each snapshot's objects get an identity token of their own, so that an object which is
     still in use is never handed out for the newer row with the same key.
@@ -25,13 +27,13 @@ class _Brief(Session):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine, expire_on_commit=False, info={FACTS_READ: {}})
-        self._turn = threading.RLock()  # Its objects may have been passed to other threads.
+        self._lock = threading.RLock()  # Its objects may have been passed to other threads.
         self._is_executing = False
         self._taken: datetime | None = None
         self._token: int | None = None
 
     def execute(self, statement: Any, params: Any = None, **options: Any) -> Any:
-        with self._turn:
+        with self._lock:
             if self._is_executing:  # Loading one object can run another statement.
                 return self._all_rows(statement, params, options)
             self._is_executing = True
@@ -61,6 +63,8 @@ class _Brief(Session):
 
 
 class Sessions:
+    """Makes sessions, and notes which threads use each, so that ``close`` touches no other thread's."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._lock = lock_for(Work.BOOKKEEPING)
@@ -79,10 +83,10 @@ class Sessions:
         return session
 
     def for_readers(self) -> Session:
-        """This thread's session for the plain readers. That of a finished thread stays while its objects are in use."""
+        """This thread's ``_ReaderSession``. That of a finished thread is kept while its objects are in use."""
         current = threading.current_thread()
         if (session := self._readers.get(current)) is None:
-            session = self._tracked(_Brief(self._engine))
+            session = self._tracked(_ReaderSession(self._engine))
             with self._lock:
                 needed = {t: kept for t, kept in self._readers.items() if t.is_alive() or kept.identity_map}
                 self._readers = needed | {current: session}

@@ -62,7 +62,8 @@ class Snapshot:
 
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.is_padded = source, options.pad
-        self._confirmed = time.time()  # It holds all that was committed before then. This clock runs during sleep.
+        # It holds all that was committed before this time. A monotonic clock would stop while the machine sleeps.
+        self._confirmed = time.time()
         self.is_retired = False  # A newer snapshot has taken its place.
         self.keeps_folder = False  # The scratch file lives in its folder too.
         self.pid = os.getpid()
@@ -88,7 +89,8 @@ class Snapshot:
             source=self.source,
             origin=profile_name(self.source),
         )
-        # Padding hides a renamed column as well as a later one. Only a version number tells the two apart.
+        # Padding adds every column that the file lacks. Only the schema version tells whether the file is merely
+        # older than a column, or has lost it.
         self.lost = lost(self.shape) if options.pad and self.shape.version else []
         self.absent = {(column.table.name, column.name) for column in absent(self.reflected)}
 

@@ -24,7 +24,7 @@ _QUOTING = re.compile(
 
 
 def explain(error: BaseException, snapshot: Snapshot, statement: str = "") -> BaseException:
-    """The error of ours that names the cause of one of SQLite's; or that one, where it is clear enough."""
+    """Return an error of ours that names the cause. Where SQLite's own error is clear enough, return that."""
     code = error_code(error)
     if isinstance(error, KeyboardInterrupt) and snapshot.folder.removed and not error.__traceback__:
         return SystemExit(128 + signal.SIGTERM)  # A handler called remove_copies(), and its own exit was lost.
@@ -45,7 +45,7 @@ def explain(error: BaseException, snapshot: Snapshot, statement: str = "") -> Ba
 
 
 def hide_values(error: BaseException, statement: str) -> None:
-    """Take out of a database's error what it quotes and the statement lacks, which may be conversation text."""
+    """Remove a quoted value from a database's error, unless it stands in the statement. It may be private text."""
     text = str(error.args[0]) if error.args else ""
     if str(getattr(getattr(error, "orig", error), "sqlstate", "")).startswith("22"):  # PostgreSQL's errors about data.
         quoted = re.search(r'()(["\n].*)', text, re.DOTALL)

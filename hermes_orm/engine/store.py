@@ -1,4 +1,4 @@
-"""What stands behind one engine: its current snapshot, and the scratch file, which outlives a refresh."""
+"""Holds one engine's current snapshot, and its scratch file, in which brought rows outlive a refresh."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class Subject(Protocol):
     path: Path
     name: str
     url: URL  # The ``hermes://`` URL that stands for it.
-    is_one_file: bool  # It is one profile's.
-    is_unpacked: bool
+    is_one_file: bool  # It is one profile's ``state.db``.
+    is_unpacked: bool  # Its snapshot combines several profiles' files, for which some SQL is spelt differently.
     is_warehouse: bool
 
     def snapshot(self, options: Options) -> Snapshot: ...

@@ -28,8 +28,8 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from ..models.times import ARITHMETIC, Epoch, Instant, LocalTime, Seconds
 
-# These functions return one of their arguments, and these the value of their first argument in some other row.
-CHOOSING = ("coalesce", "ifnull", "nullif", "min", "max")
+CHOOSING = ("coalesce", "ifnull", "nullif", "min", "max")  # Each returns one of its arguments.
+# Each of these window functions returns the value that its first argument has in some other row.
 _FROM_ANOTHER_ROW = ("lag", "lead", "first_value", "last_value", "nth_value")
 
 

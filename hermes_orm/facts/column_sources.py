@@ -13,7 +13,11 @@ ROWS = ""  # In place of a column's name: which rows its table has.
 
 
 class StoredColumn(NamedTuple):
-    """A hint can change the fact, so its loss is drift. But a file from before it does as well, and misses nothing."""
+    """A column of Hermes' file that a fact rests on.
+
+    A *hint* is a column that the rules use if it is there, such as ``message_uid``. A file from before Hermes added it
+    still gives the fact, so the fact is not unknown there. But a file that has lost it can give other answers.
+    """
 
     table: str
     column: str

@@ -1,4 +1,4 @@
-"""Digests of what the rules read. Hermes edits old rows without marking them, so nothing less shows them unchanged."""
+"""Digests of what the rules read. Hermes edits old rows without marking them, so only a digest shows a change."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGE = Path(__file__).parent.parent
-_WITHOUT_REFERENCES = 2  # Later formats write equal values differently, by how many references each object has.
+# This is a version of marshal's format. In later ones, the bytes depend on how many references an object has.
+_WITHOUT_REFERENCES = 2
 
 
 def packed(value: Any) -> bytes:

@@ -1,6 +1,7 @@
-"""The unit of work: one family's rows, their key, and the records that the rules make of them.
+"""Reads one family's rows, and applies the rules to them.
 
-A child process can run this, so it imports nothing but the standard library and our rules.
+A family's *key* is a digest of its rows. If a job already knows the key, the family is unchanged and is skipped.
+A child process can run this module, so it imports nothing but the standard library and our rules.
 """
 
 from __future__ import annotations
@@ -21,7 +22,9 @@ from ..rules.unix_times import valid_seconds
 from .digests import RULES_DIGEST, digest, digest_of_each
 
 Family = list[Segment]  # Parents first, and without their rows.
-Compared = tuple[list[int], str]  # The rowids of the results whose text the rules compared, and a digest of that text.
+# The rules read a tool's result only to tell whether it repeats another. This is the rowids of the results that they
+# read, and a digest of their text.
+Compared = tuple[list[int], str]
 
 # Each field of a ``Segment``, but its rows, and where it comes from.
 _SEGMENT = {
@@ -51,12 +54,14 @@ _ROWS_AT_ONCE = 20
 class Job(NamedTuple):
     """What is wanted of each family. It holds only plain values, so that it can be sent to a child process."""
 
-    records: bool = False
-    failures: bool = False
-    known: frozenset[str] | None = None  # Keys of families to skip. Such a key covers the text of every result.
-    also: tuple[str, ...] = ()  # Columns that the key must cover, although the rules do not read them.
-    salt: str = ""  # Goes into the key, so that only one who has it can test a guess at the words against that.
-    cached: dict[str, Compared] | None = None  # The same as ``known``, for keys that cover only what records rest on.
+    records: bool = False  # Apply the rules.
+    failures: bool = False  # Judge whether each tool's result tells of a failure.
+    # For a sync: the keys of the families that the warehouse has. These keys cover the text of every result too.
+    known: frozenset[str] | None = None
+    also: tuple[str, ...] = ()  # Further columns that a sync's keys must cover, because the warehouse stores them.
+    salt: str = ""  # Goes into a sync's keys. Without it, nobody can use a key to confirm a guess at the text.
+    # For the cache: the keys of the families that it has. These keys leave out results, so each has its ``Compared``.
+    cached: dict[str, Compared] | None = None
     only: frozenset[Key] | None = None  # Leave out the families that have none of these sessions.
 
 
@@ -98,9 +103,9 @@ class FamilyFacts(NamedTuple):
 
 
 def families(connection: sqlite3.Connection, only: Collection[Key] | None = None) -> list[Family]:
-    """The groups of sessions in which rows can repeat each other: all, or those with one of the sessions ``only``.
+    """List every family, or just those that have one of the sessions in ``only``.
 
-    The first is always that of the rows which name no session.
+    The list always begins with a made-up family, which stands for the messages whose ``session_id`` is NULL.
     """
     nameless: dict[str, Any] = dict.fromkeys(Segment._fields) | {"kind": "root", "rows": []}
     found = [[Segment(**nameless)]]
@@ -118,7 +123,7 @@ def families(connection: sqlite3.Connection, only: Collection[Key] | None = None
 
 
 def blob_ids(connection: sqlite3.Connection) -> set[Key]:
-    """The ids of sessions that damage has made a BLOB in some messages."""
+    """The session ids that some messages store as a BLOB and not as text, which happens in a damaged file."""
     return {key for (key,) in connection.execute(_BLOB_IDS)}
 
 
@@ -126,7 +131,7 @@ def select_rows(
     connection: sqlite3.Connection, columns: str, key: Key, damaged: Collection[Key], condition: str = ""
 ) -> sqlite3.Cursor:
     """A session's messages in order, each as its rowid and ``columns``. ``damaged`` are the ``blob_ids``."""
-    if key in damaged:  # The index has its rows in two places, and so they need sorting.
+    if key in damaged:  # The index lists text ids apart from BLOBs, so the two runs of rows need sorting.
         rows = f"session_id IN (CAST(:key AS TEXT), :key) {condition} ORDER BY +rowid"
     else:
         rows = f"session_id IS CAST(:key AS TEXT) {condition} ORDER BY rowid"
@@ -155,14 +160,14 @@ def worker_for(connection: sqlite3.Connection, job: Job) -> Callable[[Family], P
 
 
 class _StoredFamily:
-    """The rules need the requests and replies in memory together. Results and all else pass through one by one."""
+    """One family's rows. The rules need all requests and replies at once. Results are large, and are read singly."""
 
     def __init__(self, connection: sqlite3.Connection, family: Family, blob_ids: Collection[Key]) -> None:
         self._connection, self._family, self._blob_ids = connection, family, blob_ids
 
     def key_of_rules_input(self) -> str:
         """A digest of all that ``records`` rest on, apart from the few results that the rules compare."""
-        # A time that is stored as text means what the local time zone makes of it.
+        # A time that is stored as text can depend on the local time zone, so the key covers its value too.
         times = [valid_seconds(row[_TIME]) for rows in self._cells for row in rows if type(row[_TIME]) is str]
         sizes = list(map(len, self._cells))
         some = (rows[at : at + _ROWS_AT_ONCE] for rows in self._cells for at in range(0, len(rows), _ROWS_AT_ONCE))
@@ -187,7 +192,7 @@ class _StoredFamily:
             segment._replace(rows=[Row(cells, segment.is_shared) for cells in rows])
             for segment, rows in zip(self._family, self._cells, strict=True)
         ]
-        del self._cells  # Their memory is needed for the rules.
+        del self._cells  # The rows above replace them, and a large family should not be in memory twice.
         plain = [
             (
                 tuple(own.activity),

@@ -50,7 +50,10 @@ class Filling:
         self.read(str(CreateTable(table, include_foreign_key_constraints=[]).compile(dialect=_DIALECT)))
 
     def index(self, table: Table) -> None:
-        """Finish a table. Its rows must join to their sessions also where damage has made an id a BLOB."""
+        """Add a filled table's indexes.
+
+        In a damaged file a session's id can be a BLOB, which equals no text. Its facts get the same, so that they join.
+        """
         blobs = "SELECT CAST(id AS TEXT) FROM sessions WHERE typeof(id) = 'blob'"
         if "session_id" in table.c and self.read(blobs).fetchone():
             self.read(f"UPDATE {table.name} SET session_id = CAST(session_id AS BLOB) WHERE session_id IN ({blobs})")

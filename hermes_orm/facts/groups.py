@@ -1,9 +1,9 @@
 """The groups of fact tables of one snapshot. Each is a file of its own, filled when a statement first names it.
 
-A file is written under another name and then renamed, so a group is whole or absent. It never changes after that,
-and so a connection can attach it at any moment, even while it is reading something else.
+A group is written under a temporary name and then renamed, so it is either whole or absent. It never changes after
+that, so a connection can attach it at any moment, even in the middle of another statement.
 
-``Facts.for_question`` gives a second set of these files, which hold only some families.
+``Facts.for_question`` makes further sets of these files, each of which holds only the families of one question.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ from .views import TABLES_BEHIND
 class Group(NamedTuple):
     fill: Callable[[Filling], None]
     needs: tuple[str, ...] = ()
-    takes_over: tuple[Table, ...] = ()  # Tables that are in another group on the snapshot of one file.
+    takes_over: tuple[Table, ...] = ()  # Tables that this group fills in place of the group that they name.
 
 
 GROUPS = {
@@ -51,7 +51,8 @@ GROUPS = {
 }
 _TABLES_OF = {name: (table,) for name, table in fact_tables.metadata.tables.items()} | TABLES_BEHIND
 _NAMES = re.compile(rf"\b(?:{'|'.join(_TABLES_OF)})\b", re.IGNORECASE | re.ASCII)
-_MOST_QUESTIONS = 8  # A program that asks more is probably going through all sessions, which is quicker at one go.
+# A program that asks more narrow questions is probably looping over all sessions. Then one full filling is quicker.
+_MOST_QUESTIONS = 8
 
 
 @lru_cache(maxsize=256)
@@ -88,7 +89,10 @@ class Facts:
             cache.remove_expired()
 
     def for_question(self, question: Question, groups: frozenset[str]) -> Facts:
-        """Facts that can answer one question from some groups. They are these, unless fewer families save work."""
+        """Return facts that are enough to answer ``question`` from ``groups``.
+
+        They hold only the question's families. Where that would save no work, they are ``self``, which holds all.
+        """
         if self._groups is not GROUPS or groups <= {"sessions", *self._filled}:
             return self
         with self.lock:
@@ -100,7 +104,7 @@ class Facts:
             return self._for_questions.get(question, self)
 
     def _of_families(self, keys: frozenset[Key]) -> Facts:
-        """They share this one's lock and its group ``sessions``, which always has every session."""
+        """Facts for the families of these sessions. They share our lock, and our complete group ``sessions``."""
         for earlier in self._for_questions.values():
             if earlier._only == keys:
                 return earlier
@@ -109,7 +113,7 @@ class Facts:
         return some
 
     def groups_named(self, statement: str) -> frozenset[str]:
-        """The groups whose tables or views a statement names. A name in a string costs only a needless filling."""
+        """The groups whose tables or views a statement names. A name inside a string only wastes some work."""
         return frozenset(self._group_of[table] for table in _tables_named(statement))
 
     def attach(self, connection: sqlite3.Connection, group: str) -> None:
@@ -130,7 +134,7 @@ class Facts:
                     self._filled.add(group)
 
     def each_family(self, job: Job) -> Generator[FamilyFacts, None, None]:
-        """Give what a job asks for, of every family. Close the generator if you leave it early."""
+        """Yield what a job asks for, family by family. Close the generator if you leave it early."""
         self.fill("sessions")
         job, processes = job._replace(only=self._only), workers.processes_for(self._message_count())
         return workers.each_family(self._files_for_workers(), job, processes, self._require_open)

@@ -40,7 +40,7 @@ def fill(filling: Filling) -> None:
 
 
 def _has_unique_ids(filling: Filling) -> bool:
-    """In a file that another tool has converted, a message's id need not tell which family its facts belong to."""
+    """The cache finds a family's facts by message id. In a file that another tool has converted, ids can repeat."""
     key = filling.read("SELECT lower(name), upper(type) FROM pragma_table_info('messages') WHERE pk").fetchall()
     return key == [("id", "INTEGER")]
 
@@ -62,13 +62,14 @@ def _write(filling: Filling, found: FamilyFacts) -> None:
         filling.write(fact_tables.unjudged_calls, calls, ("session_id", *CallRecord._fields))
         filling.write(fact_tables.unjudged_turns, turns, ("session_id", *TurnRecord._fields))
     if found.key:
-        # No id finds the rows that name no session, so their family is never taken over.
+        # Cached calls and turns are found by session id. So the family of the rows without one is never reused.
         compared = None if found.family[0].key is None else marshal.dumps(found.compared)
         ids = marshal.dumps([message.id for records in found.records for message in records.messages])
         filling.read("INSERT INTO main.hermes_orm_families VALUES (?, ?, ?)", found.key, compared, ids)
 
 
 def _take_over(filling: Filling, unchanged: list[FamilyFacts]) -> None:
+    """Copy the rows of the unchanged families from the cache."""
     run, run_many = filling.read, filling.connection.executemany
     keys = {found.key for found in unchanged}
     listed = run("SELECT key, message_ids FROM cached.hermes_orm_families").fetchall()
@@ -80,6 +81,6 @@ def _take_over(filling: Filling, unchanged: list[FamilyFacts]) -> None:
     run_many("INSERT INTO unchanged_sessions VALUES (CAST(? AS TEXT))", zip(sessions))
     run_many("INSERT INTO main.hermes_orm_families SELECT * FROM cached.hermes_orm_families WHERE key = ?", zip(keys))
     for table, condition in _ROWS_TO_TAKE_OVER.items():
-        # ``Filling.index`` makes an id a BLOB again, if it still is one.
+        # The cached file can have a damaged id as a BLOB. ``Filling.index`` turns it back, if it is still damaged.
         cells = ", ".join("CAST(session_id AS TEXT)" if it.name == "session_id" else it.name for it in table.c)
         run(f"INSERT INTO main.{table.name} SELECT {cells} FROM cached.{table.name} WHERE {condition}")

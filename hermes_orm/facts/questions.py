@@ -8,9 +8,10 @@ import sqlite3
 from ..models.loading import Question
 from ..rules.lineage import Key
 
-# A turn or a call has the time of a message. A share of usage has that of a message of its family, of a session's
-# start, or of the first or last call of its row. Times can run backwards, so every message is looked at, and one whose
-# time is text is not worth reading here.
+# Whatever is dated takes its time from one of three places: a message of its family, its session's start, or the first
+# or last call of its row of usage. So a family with none of those in the period adds nothing to the period's figures.
+# A session's start does not bound its messages, because clocks can run backwards. So every message is looked at.
+# A time that is stored as text is rare, and is taken to be in every period.
 _IN_PERIOD = """
     SELECT CAST(session_id AS BLOB) FROM messages NOT INDEXED
     WHERE timestamp BETWEEN :since AND :until OR typeof(timestamp) = 'text'
@@ -19,13 +20,16 @@ _IN_PERIOD = """
     WHERE first_seen BETWEEN :since AND :until OR last_seen BETWEEN :since AND :until
 """
 _MARGIN_SECONDS = 1  # Statements compare times after rounding them.
-_LARGEST_PART = 0.5  # For more of the sessions than this, the cache of all families does better.
+_LARGEST_PART = 0.5  # Above this part of all sessions, it is quicker to fill every family, with the cache's help.
 
 
 def sessions_touched(connection: sqlite3.Connection, question: Question) -> frozenset[Key] | None:
-    """None stands for all of them. The connection must see the snapshot and its group ``sessions``."""
+    """Return the keys of the sessions that a question touches, or None if every family should be filled.
+
+    The connection must see the snapshot and its group ``sessions``.
+    """
     if question.sessions is not None:
-        # An id that damage has made a BLOB, or invalid UTF-8, may not read as it is stored.
+        # If a stored id is a BLOB or invalid UTF-8, then the id that Python has cannot be turned back into its key.
         is_readable = all(type(key) is str and "\ufffd" not in key for key in question.sessions)
         return frozenset(key.encode() for key in question.sessions) if is_readable else None
     if question.since is None and question.until is None:

@@ -140,7 +140,7 @@ def _priced(
         key: Timeline(started=session.started_at) for key, session in sessions.items()
     }
     if timed := {key for key, spends in usage.items() if key is not None and pricing.needs_replies(spends)}:
-        # The rules take the lineage from this table, whose costs are not known until they have run.
+        # The costs need timelines, and timelines need the lineage in this table. So write it once without costs.
         filling.write(fact_tables.sessions, _session_rows(sessions, lineages, {}, filling.origin))
         timelines |= timelines_of(filling, timed)
         filling.read(f"DELETE FROM {fact_tables.sessions.name}")
@@ -218,7 +218,11 @@ def _usage_rows(sessions: Mapping[Key, _Stored], usage: UsageBySession) -> Itera
 
 
 def _profiles(sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage]) -> dict[Key, str | None]:
-    """Even an ancestor's key outranks ``profile_name``, which can be just the profile of the file."""
+    """The profile that each session ran for, if the file says.
+
+    A profile in a ``session_key``, even an ancestor's, counts before ``profile_name``. A gateway that serves several
+    profiles can fill that column with its own.
+    """
     by_key: dict[Key | None, str | None] = {}
     by_name: dict[Key | None, str | None] = {}
     for key, lineage in lineages.items():  # Parents come first.

@@ -23,12 +23,13 @@ _failure = threading.local()  # What our code raised inside this thread's latest
 
 class PrivateConnection(sqlite3.Connection):
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
-        _failure.error = None  # Nobody collects the failure of a statement that was run on the raw connection.
+        _failure.error = None  # A statement that was run on the raw connection can have left its failure here.
         return super().cursor(factory)
 
     def add_functions(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         """Add SQL functions whose failures ``real_failure`` can name."""
-        # A cache of size 0 only counts calls. It does so in C, where no signal's handler runs.
+        # Ctrl-C can be lost as Python enters a function. To notice that, count the calls that SQLite makes and those
+        # that begin to run. A cache of size 0 counts in C, where no signal's handler can interrupt it.
         self._entering, self._running = lru_cache(0)(_remembering_failure), lru_cache(0)(operator.call)
         for name, function in functions.items():
             call = partial(self._entering, self._running, function)

@@ -1,4 +1,4 @@
-"""Sessions' timelines: as the bytes of their fact table, and straight from the rules for prices that go by the time."""
+"""A timeline says when a session called a model. This module stores timelines as bytes, and reads them back."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def unpack(cell: bytes | None, started: float | None) -> Timeline:
 def timelines_of(filling: Filling, keys: Collection[Key]) -> dict[Key | None, Timeline]:
     """Apply the rules to the families of these sessions, and to no others. ``filling`` must see their lineage.
 
-    The group ``messages`` has every timeline, but it rests on the group ``sessions``, which holds the costs.
+    A price that changes over time needs timelines while the group ``sessions`` is filled. The group ``messages`` has
+    them too, but it can only be filled afterwards.
     """
     work = worker_for(filling.connection, Job(records=True))
     found: dict[Key | None, Timeline] = {}

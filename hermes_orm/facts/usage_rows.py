@@ -49,7 +49,7 @@ def read_usage(connection: sqlite3.Connection) -> UsageBySession:
         if own.key in stranded and has_room_for(own.spend, [*stranded[own.key], *rows]):
             rows = [*stranded[own.key], *rows]
             usage[own.key] = list(map(believed, rows))
-        # The session's cost includes what its rows have stored, believed or not.
+        # The session's cost includes its rows' costs as stored, even those that are too high to be believed.
         if rest := remainder(own.spend, rows, own.status, own.mode):
             usage[own.key].append(rest if believed(own.spend) is own.spend else believed(rest))
     for key, spends in usage.items():
@@ -144,7 +144,10 @@ def usage_cells(spend: Spend, started: float | None) -> dict[str, Any]:
 
 
 def spend_of(row: Mapping[str, Any], *, stored_cost: bool = False) -> Spend:
-    """A row of usage, with the cost that counts or, from a warehouse, with Hermes' own. NULLs may be left out."""
+    """Read a row of one of our usage tables, in which cells that are NULL may be missing.
+
+    A warehouse keeps Hermes' own cost beside the one from a price list. ``stored_cost`` chooses Hermes' own.
+    """
     cost, basis = ("stored_cost_usd", "stored_cost_basis") if stored_cost else ("cost_usd", "cost_basis")
     return Spend(
         model=row["model"],

@@ -126,7 +126,8 @@ def temporary_views(*, is_unpacked: bool = False) -> list[str]:
 def list_in_schema(connection: Connection) -> None:
     """Put empty views of the same names in the snapshot's own schema, where tools look for them.
 
-    Statements are sent to the temporary views instead. One that got here all the same would fail on the overflow.
+    Statements are redirected to the temporary views. If one reached these all the same, it must not find them empty.
+    So each has a condition that raises an integer overflow.
     """
     run = connection.exec_driver_sql
     for kind, name in run("SELECT type, lower(name) FROM sqlite_master WHERE type IN ('table', 'view')").all():

@@ -14,7 +14,7 @@ from ..snapshot.children import find_python, python_command
 from .families import FamilyFacts, Job, Packed, families, worker_for
 from .sqlite_files import connect
 
-ROWS_FOR_A_PROCESS = 20_000  # Starting one takes about as long as a tenth of these.
+ROWS_FOR_A_PROCESS = 20_000  # Starting a process takes about as long as applying the rules to 2,000 rows.
 _MOST_PROCESSES = 6
 _PIPE_BYTES = 2**20  # Lets a child get ahead, while the parent waits for another's large family.
 
@@ -39,7 +39,7 @@ def each_family(
         for number, family in enumerate(families(connection, job.only)):
             require_open()
             packed = next(children[number % processes], None) if children else None
-            # Where a child has failed, the work is done here, and either succeeds or fails with its real cause.
+            # If the child has failed, do its work here. A real fault then raises its own error in this process.
             yield FamilyFacts.unpack(family, packed or work(family))
 
 

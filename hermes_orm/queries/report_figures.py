@@ -73,10 +73,13 @@ def with_subagents(connection: Connection, session_id: str) -> tuple[str, ...]:
 
 
 class Figures:
-    """``profiles`` are by origin; a snapshot's only one is under any name. ``details`` adds what needs every result.
+    """Runs all the statements of a report, and holds their results.
 
-    With ``sessions``, only those count. No figure may rest on a message outside the period or those sessions, because
-    the connection may see only the facts of the families that they touch.
+    ``profiles`` maps each origin to its profile. If there is just one, its key need not be its origin.
+    ``details`` adds failures and times of tools, which take reading every result. With ``sessions``, only those count.
+
+    No figure may rest on a message outside the period or those sessions, because the connection may see only the facts
+    of the families that they touch.
     """
 
     def __init__(
@@ -91,7 +94,7 @@ class Figures:
     ) -> None:
         self.period, self.profiles = period, list(profiles.values())
         self._connection, self._by_origin, self._sessions = connection, profiles, sessions
-        self._origin = [origin_of(Usage.session_id)] if len(profiles) > 1 else []  # Grouping by it takes a sort.
+        self._origin = [origin_of(Usage.session_id)] if len(profiles) > 1 else []  # One origin needs no grouping.
         self.total: Sums = connection.execute(self._usage_by().add_columns(func.count().label("rows"))).one()
         self.tables = {grouping: self._table(grouping) for grouping in groupings}
         self.job_names = self._job_names() if any("cron_job" in names for names in self.tables) else {}
@@ -120,7 +123,7 @@ class Figures:
         return str(row.origin) if self._origin else next(iter(self._by_origin))
 
     def _table(self, grouping: Grouping) -> list[tuple[Labels, Sums]]:
-        """The rows of one grouping: in order of time if it has one, and otherwise the dearest first."""
+        """The rows of one grouping: in order of time if it has one, and otherwise the most costly first."""
         ran_for = session_fact("profile", Usage.session_id)
         if len(self.profiles) == 1:  # Usage that names no session is in the only profile that was read.
             ran_for = func.coalesce(ran_for, bindparam("profile", self.profiles[0].name, literal_execute=True))
@@ -161,10 +164,10 @@ class Figures:
         key = func.coalesce(HermesSession.conversation_id, Usage.session_id).label("conversation")
         spent = self._usage_by(key, *self._origin)
         rank = func.coalesce(spent.selected_columns.cost_usd, 0).desc(), spent.selected_columns.total_tokens.desc()
-        dearest = spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
+        costliest = spent.order_by(None).order_by(*rank, *ascending(key, *self._origin)).limit(TOP)
         titled = select(title_of(bindparam("id")))
         found = []
-        for row in self._connection.execute(dearest).all():
+        for row in self._connection.execute(costliest).all():
             title = self._connection.scalar(titled, {"id": row.conversation})
             own_id = row.conversation  # Where profiles share an id, a snapshot of them all has added the origin.
             own_id = own_id.removesuffix(f"@{row.origin}") if self._origin and isinstance(own_id, str) else own_id

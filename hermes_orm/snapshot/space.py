@@ -13,8 +13,9 @@ from . import child
 _SPARE_BYTES = 3 << 20
 # Our indexes and the tables of facts grow with the rows, not with their text. The row of a tool call takes most.
 _BYTES_FOR_A_ROW = 600
-_WAL_GROWTH = 3  # Rows in the WAL are not counted, so they are taken to be as short as rows can be.
-_LEAST_SHARE = 4  # A quarter of the file is allowed for in any case.
+# We cannot count the rows in the WAL. If they are as short as rows can be, their facts take this many times its size.
+_WAL_GROWTH = 3
+_LEAST_SHARE = 4  # However few rows there are, allow a quarter of the file's size for indexes and facts.
 
 
 def least_bytes(source: Path) -> int:

@@ -20,7 +20,7 @@ _DELETE_REPEATS = """
     WHERE (name LIKE '%fts%' OR type = 'trigger')
     AND rowid NOT IN (SELECT min(rowid) FROM sqlite_master GROUP BY type, name)
 """
-_MOST_FINDINGS = 1_000_000  # SQLite stops at 100, which odd cells alone can reach.
+_MOST_FINDINGS = 1_000_000  # By default SQLite stops after 100 findings, and harmless ones could hide real damage.
 _MAGIC = b"SQLite format 3\0"
 # quick_check also lists cells that break a constraint or an affinity. Those are strays, not damage.
 _ODD_CELL = re.compile(r"ok$|(NULL|TEXT|NUMERIC|non-\w+) value in |CHECK constraint failed")
