@@ -1,5 +1,6 @@
-"""Runs the benchmarks, and prints each as a ratio to its baseline. Arguments choose those whose name holds one.
+"""Runs the benchmarks, and prints each as a ratio to its baseline. docs/performance.md describes the method.
 
+Arguments choose the rows whose name, or whose table's title, holds one of them.
 Every measurement has a fresh process. The jobs take turns, and the medians are compared. Long jobs run once.
 """
 
@@ -15,8 +16,7 @@ from typing import NamedTuple
 
 from .inputs import Inputs
 
-RUNS = int(os.environ.get("HERMES_ORM_BENCHMARK_RUNS", "5"))
-EARLIER = os.environ.get("HERMES_ORM_BENCHMARK_EARLIER")  # The hermes-orm command of an earlier release.
+RUNS = int(os.environ.get("HERMES_ORM_BENCHMARK_RUNS", "3"))
 
 
 class Benchmark(NamedTuple):
@@ -25,138 +25,174 @@ class Benchmark(NamedTuple):
     name: str
     ours: str
     baseline: str
-    most_ratio: float | None = None
-    most_megabytes: int | None = None
     runs: int = RUNS
 
 
-def tenfold(name, job, ratio=12, megabytes=400):
-    return Benchmark(f"{name}, 10x the rows / 1x", job.replace("@usual", "@tenfold"), job, ratio, megabytes, runs=1)
+# A baseline in "commands" is a whole process. One in "hermes_jobs" leaves out Python's start and the imports.
+INSIGHTS, INSIGHTS_WITHIN = "commands hermes insights @large_for_hermes", "hermes_jobs insights @large_for_hermes"
+EXPORT_WITHIN = "hermes_jobs export @large_for_hermes"
+REPORT, SYNC = "commands first @large report", "commands first @large sync"
 
-
-def against_earlier(name, job, *limits):
-    return Benchmark(f"{name} / the earlier release", f"commands {job}", f"earlier {job}", *limits)
-
-
-INSIGHTS, INSIGHTS_WITHIN = "commands insights @scratch", "hermes_jobs hermes_insights @scratch"
-REPORT, SYNC, CP = "commands report @usual", "commands sync @usual", "commands cp @usual"
 COMMANDS = [
-    Benchmark("report, after 1% changed / insights", "commands later_report @usual @changed", INSIGHTS, 1.4),
-    Benchmark("report, with an empty cache / insights", REPORT, INSIGHTS),
-    Benchmark("report with a price list / without", "commands priced_report @usual", REPORT, 1.1),
-    Benchmark("report --archive / insights", "commands archive_report @archive", INSIGHTS),
-    Benchmark("The first sync / insights", SYNC, INSIGHTS, None, 250),
-    Benchmark("sync, after 1% changed / the first", "commands later_sync @usual @changed", SYNC, None, 200),
-    Benchmark("sync of an unchanged file / cp", "commands needless_sync @usual", CP),
-    Benchmark("--help / an empty Python program", "commands usage -", "commands bare_python -"),
-    tenfold("report", REPORT),
-    tenfold("The first sync", SYNC),
-    *(
-        Benchmark(
-            f"Every command, {title} / 3 sessions",
-            f"commands every_command @{name}",
-            "commands every_command @small",
-            runs=1,
-        )
-        for name, title in {"huge": "a 50 MB message", "deep": "JSON 10,000 deep", "chain": "a 10,000 chain"}.items()
-    ),
-]
-RELEASES = [
-    against_earlier("report, with an empty cache", "report @usual", 1),
-    against_earlier("The first sync", "sync @usual", 1.2, 250),
-    against_earlier("sync, after 1% changed", "later_sync @usual @changed", 0.4, 200),
-    against_earlier("--help", "usage -", 0.4),
-    against_earlier("Shell completion", "completion -", 0.4),
-]
-OPEN, UNVERIFIED, JSONL = "jobs opening @usual", "jobs opening_unverified @usual", "jobs export @usual jsonl"
-ONE_ORIGIN = "jobs origins @fleet host-1/default"
-LIBRARY = [
-    Benchmark("open / cp", OPEN, CP, 2),
-    Benchmark("open(verify=False) / cp", UNVERIFIED, CP, 1.4),
-    Benchmark("open / cp, under a flat-out writer", "jobs busy @scratch opening", "jobs busy @scratch cp", 2.5),
-    Benchmark("check_drift / open(verify=False)", "jobs drift @usual", UNVERIFIED, 1.1),
-    Benchmark("ORM aggregate / sqlite3", "jobs aggregate @usual", "jobs aggregate_sqlite3 @usual", 1.1),
-    Benchmark("Stream every Message, warm cache / automap", "jobs stream @usual", "jobs stream_automap @usual", 1.3),
-    Benchmark("First totals by model / insights", "jobs totals @usual", INSIGHTS_WITHIN),
-    Benchmark("open and tool_stats(), empty cache / insights", "jobs tool_stats @usual", INSIGHTS_WITHIN),
+    Benchmark("`show` one conversation / insights", "commands show @large", INSIGHTS),
+    Benchmark("A script reads one session's turns / insights", "commands script @large", INSIGHTS),
+    Benchmark("`report --since` one week / insights", "commands last_week @large", INSIGHTS),
+    Benchmark("`report`, after 1% changed / insights", "commands again @large @changed report", INSIGHTS),
+    Benchmark("The first `report` / insights", REPORT, INSIGHTS),
+    Benchmark("The first `report` / `--no-cache`", REPORT, f"{REPORT} --no-cache"),
+    Benchmark("`report --archive` / insights", "commands on_archive @archive report", INSIGHTS),
     Benchmark(
-        "refresh() and tool_stats(), after 1% changed / that",
-        "jobs refreshed @usual @changed",
-        "jobs tool_stats @usual",
-        0.5,
+        "`report` of five profiles / of one",
+        "commands profiles @large_profiles report",
+        "commands first @large_profile report",
+        runs=1,
     ),
-    *(
-        Benchmark(f"{title}, asked again / insights", f"jobs again @usual {name}", INSIGHTS_WITHIN, 0.1)
-        for name, title in {"days": 'usage_by("day", "model")', "conversations": "conversations()"}.items()
+    Benchmark(
+        "`search`, after 1% changed / Hermes' indexed search",
+        "commands again @large @changed search error",
+        "commands hermes search @large_for_hermes error",
+        runs=1,
     ),
-    *(
-        Benchmark(f"Open the {title} / insights", f"jobs archived {job}", INSIGHTS_WITHIN, ratio)
-        for title, job, ratio in [
-            ('archive, and usage_by("month", "model")', "@archive months", 0.2),
-            ("archive, and count messages by author", "@archive authors", 0.7),
-            ("archive, and tool_stats()", "@archive tool_stats", 0.7),
-            ("archive with content, and count messages by author", "@archive_with_content authors", 0.7),
-        ]
-    ),
-    Benchmark("A month by owner, in a PostgreSQL of 50 origins / insights", "jobs month @fleet", INSIGHTS_WITHIN),
-    Benchmark("Open one of the 50, and total by month / insights", ONE_ORIGIN, INSIGHTS_WITHIN),
-    Benchmark("Open all 50 / one", "jobs origins @fleet", ONE_ORIGIN, None, 400, runs=1),
+    Benchmark("`info`, after 1% changed / insights", "commands again @large @changed info", INSIGHTS, runs=1),
     *(
         Benchmark(
-            f"Export to {form} / Hermes' export_all",
-            f"jobs export @usual {form}",
-            "hermes_jobs hermes_export @scratch",
-            *limits,
+            f"`export messages` to {title} / Hermes' export",
+            f"commands export @large messages {title.lower()}",
+            "commands hermes export @large_for_hermes",
             runs=1,
         )
-        for form, limits in {"jsonl": (1, 150), "csv": (None, 150), "parquet": (None, 250)}.items()
+        for title in ("CSV", "Parquet")
     ),
-    Benchmark("Redacted export / a plain one", f"{JSONL} redact", JSONL, 3, 150, runs=1),
-    Benchmark("bring 1,000,000 rows / pandas", "jobs bring @customers", "jobs bring_pandas @customers", 1.5, runs=1),
-    tenfold("open and tool_stats()", "jobs tool_stats @usual"),
-    tenfold("Export to jsonl", JSONL, megabytes=150),
+    Benchmark("`export conversations` / insights", "commands export @large conversations csv", INSIGHTS, runs=1),
 ]
-TABLES = [COMMANDS, LIBRARY, RELEASES if EARLIER else []]
+SYNCS = [
+    Benchmark("The first `sync` / insights", SYNC, INSIGHTS, runs=1),
+    Benchmark("`sync`, after 1% changed / the first", "commands later_sync @archive @changed", SYNC, runs=1),
+    Benchmark("The first `sync` to PostgreSQL / to the archive", f"{SYNC} @empty_server", SYNC, runs=1),
+    *(
+        Benchmark(
+            f"`sync --content` of one more turn, {title} / the first",
+            f"commands one_more_turn @{name}",
+            f"commands first @{name} sync --content",
+            runs=1,
+        )
+        for name, title in {"long_results": "after 50 results of 5 MB", "long_chat": "after 100,000 messages"}.items()
+    ),
+]
+LIBRARY = [
+    Benchmark("`open` / `cp`", "jobs opening @large", "jobs cp @large"),
+    Benchmark("Open, and total by month and model / insights", "jobs ask @large months", INSIGHTS_WITHIN, runs=1),
+    Benchmark("Open, and load every `Conversation` / insights", "jobs ask @large conversations", INSIGHTS_WITHIN, 1),
+    Benchmark("Open, and `tool_stats()` / insights", "jobs ask @large tool_stats", INSIGHTS_WITHIN, runs=1),
+    Benchmark("Open, and `search()` / insights", "jobs ask @large search", INSIGHTS_WITHIN, runs=1),
+    Benchmark("A total by month, asked again / insights", "jobs again @large months", INSIGHTS_WITHIN, runs=1),
+    Benchmark("Stream every `Message` / automap", "jobs stream @large", "jobs stream_automap @large", runs=1),
+    *(
+        Benchmark(f"`export` to {title} / Hermes' export", f"jobs export @large {title.lower()}", EXPORT_WITHIN, 1)
+        for title in ("CSV", "Parquet")
+    ),
+    Benchmark("`bring` 100,000 rows / pandas", "jobs bring @large @customers", "jobs bring_pandas @customers", 1),
+    Benchmark(
+        "Open five profiles, and total by month / one",
+        "jobs profiles @large_profiles months",
+        "jobs ask @large_profile months",
+        1,
+    ),
+]
+WAREHOUSES = [
+    Benchmark(
+        "Open the archive, and total by month and model / insights", "jobs ask @archive_url months", INSIGHTS_WITHIN
+    ),
+    Benchmark(
+        "Open the archive, and count messages by author / insights", "jobs ask @archive_url authors", INSIGHTS_WITHIN
+    ),
+    Benchmark(
+        "Open 50 hosts in PostgreSQL, and total a year by month and model / insights",
+        "jobs ask @fleet months",
+        INSIGHTS_WITHIN,
+    ),
+    Benchmark("Open them, and total a month by owner / insights", "jobs month_by_owner @fleet @large", INSIGHTS_WITHIN),
+]
+
+
+def on_a_small_file(benchmarks, *words):
+    """The rows whose name holds one of the words, with a small file in place of each large one."""
+
+    def small(job):
+        return job.replace("@large", "@small").replace("@changed", "@small")
+
+    chosen = (it for it in benchmarks if any(word in it.name for word in words))
+    return [
+        Benchmark(it.name.replace(", after 1% changed", ""), small(it.ours), small(it.baseline), 1) for it in chosen
+    ]
+
+
+TABLES = {
+    "The command": COMMANDS,
+    "Syncing": SYNCS,
+    "The library": LIBRARY,
+    "The archive and a fleet": WAREHOUSES,
+    "The command on a small file": on_a_small_file(
+        COMMANDS + SYNCS, "`report`,", "`search", "`info", "`export", "five", "PostgreSQL"
+    ),
+    "The library on a small file": on_a_small_file(LIBRARY, "Conversation", "search", "export", "bring", "five"),
+}
 
 
 def measure(job, inputs):
+    """Run a job, and return its seconds and its peak megabytes."""
     module, *words = job.split()
     python = inputs.hermes_python if module == "hermes_jobs" else sys.executable
-    arguments = [inputs.path(word[1:]) if word.startswith("@") else word for word in words]
-    command = [python, "-m", f"{__package__}.{'commands' if module == 'earlier' else module}", *arguments]
+    arguments = [inputs.get(word[1:]) if word.startswith("@") else word for word in words]
     inputs.warm(*(path for path in arguments if isinstance(path, Path)))
     with inputs.scratch_environment() as environment:
-        environment["HERMES_ORM_BENCHMARK_COMMAND"] = EARLIER if module == "earlier" else inputs.command
+        command = [python, "-m", f"{__package__}.{module}", *arguments]
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def main(words):
-    tables = [[found for found in table if not words or any(word in found.name for word in words)] for table in TABLES]
-    chosen = [found for table in tables for found in table]
-    results = {job: [] for found in chosen for job in (found.ours, found.baseline)}
-    with tempfile.TemporaryDirectory(prefix="hermes-orm-benchmarks-") as folder, ExitStack() as cleanup:
-        inputs = Inputs(Path(folder), cleanup)
-        for run in range(RUNS):
-            print(f"Run {run + 1} of {RUNS}", file=sys.stderr)
-            for job in dict.fromkeys(job for b in chosen if run < b.runs for job in (b.ours, b.baseline)):
-                results[job].append(measure(job, inputs))
-        for table in filter(None, tables):
-            print("| Job / baseline | Ratio | Seconds | Peak MB | Target |\n|---|--:|--:|--:|---|")
-            print(*(row(found, results[found.ours], results[found.baseline]) for found in table), "", sep="\n")
-        if Path(folder, "archive.db").exists():
-            archive, state = (inputs.path(name).stat().st_size for name in ("archive", "usual"))
-            print(f"Without content, the archive has {archive / 1e6:.0f} MB: {archive / state:.1%} of state.db.")
+def measure_all(benchmarks, inputs):
+    """Map each job to its measurements. A job that fails has none, and does not stop the others."""
+    results, failed = {job: [] for it in benchmarks for job in (it.ours, it.baseline)}, set()
+    for run in range(RUNS):
+        for job in dict.fromkeys(job for it in benchmarks if run < it.runs for job in (it.ours, it.baseline)):
+            try:
+                if job not in failed:
+                    results[job].append(measure(job, inputs))
+                    print("Run {}: {}: {:.2f} s, {:.0f} MB".format(run + 1, job, *results[job][-1]), file=sys.stderr)
+            except subprocess.CalledProcessError:
+                print(f"Run {run + 1}: {job}: failed", file=sys.stderr)
+                failed.add(job)
+    return results | {job: [] for job in failed}
 
 
-def row(benchmark, *sides):
+def row(benchmark, results):
+    sides = results[benchmark.ours], results[benchmark.baseline]
+    if not all(sides):
+        return f"| {benchmark.name} | failed | | |"
     ours, theirs = (statistics.median(seconds for seconds, _ in side) for side in sides)
     peak, their_peak = (max(megabytes for _, megabytes in side) for side in sides)
-    limits = ((ours / theirs, benchmark.most_ratio, "x"), (peak, benchmark.most_megabytes, " MB"))
-    targets = ", ".join(f"{most:g}{unit}{' (missed)' * (value > most)}" for value, most, unit in limits if most)
-    figures = f"{ours / theirs:.2f} | {ours:.2f} / {theirs:.2f} | {peak:.0f} / {their_peak:.0f}"
-    return f"| {benchmark.name} | {figures} | {targets} |"
+    name = benchmark.name + " *" * (len(sides[0]) == 1)
+    return f"| {name} | {ours / theirs:.2f} | {ours:.2f} / {theirs:.2f} | {peak:.0f} / {their_peak:.0f} |"
+
+
+def main(words):
+    def is_wanted(name):
+        return not words or any(word in name for word in words)
+
+    tables = {title: [it for it in rows if is_wanted(title) or is_wanted(it.name)] for title, rows in TABLES.items()}
+    with ExitStack() as cleanup:
+        folder = os.environ.get("HERMES_ORM_BENCHMARK_INPUTS")
+        inputs = Inputs(Path(folder or cleanup.enter_context(tempfile.TemporaryDirectory())).absolute(), cleanup)
+        results = measure_all([it for rows in tables.values() for it in rows], inputs)
+        for title, rows in tables.items():
+            if rows:
+                print(f"## {title}\n\n| Job / baseline | Ratio | Seconds | Peak MB |\n|---|--:|--:|--:|")
+                print(*(row(it, results) for it in rows), "", sep="\n", flush=True)
+        if is_wanted("The archive's size"):
+            print(inputs.archive_sizes())
+    return 0 if all(results.values()) else 1
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))

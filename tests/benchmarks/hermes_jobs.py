@@ -15,15 +15,20 @@ from .clock import timed
 usage_pricing.fetch_model_metadata = usage_pricing.fetch_endpoint_model_metadata = lambda *_, **__: {}
 
 
-def hermes_insights(path):
+def insights(path):
     from agent.insights import InsightsEngine
 
     with timed():
-        insights = InsightsEngine(SessionDB(path))
-        assert insights.format_terminal(insights.generate(days=36500))
+        engine = InsightsEngine(SessionDB(path))
+        assert engine.format_terminal(engine.generate(days=36500))
 
 
-def hermes_export(path):
+def search(path, word):
+    with timed():
+        SessionDB(path).search_messages(word)
+
+
+def export(path):
     db = SessionDB(path)
     with timed(), Path(os.environ["TMPDIR"], "out.jsonl").open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(chat, ensure_ascii=False) + "\n" for chat in db.export_all())
