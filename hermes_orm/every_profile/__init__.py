@@ -1,6 +1,12 @@
-"""Several live profiles as one snapshot, for ``profile="*"``.
+"""Several live profiles as one snapshot, for ``profile="*"``. It answers as an archive of the same profiles would.
 
-Each ``profile`` has a snapshot of its own. ``identities`` finds the sessions that several of them hold, and gives each
-session its id. ``merging`` makes one session of clones that differ. ``snapshot`` has the tables of ``layout``, and
-fills each by ``copying`` the profiles' rows when a statement first needs it. Text is never copied.
+A cloned profile has the sessions of its original, so one session can have a *version* in each of several profiles.
+
+    profile      takes and reads the ordinary snapshot of one profile
+    identities   finds which versions are of one session, and gives each session its id
+    clones       merges the versions that differ
+    layout       defines the tables of the combined snapshot
+    copying      fills them with the profiles' rows, under the new ids
+    totals       adds what no one profile can give, such as the spend of a merged session
+    combined     is the snapshot itself, and runs each of these steps when a statement first needs it
 """

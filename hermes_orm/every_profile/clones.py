@@ -1,38 +1,50 @@
-"""Makes one session of clones that differ, as syncing them in turn would: the messages of all, and their spend once."""
+"""Merges the versions of a session that differ, as syncing them in turn would: all their messages, and each cost once.
+
+Say that a chat of two turns was cloned, and that each clone then had one more. The merged session has four turns. Its
+spend is that of the first version, plus what the second has gained since they parted. ``rules.spend`` decides that gain
+and its days, as it does for a sync.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..facts.usage_rows import spend_of
 from ..models import fact_tables
+from ..rules.content import plain_text, split_summary
 from ..rules.records import SessionRecords
 from ..rules.rows import SAME_WRITE_SECONDS
 from ..rules.spend import ledger
+from ..rules.spend.closed_days import Gained, continued_shares
 from ..rules.spend.counters import Spend
 from ..rules.spend.ledger import Checkpoint, Evidence
-from ..rules.spend.shares import Timeline
+from ..rules.spend.shares import Share, Timeline
 from ..rules.unix_times import valid_seconds
-from .identities import HeldSession, Identity
+from .identities import SessionVersion, UniqueSession
 from .profile import ID_STEP, Profile
 
-_ORDINARY = False, False, True  # A message without a record is no copy, is not undone, and is in the history.
+# A result is known by its call's id and not by its text, because results are most of a file.
+_MESSAGE_CELLS = """
+    rowid, id, timestamp, role, _compressed_summary,
+    CASE WHEN role IS NOT 'tool' THEN content END, tool_call_id, tool_calls
+"""
 
 
-class HeldMessage(NamedTuple):
-    """A message as one profile holds it."""
+class MessageVersion(NamedTuple):
+    """A message as one profile has it. The defaults are those of an ordinary row, of which the rules make no record."""
 
     profile: Profile
     rowid: int
     sent: float | None
     role: str
-    words: int  # A hash.
-    is_copy: bool
-    is_undone: bool
-    in_history: bool
+    words_hash: int
+    has_summary: bool
+    is_copy: bool = False
+    is_undone: bool = False
+    in_history: bool = True
 
     @property
     def was_said(self) -> bool:
@@ -42,134 +54,150 @@ class HeldMessage(NamedTuple):
     def is_reply(self) -> bool:
         return self.was_said and self.role == "assistant"
 
+    @property
+    def is_left_out(self) -> bool:
+        return self.is_undone or self.is_copy
+
 
 @dataclass(eq=False)
 class MergedMessage:
-    """It has the id and the time that its first holder gives it, and the cells and flags of the ``chosen`` one."""
+    """It has the id and the time of its first version, and the cells and flags of the ``chosen`` one."""
 
-    holders: list[HeldMessage]
-    chosen: HeldMessage
+    versions: list[MessageVersion]
+    chosen: MessageVersion
 
     @property
     def id(self) -> int:
-        return self.holders[0].profile.number * ID_STEP + self.holders[0].rowid
+        return self.versions[0].profile.number * ID_STEP + self.versions[0].rowid
 
     @property
     def sent(self) -> float | None:
-        return self.holders[0].sent
+        return self.versions[0].sent
+
+    def add(self, version: MessageVersion, *, is_newest: bool) -> None:
+        """A version that is left out of the history is chosen over one that is not, and otherwise the newest is.
+
+        That clone has seen an undo which the other missed, or still has the row of which this one is a copy.
+        """
+        self.versions.append(version)
+        if version.sent == self.sent and (version.is_left_out, is_newest) > (self.chosen.is_left_out, False):
+            self.chosen = version
 
 
-class Gain(NamedTuple):
-    """What one clone has spent beyond the earlier ones, on the calls of its ``timeline`` that came ``after``."""
-
-    usage: list[Spend]
-    timeline: Timeline
-    after: float | None
+Known = Mapping[MessageVersion, MergedMessage]  # The messages of one version that earlier versions have too.
 
 
 @dataclass
 class MergedSession:
-    identity: Identity
-    chosen: HeldSession  # The clone whose row of ``sessions`` is shown: the last that is not behind the others.
+    """Its usage has Hermes' own costs. ``shares`` has a list for each row of ``usage``."""
+
+    unique: UniqueSession
+    chosen: SessionVersion  # The one whose row of ``sessions`` is shown: the last that is not behind the others.
     messages: list[MergedMessage] = field(default_factory=list)
     usage: list[Spend] = field(default_factory=list)
-    gains: list[Gain] = field(default_factory=list)
+    shares: list[list[Share]] = field(default_factory=list)
     last_active: float | None = None
     compaction_count: int = 0
+    rewind_count: int = 0
     _checkpoints: list[Checkpoint] = field(default_factory=list)
-    _undos: int = 0
 
     @property
-    def with_parent(self) -> HeldSession:
-        """The clone that gives its place in its family. Some may have pruned its parent."""
-        return next((held for held in (self.chosen, *self.identity.holders) if held.parent is not None), self.chosen)
+    def with_parent(self) -> SessionVersion:
+        """The version that gives the session its place in its family. Some clones may have pruned its parent."""
+        return next((it for it in (self.chosen, *self.unique.versions) if it.parent is not None), self.chosen)
 
-    def add(self, held: HeldSession, records: SessionRecords) -> None:
-        own = _messages_of(held, records)
+    def add(self, version: SessionVersion, records: SessionRecords) -> None:
+        own = _messages_of(version, records)
         known = _recognise(own, self.messages)
-        evidence = self._evidence(held, own, known)
-        now = _checkpoint(held, own, known)
-        self._add_spend(now, evidence, Timeline(records.replies, records.compactions, held.started))
+        evidence, now = self._evidence(version, own, known), _checkpoint(version, own, known)
+        self._add_spend(now, evidence, records, is_whole=len(known) == len(self.messages))
 
-        undos = sum(message.is_undone for message in own)
         reached = evidence.fork, sum(now.main)
         is_behind = any((point.until, sum(point.main)) > reached for point in self._checkpoints)
-        leads = evidence.went_on or undos > self._undos or not is_behind
-        if leads and held.started is not None:
-            self.chosen = held
+        is_newest = evidence.went_on or version.rewind_count > self.rewind_count or not is_behind
+        if is_newest and version.started is not None:
+            self.chosen = version
         for message in own:
             if merged := known.get(message):
-                merged.holders.append(message)
-                # One clone can have seen an undo that the other missed, or still have the row that this one copies.
-                told, was_told = (it.is_undone or it.is_copy for it in (message, merged.chosen))
-                if message.sent == merged.sent and (told > was_told or (leads and told == was_told)):
-                    merged.chosen = message
+                merged.add(message, is_newest=is_newest)
             else:
                 self.messages.append(MergedMessage([message], message))
-        self._checkpoints.append(now._replace(beyond=ledger.tokens_in(self.usage) - ledger.tokens_in(now.usage)))
-        self._undos = max(self._undos, undos)
-        self.last_active = max(filter(None, (self.last_active, records.activity.last_active_at)), default=None)
-        self.compaction_count = max(self.compaction_count, records.activity.compaction_count)
 
-    def _evidence(
-        self, held: HeldSession, own: Sequence[HeldMessage], known: dict[HeldMessage, MergedMessage]
-    ) -> Evidence:
+        new_summaries = sum(message.has_summary and message not in known for message in own)
+        self.compaction_count += min(new_summaries, records.activity.compaction_count)
+        self.rewind_count = max(self.rewind_count, version.rewind_count)
+        self.last_active = max(filter(None, (self.last_active, records.activity.last_active_at)), default=None)
+        self._checkpoints.append(now._replace(beyond=ledger.tokens_in(self.usage) - ledger.tokens_in(now.usage)))
+
+    def _evidence(self, version: SessionVersion, own: Sequence[MessageVersion], known: Known) -> Evidence:
         said = [message for message in own if message.was_said and message.sent]
         last_known = max((message.rowid for message in said if message in known), default=-ID_STEP)
         new = [message for message in said if message.rowid > last_known]
-        shared = (known[message].sent if message in known else message.sent for message in said[: len(said) - len(new)])
+        shared = (known.get(message, message).sent for message in said if message.rowid <= last_known)
         return Evidence(
             went_on=bool(new),
             new_replies=sum(message.is_reply for message in new),
             reuses_ids=False,
             shared=set(filter(None, shared)),
             replies=[message.sent for message in self.messages if message.chosen.is_reply and message.sent],
-            was_deleted=held.profile.was_deleted,
+            was_deleted=version.profile.was_deleted,
         )
 
-    def _add_spend(self, now: Checkpoint, evidence: Evidence, timeline: Timeline) -> None:
-        if not self._checkpoints:
-            self.usage, self.gains = now.usage, [Gain(now.usage, timeline, None)]
-            return
-        gained = ledger.gain(ledger.counted_already([], self._checkpoints, now, evidence), now.usage)
-        self.usage = ledger.plus(self.usage, gained)
-        self.gains.append(Gain(gained, timeline, evidence.fork))
+    def _add_spend(self, now: Checkpoint, evidence: Evidence, records: SessionRecords, *, is_whole: bool) -> None:
+        """``is_whole`` says that the version has every message of the earlier ones."""
+        usage, gained = now.usage, None
+        if self._checkpoints:
+            counted = ledger.counted_already([], self._checkpoints, now, evidence)
+            usage = ledger.add_up(self.usage, counted, now.usage, is_whole=is_whole)
+            if usage != self.usage:
+                gained = Gained(evidence.fork, max(records.activity.last_active_at or 0, evidence.fork))
+        earlier: defaultdict[object, list[Share]] = defaultdict(list)
+        for spend, parts in zip(self.usage, self.shares, strict=True):
+            earlier[ledger.route_of(spend)] += parts
+        timeline = Timeline(records.replies, records.compactions, now.started)
+        self.usage, self.shares = usage, list(continued_shares(usage, timeline, earlier, gained))
 
 
-def merge(identities: Iterable[Identity]) -> list[MergedSession]:
-    """Merge each session that several profiles hold, unless all but the first only repeat it."""
-    merged = [MergedSession(it, it.holders[0]) for it in identities if len(it.distinct_holders) > 1]
-    by_profile: defaultdict[Profile, list[tuple[MergedSession, HeldSession]]] = defaultdict(list)
+def merge(sessions: Iterable[UniqueSession]) -> list[MergedSession]:
+    """Merge each session whose versions differ. The profiles take turns, so that each is read once."""
+    merged = [MergedSession(it, it.versions[0]) for it in sessions if len(it.distinct_versions) > 1]
+    by_profile: defaultdict[Profile, list[tuple[MergedSession, SessionVersion]]] = defaultdict(list)
     for session in merged:
-        for held in session.identity.distinct_holders:
-            by_profile[held.profile].append((session, held))
+        for version in session.unique.distinct_versions:
+            by_profile[version.profile].append((session, version))
     for profile in sorted(by_profile, key=lambda profile: profile.number):
-        records = profile.records({held.key for _, held in by_profile[profile]})
-        for session, held in by_profile[profile]:
-            session.add(held, records[held.key])
+        records = profile.records({version.key for _, version in by_profile[profile]})
+        for session, version in by_profile[profile]:
+            session.add(version, records[version.key])
     return merged
 
 
-def _messages_of(held: HeldSession, records: SessionRecords) -> list[HeldMessage]:
-    unusual = {record.id: (record.is_copy, record.is_undone, record.in_history) for record in records.messages}
-    # A result is told by its call's id, since the text of results is most of a file.
-    columns = "rowid, id, timestamp, role, CASE WHEN role IS NOT 'tool' THEN content END, tool_call_id, tool_calls"
-    return [
-        HeldMessage(held.profile, rowid, valid_seconds(sent), role, hash(tuple(words)), *unusual.get(key, _ORDINARY))
-        for rowid, key, sent, role, *words in sorted(held.select(columns, "messages"), key=lambda row: row[0])
-    ]
+def _messages_of(version: SessionVersion, records: SessionRecords) -> list[MessageVersion]:
+    flags = {record.id: (record.is_copy, record.is_undone, record.in_history) for record in records.messages}
+
+    def message(rowid: int, key: object, sent: object, role: str, flagged: object, *words: Any) -> MessageVersion:
+        has_summary, _ = split_summary(role, plain_text(words[0]), flagged)
+        return MessageVersion(
+            version.profile, rowid, valid_seconds(sent), role, hash(words), has_summary, *flags.get(key, ())
+        )
+
+    return sorted((message(*row) for row in version.select(_MESSAGE_CELLS, "messages")), key=lambda it: it.rowid)
 
 
-def _checkpoint(held: HeldSession, own: Sequence[HeldMessage], known: dict[HeldMessage, MergedMessage]) -> Checkpoint:
+def _checkpoint(version: SessionVersion, own: Sequence[MessageVersion], known: Known) -> Checkpoint:
     names = fact_tables.usage.c.keys()
-    usage = [spend_of(dict(zip(names, row, strict=True))) for row in held.select(", ".join(names), "hermes_orm_usage")]
-    said = (((known.get(message) or message).sent or 0, message.rowid) for message in own if message.in_history)
+    rows = version.select(", ".join(names), fact_tables.usage.name)
+    usage = [spend_of(dict(zip(names, row, strict=True))) for row in rows]
+    # A list's rates can depend on the time, so it prices the merged shares afresh.
+    usage = [spend._replace(cost=None, basis="unknown") if spend.basis == "listed" else spend for spend in usage]
+    # An undone message counts here, because the counters still hold what it spent.
+    said = ((known.get(message, message).sent or 0, message.rowid) for message in own if message.was_said)
     until, until_id = max(said, default=(0, None))
-    return Checkpoint(held.started, until, usage, until_id=until_id)
+    return Checkpoint(version.started, until, usage, until_id=until_id)
 
 
-def _recognise(own: Sequence[HeldMessage], earlier: Sequence[MergedMessage]) -> dict[HeldMessage, MergedMessage]:
-    """Find the messages that earlier clones have: by time and role or, where Hermes wrote them again, by words."""
+def _recognise(own: Sequence[MessageVersion], earlier: Sequence[MergedMessage]) -> Known:
+    """Find the messages that earlier versions have: by time and role or, where Hermes wrote them again, by words."""
     by_time: defaultdict[object, deque[MergedMessage]] = defaultdict(deque)
     for merged in earlier:
         by_time[merged.sent, merged.chosen.role].append(merged)
@@ -178,13 +206,13 @@ def _recognise(own: Sequence[HeldMessage], earlier: Sequence[MergedMessage]) -> 
     found = set(known.values())
     ours, theirs = [it for it in own if it not in known], [it for it in earlier if it not in found]
     for message, merged, *at_once in zip(ours, theirs, _written_at_once(ours), _written_at_once(theirs), strict=False):
-        if (message.role, message.words) != (merged.chosen.role, merged.chosen.words) or not any(at_once):
+        if (message.role, message.words_hash) != (merged.chosen.role, merged.chosen.words_hash) or not any(at_once):
             break
         known[message] = merged
     return known
 
 
-def _written_at_once(messages: Sequence[HeldMessage | MergedMessage]) -> Iterator[bool]:
+def _written_at_once(messages: Sequence[MessageVersion | MergedMessage]) -> Iterator[bool]:
     """For each message, whether its neighbour has nearly its time, which shows a rewrite rather than a new request."""
     times = [message.sent or 0 for message in messages]
     for place, time in enumerate(times):

@@ -34,7 +34,7 @@ from .identities import identify
 from .profile import ID_STEP, Profile
 
 _MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
-# Not the label or the column "messages", which only counts them.
+# Finds the table in a statement. A label or a column that is named "messages" is only a count, and needs no rows.
 _NAMES_MESSAGES = re.compile(
     r"(?<!AS )(?<!\w\.)\bmessages\b|\b(main|temp)\.messages\b|\bhermes_messages\b", re.IGNORECASE
 )
@@ -43,13 +43,13 @@ _FINISHES: dict[str, Callable[..., None]] = {
     "sessions": totals.finish_sessions,
     "messages": totals.finish_messages,
     "results": totals.finish_results,
-    "shares": totals.finish_shares,
-    "exact_shares": partial(totals.finish_shares, exact=True),
+    "shares": partial(totals.finish_shares, fact_tables.shares),
+    "exact_shares": partial(totals.finish_shares, fact_tables.exact_shares),
 }
 _CALL_CELL = """
     SELECT {} FROM hermes_tool_calls WHERE message_id = (SELECT id FROM messages WHERE rowid = ?) AND position = ?
 """
-# It is told of a profile that cannot be read, and raises unless the others are to be read without it.
+# Gets the name of a profile that cannot be read, and the error. If it returns, the others are read without that one.
 OnFailure = Callable[[str, Exception], None]
 
 
@@ -115,7 +115,8 @@ class _ProfilesSnapshot(Snapshot):
             groups = {name: Group(partial(self._copy_facts, name)) for name in _FINISHES}
             groups["turn_spend"] = Group(totals.fill_turn_spend, ("sessions", "messages", "exact_shares"))
             groups[_MESSAGE_ROWS] = Group(self._copy_messages, takes_over=(layout.message_rows,))
-            # A fork takes locks of one kind oldest first. So this one, inside which profiles fill theirs, comes first.
+            # Filling these facts fills the profiles' own, so it takes this lock and then theirs. A fork takes locks in
+            # the order in which they were made, so this one must be made before the profiles are opened.
             self.facts = _Facts(self.file, options.pricing, self.require_open, cached=False, groups=groups)
             with explained(self.source, self.file):
                 self._open_profiles(options)
@@ -123,7 +124,7 @@ class _ProfilesSnapshot(Snapshot):
         except BaseException:
             self.folder.remove()
             raise
-        self.lost = []  # Each profile has warned of its own.
+        self.lost = []  # Each profile has already warned of the columns that it has lost.
         self.absent = {name for part in self.parts() for name in part.absent}
 
     def _open_profiles(self, options: Options) -> None:
@@ -137,12 +138,12 @@ class _ProfilesSnapshot(Snapshot):
 
     def _write_main_file(self) -> None:
         profiles = list(self._profiles.values())
-        identities = identify(profiles)
-        self._merged = merge(identities)
+        sessions = identify(profiles)
+        self._merged = merge(sessions)
         self._merged_messages = {message.id: message for session in self._merged for message in session.messages}
-        self._has_clones = any(len(identity.holders) > 1 for identity in identities)
+        self._has_clones = any(len(session.versions) > 1 for session in sessions)
         # A profile that only repeats earlier ones adds no row, so its facts are never worked out.
-        adding = {held.profile for identity in identities for held in identity.distinct_holders}
+        adding = {version.profile for session in sessions for version in session.distinct_versions}
         self._adding = [profile for profile in profiles if profile in adding]
 
         self.reflected = layout.hermes_tables()
@@ -152,10 +153,10 @@ class _ProfilesSnapshot(Snapshot):
             version = max(filter(None, (part.shape.version for part in self.parts())), default=None)
             self.shape = replace(read_shape(connection), version=version)
         with closing(connect_to_write(self.file)) as database:
-            copying.write_ids(database, identities, self._merged)
+            copying.write_ids(database, sessions, self._merged)
             for profile in self._adding:
                 copying.copy(database, profile, (layout.SESSIONS, layout.MODEL_USAGE))
-            copying.restore_parents(database, self._merged)
+            copying.complete_merged_rows(database, self._merged)
             copying.copy_delegations(database, profiles)
             hashes = (row for profile in profiles for row in profile.run("SELECT hash FROM system_prompts").fetchall())
             database.executemany("INSERT OR IGNORE INTO system_prompts (hash) VALUES (?)", hashes)
@@ -181,7 +182,7 @@ class _ProfilesSnapshot(Snapshot):
         return [profile.snapshot for profile in self._profiles.values()]
 
     def soundness(self) -> dict[str, Soundness]:
-        """That of each profile, by its name."""
+        """How far the figures of each profile can be trusted, by its name."""
         return {profile.name: profile.soundness() for profile in self._profiles.values()}
 
     def _temporary_views(self) -> Sequence[str]:
@@ -200,7 +201,7 @@ class _ProfilesSnapshot(Snapshot):
     def _cell(self, sql: str, column: str, message_id: int, *more: object) -> Any:
         """A cell of a message or of one of its calls, from the snapshot of a profile that has it."""
         if message := self._merged_messages.get(message_id):
-            places = [(held.profile, held.rowid) for held in (message.chosen, *message.holders)]
+            places = [(version.profile, version.rowid) for version in (message.chosen, *message.versions)]
         else:
             number = round(message_id / ID_STEP)
             places = [(self._profiles[number], message_id - number * ID_STEP)]

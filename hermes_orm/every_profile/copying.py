@@ -13,27 +13,30 @@ from ..facts.sqlite_files import read_only_uri, records
 from ..models import Base, fact_tables
 from . import layout
 from .clones import MergedSession
-from .identities import Identity
+from .identities import UniqueSession
 from .profile import ID_STEP, Profile
 
 USAGE_ID_STEP = 10**4  # The id of a row of usage is this times its id in its profile, plus the profile's number.
-ID_TABLES = ("hermes_orm_held_sessions", "hermes_orm_held_messages")
+ID_TABLES = ("hermes_orm_session_ids", "hermes_orm_message_ids")
 
-_ID_TABLES = """
-    CREATE TABLE hermes_orm_held_sessions (
+# For each version of a session or a message, by its profile's number and its id there: its id in the combined snapshot,
+# and whether its cells are the ones to copy.
+_CREATE_ID_TABLES = """
+    CREATE TABLE hermes_orm_session_ids (
         number, key, new_id, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
     ) WITHOUT ROWID;
-    CREATE INDEX hermes_orm_held_sessions_by_id ON hermes_orm_held_sessions (new_id);
+    CREATE INDEX hermes_orm_session_ids_by_id ON hermes_orm_session_ids (new_id);
     -- Only the messages of merged sessions.
-    CREATE TABLE hermes_orm_held_messages (number, row, new_id, is_chosen, PRIMARY KEY (number, row)) WITHOUT ROWID;
+    CREATE TABLE hermes_orm_message_ids (number, row, new_id, is_chosen, PRIMARY KEY (number, row)) WITHOUT ROWID;
 """
-# A session that its profile no longer has must not be taken for another profile's with the same id.
+# The new id for a reference to a session. If its profile has deleted that session, and another profile has one with the
+# same id, the reference gets ID@ORIGIN, so that it does not point to that stranger.
 _NEW_SESSION_ID = """coalesce(
-    (SELECT new_id FROM hermes_orm_held_sessions WHERE number = :number AND key = CAST({0} AS BLOB)),
-    (SELECT {0} || '@' || :name FROM hermes_orm_held_sessions WHERE new_id = {0}),
+    (SELECT new_id FROM hermes_orm_session_ids WHERE number = :number AND key = CAST({0} AS BLOB)),
+    (SELECT {0} || '@' || :name FROM hermes_orm_session_ids WHERE new_id = {0}),
     {0}
 )"""
-_OF_MESSAGE = "(SELECT {} FROM hermes_orm_held_messages WHERE number = :number AND row = {})"
+_OF_MESSAGE = "(SELECT {} FROM hermes_orm_message_ids WHERE number = :number AND row = {})"
 _SESSION_IDS = ("parent_session_id", "parent_id", "conversation_id", "task_root_id")
 _MESSAGE_IDS = ("message_id", "result_message_id", "reply_message_id", "turn_id")
 _MESSAGE_ROWIDS = ("message_row", "result_row")
@@ -43,25 +46,27 @@ _OF_MESSAGES = (layout.message_rows, fact_tables.messages)
 _OF_SPEND = (fact_tables.usage, fact_tables.shares, fact_tables.exact_shares)
 
 
-def write_ids(connection: sqlite3.Connection, identities: Sequence[Identity], merged: Sequence[MergedSession]) -> None:
-    chosen = {session.identity: session.chosen for session in merged}
-    sessions = (
+def write_ids(
+    connection: sqlite3.Connection, sessions: Sequence[UniqueSession], merged: Sequence[MergedSession]
+) -> None:
+    chosen = {session.unique: session.chosen for session in merged}
+    session_ids = (
         (
-            *(held.profile.number, held.key, it.id, it.holders[0].profile.name),
-            *(held.is_repeat, it in chosen, held is chosen.get(it, it.holders[0])),
+            *(version.profile.number, version.key, it.id, it.versions[0].profile.name),
+            *(version.is_repeat, it in chosen, version is chosen.get(it, it.versions[0])),
         )
-        for it in identities
-        for held in it.holders
+        for it in sessions
+        for version in it.versions
     )
-    messages = (
-        (held.profile.number, held.rowid, message.id, held is message.chosen)
+    message_ids = (
+        (version.profile.number, version.rowid, message.id, version is message.chosen)
         for session in merged
         for message in session.messages
-        for held in message.holders
+        for version in message.versions
     )
-    connection.executescript(f"BEGIN; {_ID_TABLES}")
-    connection.executemany("INSERT INTO hermes_orm_held_sessions VALUES (?, ?, ?, ?, ?, ?, ?)", sessions)
-    connection.executemany("INSERT INTO hermes_orm_held_messages VALUES (?, ?, ?, ?)", messages)
+    connection.executescript(f"BEGIN; {_CREATE_ID_TABLES}")
+    connection.executemany("INSERT INTO hermes_orm_session_ids VALUES (?, ?, ?, ?, ?, ?, ?)", session_ids)
+    connection.executemany("INSERT INTO hermes_orm_message_ids VALUES (?, ?, ?, ?)", message_ids)
 
 
 def copy(connection: sqlite3.Connection, profile: Profile, tables: Sequence[Table], group: str | None = None) -> None:
@@ -94,6 +99,8 @@ def _attached(connection: sqlite3.Connection, profile: Profile, group: str | Non
 
 
 def _insert(profile: Profile, table: Table, schema: str) -> str:
+    """The statement that copies one table. In it, ``r`` is the profile's row, and ``own`` has its session's new id."""
+
     def rowid(name: str) -> str:
         if table is layout.message_rows:
             return "r.rowid"
@@ -116,33 +123,35 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
     )
     if table in _OF_MESSAGES:
         wanted = f"NOT own.is_repeat AND (NOT own.is_merged OR {_OF_MESSAGE.format('is_chosen', rowid('id'))})"
-    elif table in _OF_SPEND:  # That of merged sessions is worked out.
+    elif table in _OF_SPEND:  # ``totals`` writes the spend of merged sessions.
         wanted = "own.is_chosen AND NOT own.is_merged"
-    elif "message_id" in table.c:  # ``totals`` then keeps the fullest of each call and turn.
+    elif "message_id" in table.c:  # A call or a turn. ``totals`` then keeps the fullest version of each.
         wanted = "NOT own.is_repeat"
     else:
         wanted = "own.is_chosen AND r.id IS NOT NULL" if table in _OF_SESSIONS else "own.is_chosen"
     names = [column.name for column in table.c if column.name != "original_id"]
-    # A converted or damaged file can repeat a key. Its spend is in the facts, which have dealt with that.
+    # A converted or damaged file can repeat a key. Ignoring that row loses no spend, because the facts have all of it.
     return f"""
         INSERT {"OR IGNORE" if table.metadata is Base.metadata else ""} INTO main.{table.name} ({", ".join(names)})
         SELECT {", ".join(map(value, names))}
         FROM {schema}.{"messages" if table is layout.message_rows else table.name} AS r
-        CROSS JOIN hermes_orm_held_sessions AS own
+        CROSS JOIN hermes_orm_session_ids AS own
         WHERE own.number = :number AND own.key = coalesce(CAST({session} AS BLOB), x'') AND {wanted}
     """
 
 
-def restore_parents(connection: sqlite3.Connection, merged: Sequence[MergedSession]) -> None:
-    """Pruning a session unlinks its children, but another clone may still have the link."""
-    parent = "SELECT new_id FROM hermes_orm_held_sessions WHERE number = ? AND key = ?"
+def complete_merged_rows(connection: sqlite3.Connection, merged: Sequence[MergedSession]) -> None:
+    """The chosen version of a session can lack another's undos, or the link to a parent that its profile has pruned."""
+    undos = "UPDATE sessions SET rewind_count = :count WHERE id = :id AND coalesce(rewind_count, 0) < :count"
+    connection.executemany(undos, ({"count": it.rewind_count, "id": it.unique.id} for it in merged))
+    parent = "SELECT new_id FROM hermes_orm_session_ids WHERE number = ? AND key = ?"
     unlinked = (session for session in merged if session.with_parent is not session.chosen)
-    links = ((it.with_parent.profile.number, it.with_parent.parent, it.identity.id) for it in unlinked)
+    links = ((it.with_parent.profile.number, it.with_parent.parent, it.unique.id) for it in unlinked)
     connection.executemany(f"UPDATE sessions SET parent_session_id = ({parent}) WHERE id = ?", links)
 
 
 def copy_delegations(connection: sqlite3.Connection, profiles: Sequence[Profile]) -> None:
-    """Each in its latest state. Hermes drops a delegation within days, so it can be left in any one of the clones."""
+    """Copy each in its latest state. Hermes drops a delegation within days, so only one clone may still have it."""
     names = layout.DELEGATIONS.c.keys()
     ids: dict[tuple[object, object], Any] = {}
     latest: dict[object, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""Finds which of the profiles' sessions are one, by the rule of a warehouse, and gives each its id."""
+"""Finds which of the profiles' sessions are one, by the rule that a warehouse uses, and gives each its id."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..rules.sameness import Namesake, is_same_moment, is_same_session
 from ..rules.unix_times import valid_seconds
 from .profile import Profile
 
+# The rows that name no session are treated as one more session, whose key is empty, so that clones count them once.
 _SESSIONS = """
     SELECT CAST(id AS BLOB), CAST(conversation_id AS BLOB), CAST(parent_id AS BLOB), lineage_kind, profile,
            started_at, total_tokens, cost_usd
@@ -26,33 +27,37 @@ _SESSIONS = """
 
 
 @dataclass(eq=False)
-class HeldSession:
-    """A session as one profile holds it, under Hermes' ids."""
+class SessionVersion:
+    """A session as one profile has it, under Hermes' ids."""
 
     profile: Profile
     key: Key
     conversation: Key
     parent: Key | None
     lineage_kind: str
-    ran_for: str | None  # The profile that its key or its row names, else its own.
+    ran_for: str | None  # Its ``HermesSession.profile``.
     started: float | None
     total_tokens: int | None
     cost: float | None
-    is_repeat: bool = False  # Earlier profiles hold its whole conversation in the very same state.
+    is_repeat: bool = False  # Earlier profiles have its whole conversation in the very same state, so it adds nothing.
 
     def select(self, columns: str, table: str, column: str = "session_id") -> list[tuple[Any, ...]]:
-        """The rows of a table whose ``column`` names it. Damage can have made its id a BLOB there."""
+        """The rows of a table whose ``column`` names this session. Damage can have made its id a BLOB there."""
         is_named = f"{column} IN (CAST(? AS TEXT), ?)" if self.key else f"{column} IS NULL"
         parameters = (self.key, self.key) if self.key else ()
         return list(self.profile.run(f"SELECT {columns} FROM {table} WHERE {is_named}", *parameters).fetchall())
 
     @cached_property
     def state(self) -> int:
-        """Equal for two clones if nothing has happened in either. It reads only the last of the messages."""
+        """A hash that is equal for two clones if nothing has happened in either. It reads only the last message."""
         ((count, last),) = self.select("count(*), max(rowid)", "messages")
         last_sent = self.profile.cell("SELECT timestamp FROM messages WHERE rowid = ?", last)
         rows = self.select("*", "sessions", "id")
         return hash((count, last, last_sent, self.parent, self.total_tokens, self.cost, *rows))
+
+    @cached_property
+    def rewind_count(self) -> int:
+        return next((count or 0 for (count,) in self.select("CAST(rewind_count AS INTEGER)", "sessions", "id")), 0)
 
     @property
     def namesake(self) -> Namesake:
@@ -63,46 +68,46 @@ class HeldSession:
 
 
 @dataclass(eq=False)
-class Identity:
-    """One session of the snapshot. The profile of its first holder is its origin."""
+class UniqueSession:
+    """One session of the combined snapshot. The profile of its first version is its origin."""
 
-    holders: list[HeldSession]
+    versions: list[SessionVersion]
     id: str = field(init=False)
 
     @property
-    def distinct_holders(self) -> list[HeldSession]:
-        return [held for held in self.holders if not held.is_repeat]
+    def distinct_versions(self) -> list[SessionVersion]:
+        return [version for version in self.versions if not version.is_repeat]
 
 
-def identify(profiles: Iterable[Profile]) -> list[Identity]:
+def identify(profiles: Iterable[Profile]) -> list[UniqueSession]:
     """Of different sessions with one id, the first keeps it, and a later one is ID@ORIGIN."""
-    namesakes: defaultdict[Key, list[Identity]] = defaultdict(list)
-    by_id: dict[str, Identity] = {}
+    by_key: defaultdict[Key, list[UniqueSession]] = defaultdict(list)
+    by_id: dict[str, UniqueSession] = {}
     for profile in profiles:
-        sessions = {row[0]: HeldSession(profile, *row) for row in reversed(profile.run(_SESSIONS).fetchall())}
-        new, with_news = [], set()
-        for held in sessions.values():
-            same = _same_as(held, namesakes[held.key])
-            if not same or all(other.state != held.state for other in same.holders):
-                with_news.add(held.conversation)
+        versions = {row[0]: SessionVersion(profile, *row) for row in reversed(profile.run(_SESSIONS).fetchall())}
+        new, changed_conversations = [], set()
+        for version in versions.values():
+            same = _same_as(version, by_key[version.key])
+            if not same or all(other.state != version.state for other in same.versions):
+                changed_conversations.add(version.conversation)
             if same:
-                same.holders.append(held)
+                same.versions.append(version)
             else:
-                new.append(Identity([held]))
-                namesakes[held.key].append(new[-1])
-        for held in sessions.values():
-            held.is_repeat = held.conversation not in with_news
-        for identity in new:  # An id need not be UTF-8, and no two may become one.
-            identity.id = identity.holders[0].key.decode("utf-8", "backslashreplace")
-        for identity in sorted(new, key=lambda identity: identity.id in by_id):
-            while identity.id in by_id:
-                identity.id += f"@{profile.name}"
-            by_id[identity.id] = identity
+                new.append(UniqueSession([version]))
+                by_key[version.key].append(new[-1])
+        for version in versions.values():
+            version.is_repeat = version.conversation not in changed_conversations
+        for session in new:  # An id need not be UTF-8. Escaping its bytes keeps two such ids apart.
+            session.id = session.versions[0].key.decode("utf-8", "backslashreplace")
+        for session in sorted(new, key=lambda session: session.id in by_id):  # Those that can keep their ids go first.
+            while session.id in by_id:
+                session.id += f"@{profile.name}"
+            by_id[session.id] = session
     return list(by_id.values())
 
 
-def _same_as(held: HeldSession, namesakes: Sequence[Identity]) -> Identity | None:
-    others = [(identity, other) for identity in namesakes for other in identity.holders]
-    with_same_start = (identity for identity, other in others if is_same_moment(held.started, other.started))
-    made_anew = (identity for identity, other in others if is_same_session(held.namesake, other.namesake))
+def _same_as(version: SessionVersion, with_its_key: Sequence[UniqueSession]) -> UniqueSession | None:
+    others = [(session, other) for session in with_its_key for other in session.versions]
+    with_same_start = (session for session, other in others if is_same_moment(version.started, other.started))
+    made_anew = (session for session, other in others if is_same_session(version.namesake, other.namesake))
     return next(with_same_start, None) or next(made_anew, None)

@@ -1,9 +1,9 @@
 """The tables and views of the snapshot of every profile.
 
-Its main file has Hermes' five tables. Spend must not wait for messages, nor a count of messages for their text, so
-``messages`` and ``system_prompts`` there are only listed. Views of the same names take their place: the rows are a
-group of facts, and each cell of text is a call of a SQL function, which SQLite makes only if a statement needs it.
-(Views over the profiles' own snapshots would be plainer, but SQLite attaches only ten files, and the facts take most.)
+Its main file has Hermes' five tables, so that tools can list them. But text is most of a file, and copying it again
+would double the time and space of every report. So temporary views hide ``messages`` and ``system_prompts``. They read
+the other columns from copied rows, and each cell of text through a SQL function that asks the profile's own snapshot.
+Views over those snapshots would be plainer, but SQLite attaches only ten files, and the facts take most of them.
 """
 
 from __future__ import annotations

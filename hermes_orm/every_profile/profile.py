@@ -18,13 +18,13 @@ from ..queries.strays import Soundness, soundness_of
 from ..rules.lineage import Key
 from ..rules.records import SessionRecords
 
-# A message's id is its rowid plus this times its profile's number. So it outlasts a refresh, and where clones both
-# went on, the messages of one do not come between those of the other.
+# A message's new id is ID_STEP times its profile's number, plus its rowid. So it stays the same at a refresh, and where
+# two clones both went on, all the messages of the first come before those of the second.
 ID_STEP = 10**12
 
 
 class Profile:
-    """The rows that name no session belong to one whose key is empty."""
+    """One profile's snapshot. Its ``number`` is its place among the profiles, from 0."""
 
     def __init__(self, name: str, number: int, file: Path, options: Options) -> None:
         self.name, self.number, self._store = name, number, Store(OneFile(file), options)
@@ -54,7 +54,7 @@ class Profile:
 
     @cached_property
     def rowids(self) -> dict[object, int] | None:
-        """The rowid for each message's id; None if the two are the same, as they are unless a tool converted it."""
+        """The rowid for each message's id. None if the two are equal, as they are unless a tool converted the file."""
         has_own_index = self.cell("SELECT 1 FROM pragma_index_list('messages') WHERE origin = 'pk'")
         if self.snapshot.shape.tables["messages"].primary_key == ("id",) and not has_own_index:
             return None
@@ -73,10 +73,9 @@ class Profile:
     def records(self, keys: Collection[Key]) -> dict[Key, SessionRecords]:
         """Apply the rules to the families of these sessions, and to no others."""
         work, found = worker_for(self._connection, Job(records=True)), {}
-        for family in families(self._connection):
-            if any((segment.key or b"") in keys for segment in family):
-                records = FamilyFacts.unpack(family, work(family)).records
-                found |= {segment.key or b"": own for segment, own in zip(family, records, strict=True)}
+        for family in families(self._connection, only=keys):
+            records = FamilyFacts.unpack(family, work(family)).records
+            found |= {segment.key or b"": own for segment, own in zip(family, records, strict=True)}
         return found
 
     def soundness(self) -> Soundness:

@@ -1,19 +1,22 @@
-"""The facts of merged sessions, and those that span sessions, which no single profile can give."""
+"""The facts that no one profile can give: those of merged sessions, and of families that span profiles.
+
+Each ``finish_`` function completes one group of fact tables, after ``copying`` has added the profiles' own rows.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import Table
 
 from ..facts.filling import Filling
+from ..facts.pricing import Pricing
 from ..facts.usage_rows import spend_cells, totals, usage_cells, usage_id
 from ..models import fact_tables
 from ..rules.lineage import Key, Lineage, descend, task_costs
 from ..rules.spend.counters import COUNTERS, Spend
-from ..rules.spend.ledger import route_of
-from ..rules.spend.shares import Share, TurnSpan, shares, spend_by_turn
+from ..rules.spend.shares import Share, TurnSpan, spend_by_turn
 from .clones import MergedSession
 from .copying import USAGE_ID_STEP
 
@@ -27,10 +30,10 @@ _UPDATE = """
     SET conversation_id = CAST(? AS TEXT), task_root_id = CAST(? AS TEXT), depth = ?, task_cost_usd = ?
     WHERE id = CAST(? AS TEXT)
 """
-# The rows that name no session have an origin too.
+# The session with the empty key stands for the rows that name none. Its row here gives them an origin.
 _NAMELESS = """
     INSERT OR IGNORE INTO main.hermes_orm_sessions (id, origin, lineage_kind, conversation_id, task_root_id, depth)
-    SELECT new_id, origin, 'root', new_id, new_id, 0 FROM hermes_orm_held_sessions WHERE key = x''
+    SELECT new_id, origin, 'root', new_id, new_id, 0 FROM hermes_orm_session_ids WHERE key = x''
 """
 _CONVERSATION = "(SELECT conversation_id FROM hermes_orm_sessions WHERE id = session_id)"
 
@@ -38,20 +41,21 @@ _CONVERSATION = "(SELECT conversation_id FROM hermes_orm_sessions WHERE id = ses
 def finish_sessions(filling: Filling, merged: Sequence[MergedSession]) -> None:
     filling.read(_NAMELESS)
     for session in merged:
-        cells = {"id": session.identity.id, "profile": session.identity.holders[0].ran_for, **totals(session.usage)}
+        usage = list(_usage_rows(session, filling.pricing))
+        cells = {"id": session.unique.id, "profile": session.unique.versions[0].ran_for}
+        cells |= totals([spend for _, spend, _ in usage])
         if session.with_parent is not session.chosen:
             parent = filling.read("SELECT parent_session_id FROM sessions WHERE id = ?", cells["id"]).fetchone()
             cells |= {"parent_id": parent and parent[0], "lineage_kind": session.with_parent.lineage_kind}
         _update(filling, fact_tables.sessions, cells)
-        for key, spend in _usage_rows(session):
-            row = usage_cells(spend, session.chosen.started) | _own_cells(session, key, spend)
-            filling.write(fact_tables.usage, [tuple(row.values())], tuple(row))
+        for own_cells, spend, _ in usage:
+            _insert(filling, fact_tables.usage, usage_cells(spend, session.chosen.started) | own_cells)
 
 
 def finish_messages(filling: Filling, merged: Sequence[MergedSession]) -> None:
     for session in merged:
         cells = {
-            "id": session.identity.id,
+            "id": session.unique.id,
             "messages": sum(message.chosen.in_history for message in session.messages),
             "last_active_at": session.last_active,
             "compaction_count": session.compaction_count,
@@ -64,19 +68,12 @@ def finish_results(filling: Filling, merged: Sequence[MergedSession]) -> None:
     _keep_fullest(filling, fact_tables.calls, fact_tables.turns, merged)
 
 
-def finish_shares(filling: Filling, merged: Sequence[MergedSession], *, exact: bool = False) -> None:
-    """What a clone has gained is shared among its own replies, from where it parted from the others."""
+def finish_shares(table: Table, filling: Filling, merged: Sequence[MergedSession]) -> None:
     for session in merged:
-        ids = {route_of(spend): key for key, spend in _usage_rows(session)}
-        for usage, timeline, after in session.gains:
-            for spend in usage:
-                parts = shares(spend, timeline, exact=exact, after=after)
-                for share in filling.pricing.priced_shares(spend, parts) if filling.pricing else parts:
-                    time = session.last_active if share.time is None and after is not None else share.time
-                    row = spend_cells(spend._replace(counters=share.counters, cost=share.cost)) | {"spent_at": time}
-                    row |= _own_cells(session, ids[route_of(spend)], spend)
-                    table = fact_tables.exact_shares if exact else fact_tables.shares
-                    filling.write(table, [tuple(row.values())], tuple(row))
+        for own_cells, spend, parts in _usage_rows(session, filling.pricing):
+            for share in parts:
+                cells = spend_cells(spend._replace(counters=share.counters, cost=share.cost))
+                _insert(filling, table, cells | own_cells | {"spent_at": share.time})
 
 
 def fill_turn_spend(filling: Filling) -> None:
@@ -97,19 +94,31 @@ def _update(filling: Filling, table: Table, cells: dict[str, object]) -> None:
     filling.connection.execute(f"UPDATE main.{table.name} SET {assignments} WHERE id = :id", cells)
 
 
-def _usage_rows(session: MergedSession) -> Iterator[tuple[int, Spend]]:
-    """Each has the id that it would have if only the first profile held the session."""
-    first, taken = session.identity.holders[0], set[int]()
-    for spend in session.usage:
-        yield usage_id(first.key or None, spend, taken) * USAGE_ID_STEP + first.profile.number, spend
+def _insert(filling: Filling, table: Table, cells: dict[str, object]) -> None:
+    filling.write(table, [tuple(cells.values())], tuple(cells))
 
 
-def _own_cells(session: MergedSession, key: int, spend: Spend) -> dict[str, object]:
-    return {"id": key, "session_id": session.identity.id, "has_unpriced_call": spend.has_unpriced_call}
+def _usage_rows(
+    session: MergedSession, pricing: Pricing | None
+) -> Iterator[tuple[dict[str, object], Spend, Iterable[Share]]]:
+    """Each row of usage: the cells that only the snapshot has, its priced spend, and its priced shares.
+
+    A row has the id that it would have if only the first profile held the session.
+    """
+    first, taken = session.unique.versions[0], set[int]()
+    usage = pricing.apply_to_shares(session.usage, session.shares) if pricing else session.usage
+    for spend, parts in zip(usage, session.shares, strict=True):
+        key = usage_id(first.key or None, spend, taken) * USAGE_ID_STEP + first.profile.number
+        cells: dict[str, object] = {"id": key, "session_id": session.unique.id}
+        cells["has_unpriced_call"] = spend.has_unpriced_call
+        yield cells, spend, pricing.priced_shares(spend, parts) if pricing else parts
 
 
 def _keep_fullest(filling: Filling, calls: Table, turns: Table, merged: Sequence[MergedSession]) -> None:
-    """Each clone has given its version of a shared call or turn. One may have seen its end, or its undoing."""
+    """Every clone has added its row for a shared call or turn. Keep the one that saw it undone, or else saw its end.
+
+    Drop all of them if another clone has shown that their message is a copy.
+    """
     if not merged:
         return
     copies = [(message.id,) for session in merged for message in session.messages if message.chosen.is_copy]
@@ -134,7 +143,7 @@ def _keep_fullest(filling: Filling, calls: Table, turns: Table, merged: Sequence
 
 
 def join_families(filling: Filling) -> None:
-    """A session's parent can be one that comes from another profile, which knows more ancestors or other children."""
+    """Work out conversations, tasks and their costs again, since clones can each have a part of one family."""
     stored: dict[Key, Lineage] = {}
     costs: dict[Key, float | None] = {}
     for key, kind, parent, conversation, task_root, depth, cost in filling.read(_SESSIONS):

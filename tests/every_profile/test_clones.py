@@ -52,6 +52,28 @@ def test_an_undo_in_either_clone_holds(together):
     assert column(db, select(func.sum(Usage.total_tokens))) == [300]
 
 
+def test_each_clone_can_undo_a_turn_of_its_own(together):
+    both = PAST + turn("a", "kale", noon(2), 100)
+    db = together(default=both + undo("a"), work=both + turn("a", "leek", noon(3), 100) + undo("a"))
+    assert column(db, select(Turn.is_undone).order_by(Turn.started)) == [False, True, True]
+
+
+def test_a_session_keeps_the_undos_of_a_clone_that_did_not_go_on(together):
+    db = together(default=PAST + undo("a"), work=PAST + turn("a", "leek", noon(3), 100))
+    assert [(s.rewind_count, s.total_tokens) for s in db.sessions()] == [(1, 200)]
+
+
+def test_the_compactions_of_clones_add_up(together):
+    both = PAST + carried_over("a", "a", noon(2))
+    db = together(default=both + carried_over("a", "a", noon(3)), work=both + carried_over("a", "a", noon(4)))
+    assert column(db, select(HermesSession.compaction_count)) == [3]
+
+
+def test_a_bill_that_only_one_clone_has_replaces_the_estimate(together):
+    db = together(default=PAST, work=PAST + "UPDATE sessions SET actual_cost_usd = 0.5, cost_status = 'actual';")
+    assert rows(db, select(Usage.cost_usd, Usage.cost_basis)) == [(0.5, "actual")]
+
+
 def test_a_clone_whose_rows_hermes_wrote_again_is_not_counted_twice(together):
     rewritten = PAST + f"UPDATE messages SET id = id + 4, timestamp = {noon(2)} + id / 1e6;"
     db = together(default=PAST, work=rewritten + turn("a", "leek", noon(3), 100))

@@ -11,7 +11,7 @@ from hermes_orm import Usage, queries
 from ..support import JUNE_1, cli, cli_json, message, rows, session, write_database
 from ..warehouse.support import contents, noon, sync_file, turn
 
-# Three replies, at 00:02, 00:07 and 00:12, share $9.
+# Three replies, at 00:02, 00:07 and 00:12, share $9. Their contexts grow, so they take 299, 300 and 301 tokens.
 MINUTES = session("s", model="m", input_tokens=900, estimated_cost_usd=9.0) + "".join(
     message("s", "assistant", "Done.", timestamp=JUNE_1 + 60 * minute) for minute in (2, 7, 12)
 )
@@ -23,24 +23,21 @@ def test_an_empty_second_profile_leaves_a_period_exact(home):
     alone = cli_json("report", *SINCE)
     write_database(home / "profiles/empty/state.db")
     both = cli_json("report", *SINCE)
-    assert (both["profiles"], both["total"]["cost_usd"]) == (["default", "empty"], 6.0)
+    assert (both["profiles"], both["total"]["cost_usd"]) == (["default", "empty"], 6.01)
     assert both | {"profiles": ["default"]} == alone
     with hermes_orm.open(profile="*") as db:
-        assert rows(db, queries.usage_by(since=SINCE[1]))[0][7] == 6.0
+        assert rows(db, queries.usage_by(since=SINCE[1]))[0][7] == pytest.approx(6.01)
 
 
-def test_a_warehouse_says_that_it_rounds_a_bound(home, tmp_path, caplog):
+def test_a_warehouse_takes_any_minute_as_a_bound(home, tmp_path, caplog):
     write_database(home / "state.db", MINUTES)
     cli("sync")
-    assert [note for note in cli_json("report", "--archive", *SINCE)["notes"] if "rounded" in note]
-    assert "rounded" in cli("export", "usage", tmp_path / "usage.csv", "--archive", *SINCE).stderr
-    assert "rounded" not in cli("report", "--archive", "--since", "2026-06-01 00:15").output
-    assert "rounded" not in cli("report", *SINCE).output
+    report = cli_json("report", "--archive", *SINCE)
+    assert (report["total"]["cost_usd"], report["notes"]) == (6.01, cli_json("report", *SINCE)["notes"])
+    assert "rounded" not in cli("export", "usage", tmp_path / "usage.csv", "--archive", *SINCE).stderr
     with hermes_orm.open(archive=True) as db:
-        rows(db, queries.usage_by(since="2026-06-01 00:15"))
-        assert "rounded" not in caplog.text
-        rows(db, queries.usage_by(since=SINCE[1]))
-    assert "rounded" in caplog.text
+        assert rows(db, queries.usage_by(since=SINCE[1]))[0][7] == pytest.approx(6.01)
+    assert caplog.text == ""
 
 
 def test_a_star_reads_every_profile(home):
@@ -48,13 +45,13 @@ def test_a_star_reads_every_profile(home):
     write_database(home / "profiles/work/state.db", session("s", started_at=noon(2)) + turn("s", "peas", noon(2), 5))
     sql = "SELECT session_id, total_tokens FROM hermes_usage ORDER BY 1"
     assert cli_json("query", sql, "--profile", "*") == [
-        {"session_id": "s@default", "total_tokens": 10},
+        {"session_id": "s", "total_tokens": 10},
         {"session_id": "s@work", "total_tokens": 5},
     ]
-    assert [hit["session_id"] for hit in cli_json("search", "ask peas", "--profile", "*")] == ["s@work", "s@default"]
+    assert [hit["session_id"] for hit in cli_json("search", "ask peas", "--profile", "*")] == ["s@work", "s"]
     assert [(top["profile"], top["id"]) for top in cli_json("report")["conversations"]] == [
         ("default", "s"),
-        ("work", "s"),
+        ("work", "s@work"),
     ]
 
 
@@ -105,9 +102,9 @@ def test_an_export_with_prices_has_the_same_columns(stored, rates, tmp_path, wha
         assert priced[0]["task_cost_usd"] == pytest.approx(2.3)
 
 
-def test_sql_on_a_warehouse_takes_no_prices(stored, rates):
-    refused = cli("query", "SELECT 1", "--warehouse", stored, "--prices", rates, status=2)
-    assert "Give --prices to `hermes-orm report`" in refused.stderr
+def test_sql_on_a_warehouse_takes_prices(stored, rates):
+    sql = "SELECT sum(cost_usd) AS cost FROM hermes_usage"
+    assert cli_json("query", sql, "--warehouse", stored, "--prices", rates) == [{"cost": pytest.approx(5.3)}]
 
 
 def test_a_list_starts_from_hermes_own_cost_and_leaves_what_it_does_not_price(build, sqlite):

@@ -1,10 +1,9 @@
-"""``open_all`` and the report of many profiles, on a profile and its clone."""
+"""``profile="*"`` and the report of many profiles, on a profile and its clone."""
 
 import pytest
 
 import hermes_orm
-from hermes_orm import HermesError
-from hermes_orm.warehouse import WarehouseMessage, queries
+from hermes_orm import ErrNotHermes, Message, queries
 
 from ..support import cli_json, column, fixture_sql, message, rows, session, write_database
 from ..warehouse.support import edit, noon, turn
@@ -22,34 +21,31 @@ def twins(home):
         write_database(folder / "state.db", fixture_sql("cloned_profile") + job + reply)
 
 
-def test_open_all_answers_across_profiles_and_leaves_nothing(copies, archive):
-    with hermes_orm.open_all() as everything:
+def test_every_profile_is_read_as_one_and_nothing_is_left(copies, archive):
+    with hermes_orm.open(profile="*") as everything:
         assert [(row[0], row[7]) for row in rows(everything, queries.usage_by("origin"))] == [
             ("default", 1030),
             ("twin", 70),
         ]
         assert rows(everything, queries.tool_stats()) == [("read_file", 1, 0, 0, 1)]
-        assert column(everything, queries.conversations()) == [JOB, JOB, "shared"]
-        with pytest.raises(HermesError, match="content=True"):
-            rows(everything, queries.search("peas"))
+        assert column(everything, queries.conversations()) == [f"{JOB}@twin", JOB, "shared"]
     assert (copies(), archive.exists()) == ([], False)
 
 
-def test_open_all_takes_content_prices_and_a_home(home, monkeypatch):
+def test_every_profile_has_its_text_and_takes_prices_and_a_home(home, monkeypatch):
     monkeypatch.setenv("HERMES_HOME", str(home / "elsewhere"))
     rates = iter([{"model": "*", "input": 2000, "output": 0, "cache_read": 0, "cache_write": 0}])
-    with hermes_orm.open_all(home, content=True, prices=rates, reprice=True) as everything:
-        found = queries.search("PEAS").with_only_columns(WarehouseMessage.text)
+    with hermes_orm.open(home, profile="*", prices=rates, reprice=True) as everything:
+        found = queries.search("PEAS").with_only_columns(Message.text)
         assert column(everything, found) == ["Beans and peas.", "beans, peas"]
         assert rows(everything, queries.usage_by())[0][7] == pytest.approx(2.2)
 
 
-def test_open_all_refuses_what_it_cannot_do(home):
-    with pytest.raises(HermesError, match="takes no profile"):
-        hermes_orm.open_all(profile="twin")
+def test_the_library_gives_no_total_that_lacks_a_profile(home, copies):
     (home / "profiles/twin/state.db").write_text("destroyed")
-    with pytest.raises(HermesError, match="twin"):
-        hermes_orm.open_all()
+    with pytest.raises(ErrNotHermes, match="twin"):
+        hermes_orm.open(profile="*")
+    assert copies() == []
 
 
 def test_the_report_counts_a_clone_once_and_two_runs_of_a_job_twice():
@@ -64,7 +60,7 @@ def test_the_report_counts_a_clone_once_and_two_runs_of_a_job_twice():
     assert cli_json("report", "--profile", "twin")["total"]["total_tokens"] == 1070
 
 
-def test_the_profile_that_went_on_is_the_one_that_counts(home):
+def test_what_a_clone_adds_to_a_session_counts_for_the_profile_that_had_it_first(home):
     edit(home / "profiles/twin/state.db", turn("shared", "more", noon(3), 5))
     by_profile = cli_json("report")["by"]["profile"]
-    assert [(row["profile"], row["total_tokens"]) for row in by_profile] == [("twin", 1075), ("default", 30)]
+    assert [(row["profile"], row["total_tokens"]) for row in by_profile] == [("default", 1035), ("twin", 70)]

@@ -213,7 +213,14 @@ def test_a_url_finds_profiles_and_takes_one_copy_for_each_engine(tmp_path, monke
             "at work",
         ]
         assert len(copies()) == 2
-        assert inspect(home).get_view_names() == ["hermes_spend", "hermes_tool_calls", "hermes_turns", "hermes_usage"]
+        assert inspect(home).get_view_names() == [
+            "hermes_messages",
+            "hermes_sessions",
+            "hermes_spend",
+            "hermes_tool_calls",
+            "hermes_turns",
+            "hermes_usage",
+        ]
         assert inspect(home).get_indexes("sessions") is not None
         with pytest.raises(ErrReadOnly):
             one.execute(text("DELETE FROM sessions"))
