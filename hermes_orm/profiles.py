@@ -16,6 +16,7 @@ DATABASE = "state.db"
 DEFAULT = "default"
 EVERY = "*"  # In place of a profile's name.
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)  # One letter alone is a drive of Windows.
 _SIDECARS = ("-wal", "-shm", "-journal")
 # Hermes' other files that an export or a sync could be mistaken for, relative to a home.
 _HOME_FILES = ("SOUL.md", "auth.json", "channel_directory.json", "gateway_state.json", "kanban.db", "processes.json")
@@ -26,6 +27,8 @@ _OWN_FOLDERS = ("cron", "mcp-tokens", "memories", "pairing", "sessions", "skills
 
 def absolute(path: StrPath) -> Path:
     """Expand ``~`` and anchor the path, leaving symlinks as they are."""
+    if isinstance(path, str) and _URL.match(path):  # The error leaves it out, because it can hold a password.
+        raise BadInput("A URL was given in place of a path. To read a warehouse, use warehouse=URL or --warehouse URL.")
     return Path(os.path.expanduser(path)).absolute()
 
 

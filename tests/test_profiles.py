@@ -147,3 +147,10 @@ def test_a_suffix_changes_the_home_on_windows(root, monkeypatch, tmp_path):
     assert find_profiles() == {"default": database}
     database.unlink()
     assert find_profiles() == {}
+
+
+@pytest.mark.parametrize("profile", [None, "*"])
+def test_a_url_in_place_of_a_path_is_refused_without_its_password(profile):
+    with pytest.raises(hermes_orm.HermesError, match="warehouse=") as refused:
+        hermes_orm.open("postgresql://ann:sesame@db/x", profile=profile)
+    assert "sesame" not in str(refused.value)

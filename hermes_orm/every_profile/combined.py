@@ -30,7 +30,7 @@ from ..snapshot.stamp import stamp_of
 from ..snapshot.verify import explained
 from . import copying, layout, totals
 from .clones import merge
-from .identities import identify
+from .identities import UniqueSession, identify
 from .profile import ID_STEP, Profile
 
 _MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
@@ -142,9 +142,7 @@ class _ProfilesSnapshot(Snapshot):
         self._merged = merge(sessions)
         self._merged_messages = {message.id: message for session in self._merged for message in session.messages}
         self._has_clones = any(len(session.versions) > 1 for session in sessions)
-        # A profile that only repeats earlier ones adds no row, so its facts are never worked out.
-        adding = {version.profile for session in sessions for version in session.distinct_versions}
-        self._adding = [profile for profile in profiles if profile in adding]
+        self._adding = [profile for profile in profiles if _note_additions(profile, sessions)]
 
         self.reflected = layout.hermes_tables()
         with writing(self.file) as connection:
@@ -193,23 +191,39 @@ class _ProfilesSnapshot(Snapshot):
         own, kind = weakref.proxy(self), type(self)
         cached = lru_cache(maxsize=4)  # A statement can ask for the same cell several times.
         return super()._functions() | {
-            "hermes_kept_message": cached(partial(kind._cell, own, "SELECT {} FROM messages WHERE rowid = ?")),
-            "hermes_kept_call": cached(partial(kind._cell, own, _CALL_CELL)),
+            "hermes_kept_message": cached(partial(kind._message_cell, own)),
+            "hermes_kept_call": cached(partial(kind._call_cell, own)),
             "hermes_kept_prompt": cached(partial(kind._prompt, own)),
         }
 
-    def _cell(self, sql: str, column: str, message_id: int, *more: object) -> Any:
-        """A cell of a message or of one of its calls, from the snapshot of a profile that has it."""
+    def _places_of(self, message_id: int) -> list[tuple[Profile, int]]:
+        """The profiles that have a message, each with its rowid there. The chosen version comes first."""
         if message := self._merged_messages.get(message_id):
-            places = [(version.profile, version.rowid) for version in (message.chosen, *message.versions)]
-        else:
-            number = round(message_id / ID_STEP)
-            places = [(self._profiles[number], message_id - number * ID_STEP)]
-        return _first(profile.cell(sql.format(column), rowid, *more) for profile, rowid in places)
+            return [(version.profile, version.rowid) for version in (message.chosen, *message.versions)]
+        number = round(message_id / ID_STEP)
+        return [(self._profiles[number], message_id - number * ID_STEP)]
+
+    def _message_cell(self, column: str, message_id: int) -> Any:
+        profile, rowid = self._places_of(message_id)[0]
+        return profile.message_cell(column, rowid)
+
+    def _call_cell(self, column: str, message_id: int, position: int) -> Any:
+        """A call's arguments or result. A clone that was made while the tool ran has no result, so try each."""
+        sql = _CALL_CELL.format(column)
+        return _first(profile.cell(sql, rowid, position) for profile, rowid in self._places_of(message_id))
 
     def _prompt(self, key: str) -> Any:
         sql = "SELECT prompt FROM system_prompts WHERE hash = ?"
         return _first(profile.cell(sql, key) for profile in self._profiles.values())
+
+
+def _note_additions(profile: Profile, sessions: Sequence[UniqueSession]) -> bool:
+    """Return whether a profile adds any row. Where it adds few, only their families will need facts."""
+    own = [version for session in sessions for version in session.versions if version.profile is profile]
+    added = tuple(version.key.decode(errors="replace") for version in own if not version.is_repeat)
+    if len(added) < len(own) / 2:
+        profile.adds_only = added
+    return bool(added)
 
 
 def _first(cells: Iterator[Any]) -> Any:

@@ -20,14 +20,16 @@ USAGE_ID_STEP = 10**4  # The id of a row of usage is this times its id in its pr
 ID_TABLES = ("hermes_orm_session_ids", "hermes_orm_message_ids")
 
 # For each version of a session or a message, by its profile's number and its id there: its id in the combined snapshot,
-# and whether its cells are the ones to copy.
+# and whether its cells are the ones to copy. Without the columns' types, SQLite would not use their indexes.
 _CREATE_ID_TABLES = """
     CREATE TABLE hermes_orm_session_ids (
-        number, key, new_id, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
+        number INTEGER, key BLOB, new_id TEXT, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
     ) WITHOUT ROWID;
     CREATE INDEX hermes_orm_session_ids_by_id ON hermes_orm_session_ids (new_id);
     -- Only the messages of merged sessions.
-    CREATE TABLE hermes_orm_message_ids (number, row, new_id, is_chosen, PRIMARY KEY (number, row)) WITHOUT ROWID;
+    CREATE TABLE hermes_orm_message_ids (
+        number INTEGER, row INTEGER, new_id INTEGER, is_chosen, PRIMARY KEY (number, row)
+    ) WITHOUT ROWID;
 """
 # The new id for a reference to a session. If its profile has deleted that session, and another profile has one with the
 # same id, the reference gets ID@ORIGIN, so that it does not point to that stranger.
@@ -87,8 +89,7 @@ def _attached(connection: sqlite3.Connection, profile: Profile, group: str | Non
 
     before = schemas()
     if group:
-        profile.snapshot.fill(group)
-        profile.snapshot.facts.attach(connection, group)
+        profile.filled(group).attach(connection, group)
     facts = schemas() - before
     connection.execute("ATTACH ? AS source", (read_only_uri(profile.snapshot.file),))
     yield next(iter(facts), "source")
@@ -109,6 +110,8 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
     def value(name: str) -> str:
         if name == owner:
             return "own.new_id"
+        if table is layout.message_rows and name in layout.MESSAGE_TEXT:
+            return f"CASE WHEN typeof(r.{name}) != 'null' THEN 1 END"
         if name == "origin":
             return "own.origin"
         if name in _SESSION_IDS:

@@ -26,10 +26,11 @@ MESSAGE_TEXT = (
 )
 VIEW_NAMES = (*views.VIEWS, MESSAGES.name, PROMPTS.name)
 
+# Its columns of text hold only 1 or NULL, so that an empty cell, as most are, needs no call of the function.
 message_rows = Table(
     "hermes_orm_message_rows",
     MetaData(),
-    *(Column(c.name, c.type, primary_key=c.primary_key) for c in MESSAGES.c if c.name not in MESSAGE_TEXT),
+    *(Column(c.name, c.type, primary_key=c.primary_key) for c in MESSAGES.c),
     Index("hermes_orm_message_rows_by_session", "session_id"),
 )
 
@@ -52,7 +53,7 @@ def create(connection: Connection, tables: MetaData) -> None:
 
 @cache
 def temporary_views() -> list[str]:
-    cells = {name: f"hermes_kept_message('{name}', id)" for name in MESSAGE_TEXT}
+    cells = {name: f"CASE WHEN {name} THEN hermes_kept_message('{name}', id) END" for name in MESSAGE_TEXT}
     columns = ", ".join(f"{cells.get(name, name)} AS {name}" for name in (column.name for column in MESSAGES.c))
     return [
         f"CREATE TEMP VIEW messages AS SELECT {columns} FROM {message_rows.name}",

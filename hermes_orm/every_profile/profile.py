@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from ..engine.snapshot import Options
 from ..engine.store import OneFile, Store
 from ..errors import HermesError
 from ..facts.families import FamilyFacts, Job, families, worker_for
+from ..facts.groups import Facts
+from ..models.loading import Question
 from ..queries.strays import Soundness, soundness_of
 from ..rules.lineage import Key
 from ..rules.records import SessionRecords
@@ -30,6 +33,7 @@ class Profile:
         self.name, self.number, self._store = name, number, Store(OneFile(file), options)
         self._engine = engine_on(self._store)
         self.snapshot = self._store.snapshot
+        self.adds_only: tuple[str, ...] | None = None  # If earlier profiles have most of its sessions, the others.
         self._connections: dict[int, SnapshotConnection] = {}  # By process, since none may cross a fork.
         lowest, highest = (self.cell(f"SELECT {end}(rowid) FROM messages") or 0 for end in ("min", "max"))
         if max(-lowest, highest) >= ID_STEP // 2:
@@ -51,6 +55,17 @@ class Profile:
     def cell(self, sql: str, *parameters: object) -> Any:
         rows = self.run(sql, *parameters).fetchall()
         return rows[0][0] if rows else None
+
+    def message_cell(self, column: str, rowid: int) -> Any:
+        """A statement can call this for every row. So it skips ``run``, which looks for facts that the SQL needs."""
+        connection, sql = self._connection, f"SELECT {column} FROM messages WHERE rowid = ?"
+        return connection.guarded(lambda: sqlite3.Connection.execute(connection, sql, (rowid,)).fetchall())[0][0]
+
+    def filled(self, group: str) -> Facts:
+        """Facts with this group filled, at least for the sessions that the profile adds."""
+        facts = self.snapshot.facts_for(Question(self.adds_only), frozenset([group]))
+        self.snapshot.fill(group, facts)
+        return facts
 
     @cached_property
     def rowids(self) -> dict[object, int] | None:

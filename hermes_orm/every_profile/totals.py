@@ -14,22 +14,12 @@ from ..facts.filling import Filling
 from ..facts.pricing import Pricing
 from ..facts.usage_rows import spend_cells, totals, usage_cells, usage_id
 from ..models import fact_tables
-from ..rules.lineage import Key, Lineage, descend, task_costs
+from ..rules.lineage import LINEAGE, Key, Lineage, descend, task_costs
 from ..rules.spend.counters import COUNTERS, Spend
 from ..rules.spend.shares import Share, TurnSpan, spend_by_turn
 from .clones import MergedSession
 from .copying import USAGE_ID_STEP
 
-_SESSIONS = """
-    SELECT CAST(id AS BLOB), lineage_kind, CAST(parent_id AS BLOB), CAST(conversation_id AS BLOB),
-           CAST(task_root_id AS BLOB), coalesce(depth, 0), cost_usd
-    FROM main.hermes_orm_sessions
-"""
-_UPDATE = """
-    UPDATE main.hermes_orm_sessions
-    SET conversation_id = CAST(? AS TEXT), task_root_id = CAST(? AS TEXT), depth = ?, task_cost_usd = ?
-    WHERE id = CAST(? AS TEXT)
-"""
 # The session with the empty key stands for the rows that name none. Its row here gives them an origin.
 _NAMELESS = """
     INSERT OR IGNORE INTO main.hermes_orm_sessions (id, origin, lineage_kind, conversation_id, task_root_id, depth)
@@ -143,21 +133,20 @@ def _keep_fullest(filling: Filling, calls: Table, turns: Table, merged: Sequence
 
 
 def join_families(filling: Filling) -> None:
-    """Work out conversations, tasks and their costs again, since clones can each have a part of one family."""
+    """Work out each session's lineage and task cost again, since clones can each have a part of one family."""
     stored: dict[Key, Lineage] = {}
     costs: dict[Key, float | None] = {}
-    for key, kind, parent, conversation, task_root, depth, cost in filling.read(_SESSIONS):
-        stored[key] = Lineage(kind, parent, conversation, task_root, owner=None, cron_job=None, depth=depth)
-        costs[key] = cost
-    lineages = {key: own._replace(parent=None) for key, own in stored.items() if own.parent not in stored}
     children: defaultdict[Key | None, list[Key]] = defaultdict(list)
-    for key, own in stored.items():
-        children[own.parent].append(key)
+    for key, cost, *cells in filling.read(f"SELECT id, cost_usd, {', '.join(LINEAGE)} FROM main.hermes_orm_sessions"):
+        stored[key], costs[key] = Lineage(*cells), cost
+        children[stored[key].parent].append(key)
+    lineages = {key: own for key, own in stored.items() if own.parent not in stored}
     queue = list(lineages)
     for parent in queue:
         for key in children.pop(parent, ()):
             lineages[key] = descend(stored[key]._replace(conversation=key, task_root=key), lineages[parent])
             queue.append(key)
     with_subagents = task_costs(costs, lineages)
-    rows = ((it.conversation, it.task_root, it.depth, with_subagents.get(key), key) for key, it in lineages.items())
-    filling.connection.executemany(_UPDATE, rows)
+    for key, lineage in lineages.items():
+        changed = lineage.cells() if lineage != stored[key] else {}
+        _update(filling, fact_tables.sessions, {"id": key, "task_cost_usd": with_subagents.get(key), **changed})

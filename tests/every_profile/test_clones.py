@@ -83,13 +83,14 @@ def test_a_clone_whose_rows_hermes_wrote_again_is_not_counted_twice(together):
 @pytest.mark.parametrize("pruned", ["default", "work"])
 def test_a_parent_that_one_clone_has_pruned(together, pruned):
     whole = PAST + continued("a", "b", noon(2)) + turn("b", "leek", noon(3), 10)
+    whole += "UPDATE sessions SET user_id = 'ann' WHERE id = 'a';"
     prune = "UPDATE sessions SET parent_session_id = NULL; DELETE FROM messages WHERE session_id = 'a';"
     db = together(
         **{"default": whole, "work": whole} | {pruned: whole + prune + "DELETE FROM sessions WHERE id = 'a';"}
     )
-    assert [(s.id, s.parent_session_id, s.conversation_id) for s in db.sessions()] == [
-        ("a", None, "a"),
-        ("b", "a", "a"),
+    assert [(s.id, s.parent_session_id, s.conversation_id, s.owner_id) for s in db.sessions()] == [
+        ("a", None, "a", "ann"),
+        ("b", "a", "a", "ann"),
     ]
     assert column(db, select(Message.text).join(Turn.request).order_by(Turn.started)) == ["Ask peas", "Ask leek"]
     assert sum(by_day(db).values()) == 110
@@ -154,5 +155,8 @@ def test_profiles_give_the_answers_of_their_archive(seed, home):
         sync_file(file, None, name, content=True)
     with hermes_orm.open(profile="*") as live, hermes_orm.open(archive=True) as archived:
         found, expected = answers(live), answers(archived)
+        for chat in live.sessions():  # Where clones both went on, a history has no one order.
+            found[chat.id].sort(key=repr)
+            expected[chat.id].sort(key=repr)
     for question in expected:
         assert found[question] == expected[question], question

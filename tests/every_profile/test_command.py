@@ -9,7 +9,7 @@ import hermes_orm
 from hermes_orm import Usage, queries
 
 from ..support import JUNE_1, cli, cli_json, message, rows, session, write_database
-from ..warehouse.support import contents, noon, sync_file, turn
+from ..warehouse.support import contents, edit, noon, sync_file, turn
 
 # Three replies, at 00:02, 00:07 and 00:12, share $9. Their contexts grow, so they take 299, 300 and 301 tokens.
 MINUTES = session("s", model="m", input_tokens=900, estimated_cost_usd=9.0) + "".join(
@@ -51,7 +51,7 @@ def test_a_star_reads_every_profile(home):
     assert [hit["session_id"] for hit in cli_json("search", "ask peas", "--profile", "*")] == ["s@work", "s"]
     assert [(top["profile"], top["id"]) for top in cli_json("report")["conversations"]] == [
         ("default", "s"),
-        ("work", "s@work"),
+        ("work", "s"),
     ]
 
 
@@ -65,11 +65,11 @@ def rates(tmp_path):
 @pytest.fixture
 def stored(build, url):
     """Hermes priced one session at $5, over two days, and left its subagent's 300 tokens without a price."""
-    known = (
-        session("known", model="m") + turn("known", "a", noon(1), 1000, 2.5) + turn("known", "b", noon(2), 1000, 2.5)
-    )
+    first_day = session("known", model="m") + turn("known", "a", noon(1), 1000, 2.5)
+    sync_file(file := build(first_day), url, "host/default")  # So each day's cost is known, and is no estimate.
     child = session("child", model="m", source="subagent", parent_session_id="known", started_at=noon(2))
-    sync_file(build(known + child + turn("child", "c", noon(2), 300)), url, "host/default")
+    edit(file, turn("known", "b", noon(2), 1000, 2.5) + child + turn("child", "c", noon(2), 300))
+    sync_file(file, url, "host/default")
     return url
 
 

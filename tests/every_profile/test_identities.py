@@ -69,7 +69,7 @@ def test_a_turn_runs_on_from_a_session_that_another_origin_had_first(together):
             + turn(name, name, noon(day), 1, cost).partition("\n")[2]
         )
 
-    db = together(default=shared + going_on("b", 3, 1.0), work=shared + going_on("c", 4, 2.0))
+    db = together(default=shared + going_on("b", 3, 0.25), work=shared + going_on("c", 4, 0.5))
     assert [(s.id, s.origin, s.conversation_id) for s in db.sessions()] == [
         ("a", "default", "a"),
         ("b", "default", "a"),
@@ -78,7 +78,7 @@ def test_a_turn_runs_on_from_a_session_that_another_origin_had_first(together):
     asked = select(ToolCall.result, Message.text).join(ToolCall.turn).join(Turn.request).order_by(ToolCall.called)
     assert rows(db, asked) == [("Result peas", "Ask peas"), ("Result b", "Go on"), ("Result c", "Go on")]
     (whole,) = rows(db, queries.conversations())
-    assert (whole[7], whole[-1]) == (12, 3.0)
+    assert (whole[7], whole[-1]) == (12, 0.75)
 
 
 def test_a_delegation_counts_once_even_if_only_a_clone_still_has_it(together):
