@@ -21,8 +21,10 @@ from ..facts.filling import Filling
 from ..facts.groups import Facts, Group
 from ..facts.sqlite_files import connect_to_write
 from ..models import fact_tables
+from ..models.loading import Question
 from ..profiles import EVERY, StrPath, absolute, find_profiles, locate, profile_name
 from ..queries.strays import Soundness
+from ..rules.lineage import Key
 from ..schema import indexes
 from ..schema.shape import read_shape
 from ..snapshot.folder import folder_for
@@ -84,6 +86,9 @@ class EveryProfile:
 
 
 class _Facts(Facts):
+    def _sessions_touched(self, question: Question) -> frozenset[Key] | None:
+        return None
+
     def groups_named(self, statement: str) -> frozenset[str]:
         found = super().groups_named(statement)
         return found | {_MESSAGE_ROWS} if _names_messages(statement) else found
