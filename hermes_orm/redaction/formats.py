@@ -10,7 +10,7 @@ from .secret import Secret, is_placeholder
 # In the patterns of _PATTERNS_BY_ANCHOR, the name of the group that matches the secret becomes the marker's kind.
 _AFTER_COLON = re.compile(
     r"""
-    :(?: //(?: [^\s:/"\[]* : (?!\d+[?\#,\\'|)]) (?P<url_password> [^\s/"]+ ) @  # Digits would be a port.
+    :(?: //(?: [^\s:/"\[]* : (?!\d+[?\#,\\'|)]) (?P<url_password> [^\s/"]+ ) @  # Not host:8080, a port.
              | (?P<url_token> [^\s:@/"]{8,} ) @
              | hooks\.slack\.com/(?:services|workflows|triggers)/ (?P<slack_webhook> [\w/]{20,} )
              | discord(?:app)?\.com/api/webhooks/\d+/ (?P<discord_webhook> [\w-]{20,} ) )

@@ -140,7 +140,7 @@ def _begins_line(text: str, name: NameInText) -> bool:
 
 def _secret_after(text: str, name: NameInText, rule: _ValueRule) -> Secret | None:
     opening = _BEFORE_VALUE.match(text, name.end)
-    assert opening  # Every part of it is optional.
+    assert opening  # The pattern always matches, because all its parts are optional.
     start, quote = opening.end(), opening["quote"]
     is_field = text[name.end - 2] in "\"'"
     end = closing_quote(text, start, quote) if quote else None

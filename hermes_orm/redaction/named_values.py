@@ -111,7 +111,7 @@ def named_secrets(text: str, names: Iterable[NameInText]) -> Iterator[Secret]:
         if name.end <= read_to or not (name_class := classify_name(name.text, name.is_url_parameter)):
             continue
         opening = _BEFORE_VALUE.match(text, name.end)
-        assert opening  # Every part of it is optional.
+        assert opening  # The pattern always matches, because all its parts are optional.
         start, quote = opening.end(), opening["quote"]
         if quote and (spans := list(_quoted_spans(text, start, quote, is_list=bool(opening["list"])))):
             for start, end in spans:

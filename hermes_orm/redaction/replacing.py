@@ -17,7 +17,7 @@ from .named_values import NameInText, named_secrets, names_before_separators, se
 from .prefixes import prefixed_keys
 from .secret import Secret, is_placeholder, marker
 
-_MIN_SECRET_LENGTH = 4  # The shortest text that can name a secret and hold it.
+_MIN_SECRET_LENGTH = 4  # No shorter text has room for both a name and its value.
 _QUICK_CHECK_LENGTH = 100
 # Every text with a secret matches this pattern. Most cells are short and do not, so they skip all the searches.
 _MAY_HOLD_SECRET = re.compile(

@@ -34,7 +34,7 @@ AFFINITIES = (*(name for name, _ in _AFFINITY_PATTERNS), "NUMERIC")
 
 @dataclass(frozen=True)
 class TableShape:
-    columns: dict[str, str]  # Name to affinity.
+    columns: dict[str, str]  # The type affinity of each column, by its name.
     primary_key: tuple[str, ...]
 
 

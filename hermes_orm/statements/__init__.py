@@ -4,5 +4,5 @@
 - ``literals`` quotes values and names for SQL that we write as text.
 - ``rehearsal`` has SQLite prepare a statement on empty tables, and returns the ``Reading`` of ``columns_read``.
   ``on_a_server`` helps it with statements for PostgreSQL.
-- ``uses`` does that for each statement that a user gives to the drift check.
+- ``uses`` finds the columns that each of the user's statements needs, for the drift check.
 """

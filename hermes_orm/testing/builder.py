@@ -141,11 +141,8 @@ class BuiltSession:
         Each call is a tool's name, its arguments and its result. Without ``cost_usd`` the tokens are unpriced.
         Returns this session.
         """
-        request, reply, tool_calls = (
-            checked.text("request", request),
-            checked.text("reply", reply),
-            checked.calls(calls),
-        )
+        request, reply = checked.text("request", request), checked.text("reply", reply)
+        tool_calls = checked.calls(calls)
         rows = _turn_rows(request, reply, tool_calls)
         tokens = {
             "input_tokens": input_tokens,
