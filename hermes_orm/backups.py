@@ -52,8 +52,8 @@ def _examine(snapshot: Snapshot) -> str | None:
     with closing(connect(file)) as database:
         if found := damage_in(database):
             with checking_pages(snapshot.source, file, snapshot.reflected.tables):
-                pass
-            # With anything else damaged, such as the list of free pages, a write could harm what is still whole.
+                pass  # It raises ErrCorrupt if the damage is in Hermes' five tables.
+            # Repair only an index. If anything else is damaged, such as the list of free pages, a write can do harm.
             if ONLY_AN_INDEX.match(damage_in(database, "quick_check") or found):
                 with suppress(sqlite3.DatabaseError):
                     database.execute("REINDEX")

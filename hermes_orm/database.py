@@ -1,4 +1,4 @@
-"""``HermesDB``: a thin front over one snapshot."""
+"""``open``, and the ``HermesDB`` that it returns: an engine with a few ready-made readers."""
 
 from __future__ import annotations
 
@@ -141,6 +141,8 @@ class HermesDB:
     def match(self, query: str) -> Select[Message]:
         """Select the history messages that match an FTS5 query in Hermes' own index, best first."""
         self._refuse_warehouse("match() needs Hermes' search index", "Use queries.search(), or open")
+        if not self._backend.is_one_file:
+            raise HermesError("Several profiles together have no search index. Use queries.search(), or open one.")
         with self._engine.connect() as connection:
             return match(connection, self.path, query, store_of(self._engine).snapshot.had_search_twice)
 

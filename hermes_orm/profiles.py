@@ -82,7 +82,7 @@ def _named_homes(root: Path) -> list[Path]:
         return sorted(home for home in folder.iterdir() if _PROFILE_NAME.fullmatch(home.name) and home.name != DEFAULT)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    except OSError:  # Their names are unknown. One entry stands for them all, unless the root itself is closed.
+    except OSError:  # The folder cannot be listed, so one entry named * stands for all its profiles.
         return [folder / EVERY] if os.path.lexists(folder) else []
 
 
@@ -123,7 +123,7 @@ def refuse_hermes_file(target: Path, source: Path) -> None:
 
 
 def _platform_homes() -> list[Path]:
-    suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")  # Late builds append it as it is.
+    suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")  # Recent builds of Hermes append this unchanged.
     classic = Path.home() / f".hermes{suffix}"
     if sys.platform != "win32":
         return [classic]

@@ -39,7 +39,7 @@ class SessionVersion:
     started: float | None
     total_tokens: int | None
     cost: float | None
-    is_repeat: bool = False  # Earlier profiles have its whole conversation in the very same state, so it adds nothing.
+    is_repeat: bool = False  # Each session of its conversation equals the version before it, so it adds nothing.
 
     def select(self, columns: str, table: str, column: str = "session_id") -> list[tuple[Any, ...]]:
         """The rows of a table whose ``column`` names this session. Damage can have made its id a BLOB there."""
@@ -88,7 +88,7 @@ def identify(profiles: Iterable[Profile]) -> list[UniqueSession]:
         new, changed_conversations = [], set()
         for version in versions.values():
             same = _same_as(version, by_key[version.key])
-            if not same or all(other.state != version.state for other in same.versions):
+            if not same or same.versions[-1].state != version.state:
                 changed_conversations.add(version.conversation)
             if same:
                 same.versions.append(version)

@@ -1,4 +1,4 @@
-"""Checks the arguments of ``open``, however they came, and makes of them what a ``Store`` takes."""
+"""Checks the arguments of ``open``, from a call or a URL, and turns them into a ``Store``'s subject and options."""
 
 from __future__ import annotations
 

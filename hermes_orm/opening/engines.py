@@ -44,8 +44,9 @@ def create_readonly_engine(
     file, a list of mappings or ``"published"``. With ``cache``, what is worked out about a large file is kept for
     later processes, without any text. ``engine_options`` go to ``sqlalchemy.create_engine``.
 
-    The snapshot can also be of every profile (``profile="*"``), of the archive (``archive=True``), or of the
-    ``warehouse`` at a URL or an engine. ``origins`` narrows the last two. A session that several hold counts once.
+    The engine can also read every profile (``profile="*"``), the archive (``archive=True``), or the ``warehouse`` at a
+    URL or an engine. ``origins`` narrows the last two. A session that several origins hold counts once. A warehouse in
+    PostgreSQL is read inside the server, with no snapshot, so each transaction there sees the latest sync.
 
     Raises ``FileNotFoundError``, ``ErrNotHermes``, ``ErrCorrupt`` or ``ErrBusy`` here, not at the first query.
     """

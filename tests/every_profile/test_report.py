@@ -3,7 +3,7 @@
 import pytest
 
 import hermes_orm
-from hermes_orm import ErrNotHermes, Message, queries
+from hermes_orm import ErrNotHermes, HermesError, Message, queries
 
 from ..support import cli_json, column, fixture_sql, message, rows, session, write_database
 from ..warehouse.support import edit, noon, turn
@@ -64,3 +64,8 @@ def test_what_a_clone_adds_to_a_session_counts_for_the_profile_that_had_it_first
     edit(home / "profiles/twin/state.db", turn("shared", "more", noon(3), 5))
     by_profile = cli_json("report")["by"]["profile"]
     assert [(row["profile"], row["total_tokens"]) for row in by_profile] == [("default", 1035), ("twin", 70)]
+
+
+def test_match_names_the_search_that_works_on_every_profile():
+    with hermes_orm.open(profile="*") as everything, pytest.raises(HermesError, match=r"Several .* queries.search"):
+        everything.match("peas")
