@@ -1,16 +1,18 @@
 """Replacing tables keeps who may do what. The tables here are small stand-ins for those of any two revisions."""
 
 import pytest
-from hermes_orm.warehouse.dependents import drop_relations, refuse_dependents
-from hermes_orm.warehouse.privileges import apply_access, record_access
-from hermes_orm.warehouse.statistics import clear_statistics
-from hermes_orm.warehouse.views import create_view
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from hermes_orm import HermesError
+from hermes_orm.warehouse.database.dependents import drop_relations, refuse_dependents
+from hermes_orm.warehouse.database.privileges import apply_access, record_access
+from hermes_orm.warehouse.database.secure_views import create_view
+from hermes_orm.warehouse.database.statistics import clear_statistics
 
 from ..plain import new_role, restrict, sql
+
+pytestmark = pytest.mark.slow
 
 OLD = (
     "CREATE TABLE notes (origin text, id int PRIMARY KEY, words text, dropped text)",
