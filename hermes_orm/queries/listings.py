@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, literal, select
 
 from ..facts.views import view_of
 from ..models import Conversation, HermesSession, Message, ToolCall, Turn, Usage
+from ..models.sql import Incidental
 from ..rules.spend.counters import COUNTERS
 from . import conversation_list, message_lists
 from .period import Period
@@ -22,11 +23,13 @@ _USAGE = tuple(column.name for column in view_of(Usage).selected_columns if colu
 _FIRST = ("session_id", "task", "from_counters")  # These order the rows of usage.
 _CALLS, _TURNS = (tuple(view_of(model).selected_columns.keys()) for model in (ToolCall, Turn))
 _MESSAGES = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name", "author")
+# A list of calls or messages is useful without these, so it is not refused where a warehouse keeps no text.
+_TEXT = ("arguments", "result", "text", "tool_calls")
 
 
 @dataclass(frozen=True)
 class Listings:
-    """``session`` stands for its whole conversation. ``with_origin`` adds ``origin`` as the last column."""
+    """``session`` stands for its whole conversation. ``with_origin`` adds the column ``origin``."""
 
     period: Period
     session: str | None
@@ -39,7 +42,10 @@ class Listings:
         return [] if self.session is None else [session_id.in_(conversation_list.segments_of(literal(self.session)))]
 
     def _columns(self, model: Any, names: tuple[str, ...]) -> list[Any]:
-        return [*(getattr(model, name).label(name) for name in names), *self._origin(model.session_id)]
+        columns = {name: getattr(model, name) for name in names}
+        columns |= {name: Incidental(columns[name].expression) for name in _TEXT if name in columns}
+        labelled = [*(column.label(name) for name, column in columns.items()), *self._origin(model.session_id)]
+        return sorted(labelled, key=lambda column: column.name == "skill")  # The newest column comes last.
 
     def conversations(self) -> Listing:
         found = conversation_list.conversations(self.period).where(*self._of_conversation(Conversation.id))
