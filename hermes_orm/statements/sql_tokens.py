@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 Token = re.Match[str]
 
-BLANK = r"[\s\ufeff]+|--[^\n]*|/\*.*?(?:\*/|\Z)"  # Spaces or a comment. Compile it with re.DOTALL.
 # SQLite's tokens, as far as they matter here. As in SQLite, a comment or a quotation that is left open runs to the end.
 TOKEN = re.compile(
-    rf"""
-      (?P<blank> {BLANK} )
+    r"""
+      (?P<blank> [\s\ufeff]+ | --[^\n]* | /\*.*?(?:\*/|\Z) )
     | (?P<string> '[^']*'? )
     | (?P<name> \w[\w$]* | "[^"]*"? | `[^`]*`? | \[[^\]]*\]? )
     | (?P<parameter> \?\d* | (?<!:)[:@$]\w[\w$]* )
