@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
-from sqlalchemy import Connection, Dialect, Engine, event, text
+from sqlalchemy import Connection, Dialect, Engine, event, select, text
 from sqlalchemy.engine import ExceptionContext
 
 from ...engine.backends import SERVER
@@ -30,7 +30,7 @@ from ..origins import require_origins
 from ..revisions.upgrading import REVISIONS, require_revision, upgrade
 from . import narrowing, repricing
 from .chosen_origins import Described, chosen_origins
-from .gaps import Gaps, count_sessions
+from .gaps import Gaps, SessionCounts, count_sessions
 from .rewriting import with_brought_rows, with_stand_ins
 from .server_compiler import ServerCompiler
 
@@ -66,7 +66,8 @@ class Server:
         self.source = Path(self._url.host or "", self._url.database or "")
         self._is_closed = False
         self._of_transaction: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
-        self._gaps = Gaps("The warehouse", lambda connection: self._once(connection, count_sessions))
+        self._gaps = Gaps("The warehouse", lambda connection: self._once(connection, self._count_sessions))
+        self._counted: tuple[object, SessionCounts] = None, {}  # The origins' last syncs, and the counts after them.
         self._own_engine = None if isinstance(target, Engine) else _own_engine(target, engine_options)
         self._brought: dict[str, str] = {}
         try:
@@ -160,6 +161,15 @@ class Server:
             done[work] = work(connection)
         result: T = done[work]
         return result
+
+    def _count_sessions(self, connection: Connection) -> SessionCounts:
+        """Counting a fleet's sessions takes longer than most statements, so it is done again only after a sync."""
+        syncs = connection.execute(select(*tables.origins.c["origin", "last_sync"]).order_by("origin")).all()
+        counted_after, counts = self._counted
+        if syncs != counted_after:
+            counts = count_sessions(connection)
+            self._counted = syncs, counts
+        return counts
 
     def _prepare(self, conn: Connection, statement: str, parameters: Any, context: Any, **_others: object) -> Any:
         self.require_open()

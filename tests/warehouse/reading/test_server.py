@@ -119,6 +119,17 @@ def test_a_transaction_sees_one_instant(file, postgres):
         assert (orm.scalar(TOKENS), cells(db, TOKENS)) == (30, [35])
 
 
+def test_the_next_transaction_knows_what_a_sync_has_kept_or_removed(file, postgres):
+    sync_file(file, postgres)
+    with hermes_orm.open(warehouse=postgres) as db:
+        for _ in range(2):
+            with pytest.raises(HermesError, match="sync --content"):
+                rows(db, TEXTS)
+            sync_file(file, postgres, content=True)
+            assert cells(db, TEXTS) == ["Ask peas", "Ask beans"]
+            sync_file(file, postgres, content=False)
+
+
 @pytest.mark.posix
 def test_a_forked_child_has_a_connection_of_its_own(file, postgres):
     sync_file(file, postgres)
