@@ -16,7 +16,7 @@ from ..engine.brought_keys import BroughtNumber, KeyFitness
 from ..errors import BadInput
 from ..models.times import Instant, LocalTime, Seconds
 from .decimals import ExactDecimal
-from .inputs import Outside
+from .inputs import BroughtSource
 from .spool import Spool, ValueKind
 
 MAX_COLUMNS = 900
@@ -62,12 +62,12 @@ _OTHERS: dict[ValueKind, TypeEngine[Any]] = {
 }
 
 
-def key_names(source: Outside, spool: Spool) -> set[str]:
+def key_names(source: BroughtSource, spool: Spool) -> set[str]:
     """The columns that the source marks as keys, and those whose names say so."""
     return {name for name in spool.kinds if name in source.keys or name.lower() == "id" or name.lower().endswith("_id")}
 
 
-def typed_columns(source: Outside, spool: Spool, user_ids: Iterable[object]) -> list[Column[Any]]:
+def typed_columns(source: BroughtSource, spool: Spool, user_ids: Iterable[object]) -> list[Column[Any]]:
     """``user_ids`` are Hermes' own, with which a column of numbers may come to be compared."""
     if not 0 < len(spool.kinds) <= MAX_COLUMNS:
         raise BadInput(
@@ -95,7 +95,7 @@ def _spelt_oddly(ids: Iterable[object]) -> set[Decimal]:
     return {Decimal(text.strip()) for text in numerals if not _PLAIN_NUMERAL.fullmatch(text)}
 
 
-def _fitness_of_numbers(source: Outside, spool: Spool, spelt_oddly: set[Decimal]) -> dict[str, KeyFitness]:
+def _fitness_of_numbers(source: BroughtSource, spool: Spool, spelt_oddly: set[Decimal]) -> dict[str, KeyFitness]:
     found = {name: KeyFitness(name) for name, kind in spool.kinds.items() if kind in _NUMBERS}
     for batch in spool if found else ():
         for (name, kind), values in zip(spool.kinds.items(), batch, strict=True):

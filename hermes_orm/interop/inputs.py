@@ -26,7 +26,7 @@ class Frame(Protocol):
 
 
 @dataclass
-class Outside:
+class BroughtSource:
     name: str
     rows: Rows
     keys: set[str]  # The columns that the source marks as keys, or has an index on.
@@ -34,17 +34,17 @@ class Outside:
 
 
 @contextmanager
-def reading(source: Any, bind: Engine | Connection | Session | None) -> Iterator[Outside]:
+def reading(source: Any, bind: Engine | Connection | Session | None) -> Iterator[BroughtSource]:
     if isinstance(source, type | FromClause | SelectBase):
         with _from_database(source, bind) as found:
             yield found
     else:
         rows, single_precision = _from_memory(source)
-        yield Outside("data", rows, set(), single_precision)
+        yield BroughtSource("data", rows, set(), single_precision)
 
 
 @contextmanager
-def _from_database(source: Any, bind: Engine | Connection | Session | None) -> Iterator[Outside]:
+def _from_database(source: Any, bind: Engine | Connection | Session | None) -> Iterator[BroughtSource]:
     mapper = inspect(source, raiseerr=False) if isinstance(source, type) else None
     statement: Any
     if isinstance(mapper, Mapper):
@@ -69,7 +69,7 @@ def _from_database(source: Any, bind: Engine | Connection | Session | None) -> I
         keys = {name for name, column in statement.selected_columns.items() if any(map(_is_key, column.base_columns))}
         rows = stack.enter_context(streamed(connection, statement, _BATCH_ROWS))
         reals = {name for name, kind in rows.declared.items() if isinstance(kind, REAL)}
-        yield Outside(name, rows, keys, reals if connection.dialect.name == "postgresql" else set())
+        yield BroughtSource(name, rows, keys, reals if connection.dialect.name == "postgresql" else set())
 
 
 def _is_key(column: Any) -> bool:

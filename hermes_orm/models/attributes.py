@@ -13,7 +13,7 @@ from sqlalchemy.ext.hybrid import Comparator, hybrid_property
 from ..rules.cells import JsonObject, json_object
 from ..rules.unix_times import to_datetime
 from . import sql
-from .loading import DeferredFact, fact_of, kept
+from .loading import DeferredFact, fact_of, loaded_once
 from .times import instant
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class _Deferred(Comparator[Any]):
 def deferred_attribute(read: Callable[[Any], T]) -> hybrid_property[T]:
     """An attribute that is read once, unless ``undefer`` has loaded it with its row. ``add_fact`` gives it its SQL."""
     mapped = f"_{read.__name__}"
-    getter = wraps(read)(lambda row: kept(row, mapped, lambda: read(row)))
+    getter = wraps(read)(lambda row: loaded_once(row, mapped, lambda: read(row)))
     return hybrid_property(getter).comparator(lambda model: _Deferred(model, read.__name__))
 
 

@@ -1,4 +1,7 @@
-"""The type of a day or a week. Its values are dates, and beside a ``datetime`` it stands for its first moment."""
+"""The type of a day or a week, whose values are dates.
+
+Compared with a time, a day is its midnight: ``day >= datetime(2026, 6, 1, 12)`` leaves out 1 June.
+"""
 
 from __future__ import annotations
 
@@ -17,15 +20,14 @@ _COMPARING = (*COMPARISONS, operators.in_op, operators.not_in_op, operators.and_
 
 
 class WithoutMidnight(Portable):
-    """SQLite compares spellings, and would put a day before its own midnight."""
+    """Spells a midnight as its bare day. SQLite compares text, and would put '2026-06-01' before its midnight."""
 
-    inherit_cache = True
     sqlite = "replace(replace({0}, '.000000', ''), ' 00:00:00', '')"
     postgresql = "{0}"
 
 
 class _BesideADay(TypeDecorator[Any]):
-    """A date, a time or ISO text, read by its own clock."""
+    """A date, a time or ISO text that is compared with a day. A time's zone is dropped, not converted."""
 
     impl = Text
     cache_ok = True

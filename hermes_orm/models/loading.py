@@ -20,7 +20,7 @@ from .stores import is_warehouse
 
 FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
 QUESTION = "hermes_orm_question"  # The execution option that holds a ``Question``.
-_IS_WAREHOUSE = "hermes_orm_is_warehouse"
+_IS_WAREHOUSE = "hermes_orm_is_warehouse"  # In the attributes of a query's context.
 _IDS_AT_ONCE = 5000
 _EVERY_SESSION = object()
 _SESSIONS_ONE_BY_ONE = 3  # Whoever reads the messages of more will probably read those of all.
@@ -146,7 +146,7 @@ def _read_so_far(instance: object) -> dict[Any, Any]:
     return _by_transaction.setdefault(session.get_transaction(), {})
 
 
-def kept(instance: Any, attribute: str, read: Any) -> Any:
+def loaded_once(instance: Any, attribute: str, read: Any) -> Any:
     """The value of a ``DeferredFact``, which is called for if it is not loaded, and then stays on the instance."""
     if attribute not in vars(instance):
         set_committed_value(instance, attribute, read())

@@ -30,8 +30,8 @@ from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
-from .loading import DeferredFact, fact_of, is_from_warehouse, kept, rare_value
-from .sql import ByStore, Fact, Hint, Kept, blob, constant
+from .loading import DeferredFact, fact_of, is_from_warehouse, loaded_once, rare_value
+from .sql import ByStore, Fact, Hint, WarehouseColumn, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Message(Base):
     @classmethod
     def _sender(cls) -> ColumnElement[Any]:
         rule = case((cls.role == constant("user"), func.hermes_sender(*cls._cells_for_words())))
-        return type_coerce(ByStore(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
+        return type_coerce(ByStore(rule, WarehouseColumn("messages", "sender", cls.id)), Text).label("sender")
 
     def _words(self) -> Words:
         if self._is_from_warehouse:
@@ -125,8 +125,10 @@ class Message(Base):
         is_stored = inspect(self).has_identity  # One that a program has made up has no facts.
         shared = follows_delivery = False
         if is_stored and content.needs_neighbours(self.role, self.content):
-            shared = kept(self, "_has_sender", lambda: bool(fact_of(self, _facts.has_sender)))
-            follows_delivery = kept(self, "_follows_delivery", lambda: bool(fact_of(self, _facts.follows_delivery)))
+            shared = loaded_once(self, "_has_sender", lambda: bool(fact_of(self, _facts.has_sender)))
+            follows_delivery = loaded_once(
+                self, "_follows_delivery", lambda: bool(fact_of(self, _facts.follows_delivery))
+            )
         needs_items = content.needs_items(self.role, self.content, self.tool_calls)
         return content.read_message(
             self.role,
@@ -230,7 +232,7 @@ _add_facts()
 
 
 @event.listens_for(Message, "load", restore_load_context=True, propagate=True)
-def _settle(message: Message, context: Any) -> None:
+def _load_what_needs_a_session(message: Message, context: Any) -> None:
     """``is_undone`` and ``text`` can be read after the Session has closed, so a row that needs more gets it now."""
     cells = vars(message)
     if is_from_warehouse(context):

@@ -1,4 +1,7 @@
-"""The type of a month. Its values are text, such as '2026-06', and beside a date it stands for its first day."""
+"""The type of a month, whose values are text such as '2026-06'.
+
+Compared with a date, a month is its first day: ``month >= date(2026, 6, 15)`` leaves out June.
+"""
 
 from __future__ import annotations
 

@@ -16,7 +16,8 @@ from .turn import Turn
 Name = tuple[str, str]  # A table and a column.
 
 ARGUMENTS, RESULT = (fact_tables.calls.name, "arguments"), (fact_tables.calls.name, "result")
-# These tell kinds of rows apart. Where those were not kept, what they say of the other rows is still of use.
+# Early warehouses kept no summaries and no undone rows. These flags are still right for the rows that they did keep,
+# so naming one is never an error.
 IS_SUMMARY, IS_UNDONE = (fact_tables.messages.name, "is_summary"), (fact_tables.messages.name, "is_undone")
 
 _DERIVED: tuple[Any, ...] = ToolCall.__table__, Turn.__table__, Conversation.__table__
@@ -26,15 +27,15 @@ _OF_DERIVED: dict[Any, Name] = {column: (fact_tables.calls.name, column.name) fo
 _OF_DERIVED[Conversation.__table__.c.title] = "sessions", "title"
 
 
-class Asked(NamedTuple):
+class NamedColumns(NamedTuple):
     needed: set[Name]
     incidental: set[Name]  # A builder has added these, and its other columns are of use without them.
     texts: list[str]  # Any SQL text in it.
     tables: set[str]  # Those of Hermes' tables that it reads, whose columns that text can name.
 
 
-def asked_by(statement: Any) -> Asked:
-    asked = Asked(set(), set(), [], set())
+def named_columns_in(statement: Any) -> NamedColumns:
+    asked = NamedColumns(set(), set(), [], set())
     waiting, seen = [(statement, asked.needed)], {}
     while waiting:
         element, found = waiting.pop()

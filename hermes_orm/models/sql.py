@@ -83,7 +83,10 @@ def _spell(element: OwnSql, compiler: SQLCompiler, **options: Any) -> str:
 
 
 class Portable(OwnSql):
-    """An expression that SQLite and PostgreSQL spell differently. ``{0}`` stands for its first argument."""
+    """An expression that SQLite and PostgreSQL spell differently. ``{0}`` stands for its first argument.
+
+    ``with_our_functions`` is a further spelling for our own SQLite connections, which have the ``hermes_*`` functions.
+    """
 
     sqlite: ClassVar[str]
     postgresql: ClassVar[str]
@@ -141,8 +144,8 @@ class Fact(OwnSql):
         return _looked_up(compiler, stored, name, f"{facts}_row", key, options)
 
 
-class Kept(OwnSql):
-    """A column that only a warehouse has, of the row that ``key`` is the id of. ``table`` is the model's."""
+class WarehouseColumn(OwnSql):
+    """A column that only a warehouse has, such as a message's ``sender``, in the ``table`` row that ``key`` names."""
 
     name = "kept"
     type = Text()
@@ -193,7 +196,10 @@ class _JsonObject(OwnSql):
 
 
 def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler, options: dict[str, Any]) -> str:
-    """Add to ``fact = value`` the ids for which it can hold. Without them, a join on a fact would be quadratic."""
+    """Turn ``fact = value`` into ``fact = value AND id IN (the ids that have this value)``, which an index can serve.
+
+    A fact is a subquery for each row, so without this a join on ``conversation_id`` would take quadratic time.
+    """
     if reads_warehouse(compiler, options):  # There a fact is a column, which has an index.
         return text
     sides = [side.element if isinstance(side, Label) else side for side in (equality.left, equality.right)]
@@ -216,7 +222,7 @@ def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler
 
 
 class Hint(OwnSql):
-    """A column that only confirms what others show, so that ``HermesDB.missing`` need not miss it."""
+    """A column that only confirms what others show. A file without it loses nothing, so ``missing`` omits it."""
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         return "NULL" if options.get("leaves_out_hints") else super().spell(compiler, **options)

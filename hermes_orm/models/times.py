@@ -141,7 +141,8 @@ class LocalTime(Instant):
         return value
 
 
-# A million, and the microseconds of {0}. Adding a number so large rounds them as Python does: a half to the even one.
+# The microseconds of {0}, plus a million. SQLite's round() takes a half upwards, and Python to the even neighbour.
+# Adding and subtracting 1.5 * 2**52 rounds as Python does, because a float of that size has no room for a fraction.
 _MICROSECONDS = "CAST((({0} - CAST({0} AS INTEGER)) * 1e6 + 6755399441055744) - 6755399440055744 AS INTEGER)"
 
 

@@ -38,7 +38,10 @@ def _refuse_definition(_table: Table, connection: Connection, **_options: Any) -
 
 
 def _protect(table: Table) -> None:
-    """A table has no say in how an INSERT is compiled, but a column has: in its value if given, or else its default."""
+    """Make every INSERT into a table compile a ``_NotInserted``, which raises on PostgreSQL.
+
+    SQLAlchemy has no hook on a table for that. So one column gets it twice: around a given value, and as its default.
+    """
     plain = (c for c in reversed(list(table.c)) if isinstance(c.type, Text) and c.server_default is None)
     column = min(plain, key=lambda column: added(column).version)  # Every file that has the table has this one.
     column.type = column.type.with_variant(_CheckedText(), "postgresql")

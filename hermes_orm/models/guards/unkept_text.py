@@ -15,8 +15,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from ...errors import HermesError
 from ..base import Base
-from ..named_columns import ARGUMENTS, RESULT, Name, asked_by
-from ..sql import Kept
+from ..named_columns import ARGUMENTS, RESULT, Name, named_columns_in
+from ..sql import WarehouseColumn
 from ..stores import STORED_AS, ModelColumn, model_table_of, reads_warehouse, schema_prefix, spell_column
 
 
@@ -29,7 +29,7 @@ CONTENT, OWN_PROMPT, SHARED_PROMPT = (
     ("sessions", "system_prompt"),
     ("system_prompts", "prompt"),
 )
-# Each with its remedy.
+# The columns that no sync keeps, each with the remedy that its error names.
 NEVER_KEPT: dict[Name, str] = {
     OWN_PROMPT: "Each prompt is kept once, with content, as Hermes keeps them from schema 25: use HermesSession.prompt",
     **dict.fromkeys(
@@ -63,7 +63,7 @@ def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names:
     if getattr(compiler.dialect, "needs_no_guard", False) or not reads_warehouse(compiler, options):
         return spelt
     if compiler not in _needed:
-        _needed[compiler] = asked_by(compiler.statement).needed
+        _needed[compiler] = named_columns_in(compiler.statement).needed
     asked = _needed[compiler].intersection(names)
     for name in asked & NEVER_KEPT.keys():
         raise HermesError(f"The warehouse has not kept {'.'.join(name)} for any session. {NEVER_KEPT[name]}.")
@@ -86,6 +86,6 @@ def _spell_column(column: ModelColumn, compiler: SQLCompiler, **options: Any) ->
     return _guarded(compiler, options, spelt, name, SHARED_PROMPT if name == OWN_PROMPT else name)
 
 
-@compiles(Kept, "postgresql")
-def _spell_kept(kept: Kept, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(WarehouseColumn, "postgresql")
+def _spell_kept(kept: WarehouseColumn, compiler: SQLCompiler, **options: Any) -> str:
     return _guarded(compiler, options, kept.spell(compiler, **options), ARGUMENTS, RESULT, CONTENT)

@@ -1,4 +1,4 @@
-"""What the origins that a reader has chosen say of their files, in the place of one file's schema."""
+"""The origins that a reader has chosen, and what their last syncs recorded about the schemas of their files."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from ...schema.shape import Shape, read_shape
 
 
 def chosen_origins(origins: Iterable[str] | None) -> list[str] | None:
+    """Check the argument ``origins``. None stands for all."""
     chosen = None if origins is None else sorted({origins} if isinstance(origins, str) else set(origins))
     if chosen == []:
         raise BadInput("origins is empty, so nothing would be read. Name some, or leave it out for all.")
@@ -28,14 +29,16 @@ def chosen_origins(origins: Iterable[str] | None) -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class Described:
+class OriginsSchema:
+    """Takes the place of one file's schema, for ``db.version``, ``db.missing`` and the drift check."""
+
     shape: Shape  # A warehouse has every column of the models, and the newest version of its origins.
     absent: set[tuple[str, str]]  # The columns that some origin's file lacked.
     never_recorded: set[tuple[str, str]]  # Those that all of them lacked.
     soundness: dict[str, Soundness]
 
     @classmethod
-    def read(cls, connection: Connection, origins: Sequence[str] | None) -> Described:
+    def read(cls, connection: Connection, origins: Sequence[str] | None) -> OriginsSchema:
         c = tables.origins.c
         found = select(*c["origin", "version", "absent_columns", *Soundness._fields]).order_by(c.origin)
         rows = connection.execute(found.where(c.origin.in_(origins)) if origins else found).all()

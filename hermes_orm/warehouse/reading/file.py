@@ -29,7 +29,7 @@ from ..database.target import Target, require_file, sqlite_file, url_of
 from ..origins import require_origins
 from ..revisions.upgrading import require_revision, upgrade, version_table
 from . import narrowing, repricing
-from .chosen_origins import Described, chosen_origins
+from .chosen_origins import OriginsSchema, chosen_origins
 from .gaps import Gaps, count_sessions
 
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
@@ -92,13 +92,14 @@ class _WarehouseSnapshot(Snapshot):
                     require_revision(connection, self.source)
                 connection.rollback()
                 upgrade(connection, is_copy=True)  # In the copy, so reading never changes the file.
-                self._fit(connection, options.pricing)
+                self._narrow_and_price(connection, options.pricing)
                 connection.commit()
         self.require_open = partial(require_folder, self.source, self.folder)
         self.facts = _NothingToFill(self.file, None, self.require_open, cached=False)
 
     @contextmanager
     def _copying(self, options: Options) -> Iterator[Taken]:
+        """Copy the file or, if the user's engine has its database in memory, that database."""
         if not isinstance(engine := self._subject.target, Engine) or self._subject.file:
             with taking(self.source, timeout=options.timeout, place=options.place) as taken:
                 yield taken
@@ -113,8 +114,8 @@ class _WarehouseSnapshot(Snapshot):
             folder.remove()
             raise
 
-    def _fit(self, connection: Connection, pricing: Pricing | None) -> None:
-        """Make the copy show what the reader has asked for, and describe it."""
+    def _narrow_and_price(self, connection: Connection, pricing: Pricing | None) -> None:
+        """Apply the reader's ``origins`` and ``prices`` to the copy, and then read what describes it."""
         origins, run = self._subject.origins, connection.exec_driver_sql
         run("BEGIN")
         if origins:
@@ -126,23 +127,19 @@ class _WarehouseSnapshot(Snapshot):
         for name, table in Base.metadata.tables.items():  # For SQL text that was written for Hermes' own file.
             rows = select(table).compile(dialect=connection.dialect, compile_kwargs={"is_warehouse": True})
             run(f"CREATE VIEW IF NOT EXISTS {name} AS {rows}")
-        self._described, counts = Described.read(connection, origins), count_sessions(connection)
-        self.shape, self.absent, self.reflected, self.lost = (
-            self._described.shape,
-            self._described.absent,
-            Base.metadata,
-            [],
-        )
+        self._origins_schema, counts = OriginsSchema.read(connection, origins), count_sessions(connection)
+        self.shape, self.absent = self._origins_schema.shape, self._origins_schema.absent
+        self.reflected, self.lost = Base.metadata, []
         self._gaps = Gaps(f"The {self._subject.name}", lambda _connection: counts)
 
     def _temporary_views(self) -> Sequence[str]:
         return ()  # Its views are stored.
 
     def soundness(self) -> dict[str, Soundness]:
-        return self._described.soundness
+        return self._origins_schema.soundness
 
     def never_recorded(self) -> set[tuple[str, str]]:
-        return self._described.never_recorded
+        return self._origins_schema.never_recorded
 
     def not_kept(self, connection: Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:
         return self._gaps.among(connection, statement, read)
@@ -152,6 +149,7 @@ class _WarehouseSnapshot(Snapshot):
 
 
 def _reprice(connection: Connection, pricing: Pricing) -> None:
+    """Store in the copy the rows that a server would work out anew for each statement."""
     rows, run = {table: table.name for table in tables.metadata.tables.values()}, connection.exec_driver_sql
     for name, query in repricing.listed_queries(run, "sqlite", pricing, rows).items():
         run(f"CREATE TEMP TABLE {name} AS {query}")

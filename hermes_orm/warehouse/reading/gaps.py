@@ -17,7 +17,7 @@ from ...errors import HermesError
 from ...models import Base
 from ...models import stored_tables as tables
 from ...models.guards.unkept_text import NEVER_KEPT, ONLY_WITH_CONTENT, OWN_PROMPT, SHARED_PROMPT, names_in
-from ...models.named_columns import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Asked, Name, asked_by
+from ...models.named_columns import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Name, NamedColumns, named_columns_in
 from ...statements.sql_tokens import TOKEN, name_of
 
 _WITHOUT_TEXT = (
@@ -28,7 +28,8 @@ _TOO_EARLY = "An earlier release did not keep it: run `hermes-orm sync`, which s
 _log = logging.getLogger("hermes_orm")
 
 
-_HERMES = {(name, column.name) for name, table in Base.metadata.tables.items() for column in table.c}
+_HERMES_COLUMNS = {(name, column.name) for name, table in Base.metadata.tables.items() for column in table.c}
+# The columns that each revision of the warehouse added. A session that Hermes pruned before that revision lacks them.
 _SINCE_REVISION = {
     2: {
         *names_in("messages", "tool_calls"),
@@ -40,7 +41,7 @@ _SINCE_REVISION = {
         IS_UNDONE,
         *names_in("hermes_orm_sessions", "project", "chat", "kanban_task"),
         *names_in("hermes_orm_activity", "compaction_count"),
-        *_HERMES
+        *_HERMES_COLUMNS
         - names_in("sessions", "id", "source", "model", "user_id", "parent_session_id", "title")
         - names_in("sessions", "started_at", "ended_at", "end_reason")
         - names_in("messages", "id", "session_id", "role", "timestamp", "content", "tool_calls")
@@ -48,8 +49,8 @@ _SINCE_REVISION = {
     },
 }
 _CAN_LACK = ONLY_WITH_CONTENT.union(NEVER_KEPT, *_SINCE_REVISION.values())
-# What SQL text calls the columns that can lack.
-_IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES} | {
+# For each table or view and column that SQL text can name, the column of the models that may not have been kept.
+_IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES_COLUMNS} | {
     ("hermes_messages", "text"): ("messages", "content"),
     ("hermes_messages", "sender"): ("messages", "content"),
     ("hermes_sessions", "title"): ("sessions", "title"),
@@ -64,6 +65,7 @@ _IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES} | {
         for column in ("project", "chat", "kanban_task")
     },
 }
+# What an error calls a table of facts, whose own name no user knows. The others are about sessions.
 _SHOWN = {"hermes_orm_calls": "hermes_tool_calls", "hermes_orm_messages": "messages"}
 
 
@@ -82,7 +84,7 @@ def count_sessions(connection: Connection) -> SessionCounts:
 
 
 class _Gap(NamedTuple):
-    sessions: int
+    sessions: int  # How many lack the column.
     remedy: str
 
 
@@ -121,29 +123,35 @@ def _named_in(sql: str, tables_read: set[str], *, is_server: bool) -> set[Name]:
     return {name for (table, column), name in _IN_SQL.items() if table in ours and column in words - own}
 
 
-def _asked(connection: Connection, statement: Any) -> Asked:
-    asked = Asked(set(), set(), [statement], set()) if isinstance(statement, str) else asked_by(statement)
+def _asked(connection: Connection, statement: Any) -> NamedColumns:
+    asked = (
+        NamedColumns(set(), set(), [statement], set()) if isinstance(statement, str) else named_columns_in(statement)
+    )
     is_server = connection.dialect.name == "postgresql"
     asked.needed.update(_named_in(" ".join(asked.texts), asked.tables, is_server=is_server))
     return asked
 
 
 class Gaps:
-    """``place`` is what messages call the warehouse. ``counts`` is called only if a statement could meet a gap."""
+    """Checks statements for columns that were not kept.
+
+    ``place`` is what messages call the warehouse. ``counts`` is called only for a statement that names such a column.
+    """
 
     def __init__(self, place: str, counts: Callable[[Connection], SessionCounts]) -> None:
         self._place, self._counts = place, counts
-        self._asked: WeakKeyDictionary[Any, Asked] = WeakKeyDictionary()  # By compiled statement.
+        self._asked: WeakKeyDictionary[Any, NamedColumns] = WeakKeyDictionary()  # By compiled statement.
         self._warned: set[Name] = set()
 
     def among(self, connection: Connection, statement: Any, also_read: Iterable[Name]) -> set[str]:
-        """What some session lacks of the columns that a statement names, or reads as part of a whole row."""
+        """The columns that some session lacks, among those that a statement names or, as ``also_read``, loads."""
         asked, counts = _asked(connection, statement), self._counts(connection)
         names = {*asked.needed, *asked.incidental, *also_read} & _CAN_LACK
         names -= {OWN_PROMPT} if SHARED_PROMPT in names else set()
         return {_shown(name) for name in names if _gap(name, counts)}
 
     def check(self, connection: Connection, sql: str, context: Any) -> None:
+        """Raise if the statement needs a column that every session lacks. Warn once if only some lack it."""
         if context.execution_options.get("hermes_takes_what_is_kept"):
             return
         if context.compiled is None:

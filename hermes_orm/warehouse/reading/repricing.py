@@ -26,22 +26,26 @@ WORKED_OUT_ONCE = (RATES, LISTED)
 Run = Callable[[str], Result[*tuple[Any, ...]]]
 
 _NO_TIME, _LAST_TIME = -1, 10**12  # A share without a time has only the rates that hold at any time.
+# Both databases call the columns of a VALUES list column1, column2 and so on. The rates begin with the fifth.
 _RATE_NAMES = ", ".join(f"CAST(column{place} AS DOUBLE PRECISION) AS {name}" for place, name in enumerate(TOKENS, 5))
 _ITS_RATES = f"""
     LEFT JOIN {RATES} AS rate ON rate.model = own.model AND rate.provider = own.provider
          AND coalesce(own.spent_at, {_NO_TIME}) >= rate.since AND coalesce(own.spent_at, {_NO_TIME}) < rate.until
 """
-# NULL if it needs a blank rate.
+# The cost of one share. It is NULL if the share has tokens of a kind for which the list leaves the rate blank.
 _COST = f"({' + '.join(f'CASE own.{name} WHEN 0 THEN 0 ELSE own.{name} * rate.{name} END' for name in TOKENS)}) / 1e6"
 
 
 def _own(alias: str, name: str) -> str:
-    """Hermes' own cost or basis, whatever list a sync had."""
+    """SQL for the cost or basis that Hermes stored, also where the price list of a sync has replaced it."""
     return f"CASE {alias}.cost_basis WHEN 'listed' THEN {alias}.stored_{name} ELSE {alias}.{name} END"
 
 
 def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table, str]) -> dict[str, str]:
-    """The rates, and the rows of usage that they price. ``rows`` has what stands for each table in a FROM clause."""
+    """Two queries, by name: the list's rates, and the id and the new cost of each row of usage that the list covers.
+
+    ``rows`` has the SQL that stands for each table in a FROM clause.
+    """
     usage, shares = rows[tables.usage], rows[tables.shares]
     rates = [
         f"({literal(dialect, model)}, {literal(dialect, provider)}, {since}, {until}, "
@@ -49,7 +53,8 @@ def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table
         for model, provider, since, until, its_rates in _rates(run, dialect, pricing, rows)
     ]
     nothing = f"('', '', 0, 0{', 0.0' * len(TOKENS)})"  # A list of values cannot be empty.
-    # A cost that stands on the session alone pays for the main loop's tokens, which must not be charged twice.
+    # Hermes can store a cost for the session and none for its models. That cost, a row of usage without tokens, already
+    # pays for the main loop. So the list prices those tokens only where ``reprice`` replaces that cost.
     is_paid_for = f"""whole.task IN {MAIN_LOOP} AND whole.session_id IN (
         SELECT session_id FROM {usage} AS rest
         WHERE from_counters AND total_tokens = 0 AND {_own("rest", "cost_usd")} > 0
@@ -93,7 +98,10 @@ def _rates(
 
 
 def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
-    """Each table that has a cost, with the list's. A later query reads the earlier ones by their tables' names."""
+    """For each table that has a cost, a query of its rows with the list's costs.
+
+    The order matters: the queries for sessions and turns add up the new usage and shares, which they read by name.
+    """
     usage, shares = tables.usage.name, tables.shares.name
 
     def selected(table: Table, joins: str, **changed: str) -> str:
@@ -111,6 +119,7 @@ def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
 
     def of_sessions(table: Table) -> str:
         sums = "sum(cost_usd) AS cost, sum(CASE WHEN cost_usd IS NULL THEN total_tokens ELSE 0 END) AS unpriced"
+        # This is ``rules.lineage.task_costs`` in SQL: the cost of a session and of all its descendants in its task.
         with_subagents = f"""CASE WHEN own.lineage_kind <> 'compression' THEN (
             WITH RECURSIVE below (id) AS (
                 SELECT own.id UNION SELECT child.id FROM below JOIN {rows[tables.sessions]} AS child

@@ -20,7 +20,10 @@ _OUR_NAMES = re.compile(r"\bhermes_\w+", re.IGNORECASE)
 
 
 def with_stand_ins(statement: str, stand_ins: Mapping[str, str], once: Collection[str]) -> str:
-    """Each stand-in is a query that reads only earlier ones. Those named in ``once`` are worked out just once."""
+    """Hide each table that the statement names behind the query of that name in ``stand_ins``.
+
+    Such a query may read earlier ones, which are then added too. Those named in ``once`` are worked out just once.
+    """
     named = {name.lower() for name in _OUR_NAMES.findall(statement)} & stand_ins.keys()
     if not named:
         return statement

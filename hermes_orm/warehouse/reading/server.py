@@ -29,7 +29,7 @@ from ..database.target import Target, connected, explained, listenable, new_engi
 from ..origins import require_origins
 from ..revisions.upgrading import REVISIONS, require_revision, upgrade
 from . import narrowing, repricing
-from .chosen_origins import Described, chosen_origins
+from .chosen_origins import OriginsSchema, chosen_origins
 from .gaps import Gaps, SessionCounts, count_sessions
 from .rewriting import with_brought_rows, with_stand_ins
 from .server_compiler import ServerCompiler
@@ -48,6 +48,7 @@ _SETTINGS = (
 )
 _OWN_SQL = "On a server, SQL is PostgreSQL's, and our tables are hermes_sessions, hermes_messages and the like."
 _NO_SUCH_TABLE_OR_FUNCTION = ("42P01", "42883")
+# The execution options of our own statements, which ``_prepare`` must neither check nor rewrite.
 _AS_IT_IS: dict[str, Any] = {"hermes_orm_as_it_is": True, "stream_results": False, "yield_per": None}
 _own_engines: WeakSet[Engine] = WeakSet()
 
@@ -86,7 +87,7 @@ class Server:
         return [self]
 
     def soundness(self) -> dict[str, Soundness]:
-        return self._described.soundness
+        return self._origins_schema.soundness
 
     def not_kept(self, connection: Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:
         return self._gaps.among(connection, statement, read)
@@ -99,6 +100,7 @@ class Server:
             self._describe()
 
     def _describe(self) -> str:
+        """Return the warehouse's revision and, if that is the newest, read what describes its origins."""
         with (
             explained(self._url, "The warehouse cannot be read", "read its tables"),
             self.engine.connect() as connection,
@@ -106,8 +108,15 @@ class Server:
             connection.execution_options(**_AS_IT_IS)
             if (revision := require_revision(connection, "That database")) == REVISIONS[-1]:
                 require_origins(connection, self._origins or ())
-                self._schema, self._described = connection.scalar(_SCHEMA), Described.read(connection, self._origins)
-                self.shape, self.absent, self.taken = self._described.shape, self._described.absent, datetime.now(UTC)
+                self._schema, self._origins_schema = (
+                    connection.scalar(_SCHEMA),
+                    OriginsSchema.read(connection, self._origins),
+                )
+                self.shape, self.absent, self.taken = (
+                    self._origins_schema.shape,
+                    self._origins_schema.absent,
+                    datetime.now(UTC),
+                )
             return revision
 
     def _upgrade(self) -> None:
@@ -131,7 +140,10 @@ class Server:
             self._own_engine.dispose()
 
     def _read_only(self, engine: Engine) -> Engine:
-        """A view of the engine that shares its pool. The search path names its schema, so WITH can hide a table."""
+        """A read-only engine that shares this one's pool.
+
+        A ``schema_translate_map`` becomes a search path, because a WITH clause cannot hide a table that has its schema.
+        """
         schemas = dict(engine.get_execution_options().get("schema_translate_map") or {})
         schema = schemas.pop(None, None)
         options: dict[str, Any] = {SERVER: self, BROUGHT: self._brought, "schema_translate_map": schemas or None}
@@ -150,8 +162,9 @@ class Server:
         return view
 
     def _mark_unrecorded(self, _connection: Connection, statement: Any, many: Any, one: Any, options: Any) -> Any:
-        if not many and hasattr(self, "_described") and self._described.never_recorded:
-            one = parameters_for(self._described.never_recorded) | dict(one)
+        """Make the builders give None for a figure that no origin's Hermes recorded. See ``models.recorded``."""
+        if not many and hasattr(self, "_origins_schema") and self._origins_schema.never_recorded:
+            one = parameters_for(self._origins_schema.never_recorded) | dict(one)
         return statement, many, one
 
     def _once(self, connection: Connection, work: Callable[[Connection], T]) -> T:
@@ -172,6 +185,7 @@ class Server:
         return counts
 
     def _prepare(self, conn: Connection, statement: str, parameters: Any, context: Any, **_others: object) -> Any:
+        """Check a compiled statement for text that was not kept, and apply origins, prices and brought rows to it."""
         self.require_open()
         if context is None or context.execution_options.get("hermes_orm_as_it_is"):
             return statement, parameters

@@ -54,7 +54,10 @@ class _JsonNumber(Portable):
 
 
 def _from_local_clock(clock: ColumnElement[Any]) -> ColumnElement[Any]:
-    """The offset depends on the instant that is sought, so a first guess at that instant finds it."""
+    """The instant at which the local clock shows this time.
+
+    The zone's offset depends on that instant, so it is looked up twice: the first look-up is within hours of it.
+    """
     guess = ToSeconds(clock) - offset_at(ToSeconds(clock), None)
     return _Moved(clock, -offset_at(guess, None))
 
@@ -131,7 +134,7 @@ class ServerCompiler(PGCompiler):
         return super().visit_function(function, *args, **options)
 
     def visit_unary(self, unary: UnaryExpression[Any], **options: Any) -> Any:  # type: ignore[override]
-        """PostgreSQL takes NULL for the largest value, so the dearest rows would be those without a price."""
+        """Put NULL last in a descending order, as SQLite does. Otherwise rows without a price would rank as dearest."""
         has_place_for_nulls = options.pop("has_place_for_nulls", False)
         if unary.modifier in (operators.nulls_first_op, operators.nulls_last_op):
             options["has_place_for_nulls"] = True
