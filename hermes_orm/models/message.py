@@ -31,7 +31,7 @@ from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
 from .loading import DeferredFact, fact_of, is_from_warehouse, loaded_once, rare_value
-from .sql import ByStore, Fact, Hint, WarehouseColumn, blob, constant
+from .sql import ByStore, Fact, Hint, Kept, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Message(Base):
     @classmethod
     def _sender(cls) -> ColumnElement[Any]:
         rule = case((cls.role == constant("user"), func.hermes_sender(*cls._cells_for_words())))
-        return type_coerce(ByStore(rule, WarehouseColumn("messages", "sender", cls.id)), Text).label("sender")
+        return type_coerce(ByStore(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
 
     def _words(self) -> Words:
         if self._is_from_warehouse:

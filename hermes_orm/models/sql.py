@@ -144,7 +144,7 @@ class Fact(OwnSql):
         return _looked_up(compiler, stored, name, f"{facts}_row", key, options)
 
 
-class WarehouseColumn(OwnSql):
+class Kept(OwnSql):
     """A column that only a warehouse has, such as a message's ``sender``, in the ``table`` row that ``key`` names."""
 
     name = "kept"

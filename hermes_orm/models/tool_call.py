@@ -25,9 +25,7 @@ _facts = fact_tables.calls.c
 _row = Message.__table__.alias("hermes_orm_row")
 
 
-def _from_row(
-    name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.WarehouseColumn
-) -> ColumnElement[Any]:
+def _from_row(name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.Kept) -> ColumnElement[Any]:
     found = select(value).where(literal_column(f"{_row.name}.rowid") == rowid)
     kept = func.hermes_kept_call(sql.constant(name), _facts.message_id, _facts.position)
     in_a_file = sql.Either(found.correlate_except(_row).scalar_subquery(), case((rowid.is_not(None), kept)))
@@ -47,13 +45,11 @@ _calls = select(
         "arguments",
         _facts.message_row,
         _arguments,
-        sql.WarehouseColumn(fact_tables.calls.name, "arguments", _facts.message_id),
+        sql.Kept(fact_tables.calls.name, "arguments", _facts.message_id),
     ),
     from_seconds(_facts.called_at).label("called"),
     _facts.result_message_id,
-    _from_row(
-        "result", _facts.result_row, _result, sql.WarehouseColumn("messages", "content", _facts.result_message_id)
-    ),
+    _from_row("result", _facts.result_row, _result, sql.Kept("messages", "content", _facts.result_message_id)),
     _facts.failed,
     _facts.is_undone,
     type_coerce(_facts.duration, Seconds).label("duration"),

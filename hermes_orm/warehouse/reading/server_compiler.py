@@ -32,6 +32,7 @@ from ...models.sql import Portable
 from ...models.stores import STORED_AS, model_table_of, qualifier, without_aliases
 from ...models.times import Instant, Seconds, ToSeconds, instant, seconds_between, seconds_of
 from ...queries.calendar import calendar, offset_at
+from ...queries.portable import StandIn
 
 
 class _Moved(Portable):
@@ -150,7 +151,9 @@ class ServerCompiler(PGCompiler):
         """
         text = super().group_by_clause(select, **options)  # type: ignore[no-untyped-call]
         grouped = set(text.removeprefix(" GROUP BY ").split(", "))
-        for table in self.stack[-1]["asfrom_froms"]:
+        froms = self.stack[-1]["asfrom_froms"]
+        # Where shares stand in for usage, many of them have one id.
+        for table in froms - {join.left for join in froms if isinstance(join, StandIn)}:
             for key in _keys_in(table):
                 if {self.process(column) for column in key} <= grouped:
                     text += "".join(f", {name}" for name in self._columns_beside(key[0]) if name not in grouped)

@@ -77,6 +77,11 @@ def builders(sessions):
         yield f"usage by {dimension}", queries.usage_by(dimension, tz="America/Los_Angeles")
     yield "usage in all", queries.usage_by()
     yield "usage in a period", queries.usage_by("hour", "day", "model", **period)
+    by_row = queries.usage_by("day", Usage.id, tz="UTC").subquery().c
+    yield (
+        "usage by its id",
+        select(by_row.day, by_row.total_tokens).order_by(by_row.total_tokens, by_row.day.nulls_first()),
+    )
     yield "usage by start", queries.usage_by("week", "month", tz="Pacific/Chatham", spread=False)
     extended = queries.usage_by("day", HermesSession.model).where(Usage.task == "", HermesSession.source != "cron")
     yield "usage, extended", extended.add_columns(func.sum(Usage.input_tokens))
