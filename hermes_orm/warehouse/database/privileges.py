@@ -119,7 +119,8 @@ def apply_access(
         _copy_grants(connection, new, old)
         if new.is_view:
             _fit_view(connection, new, old)
-        elif "origin" in new.columns or "origin" not in old.columns:  # Else it is a table that all origins share.
+        elif "origin" in new.columns or "origin" not in old.columns:
+            # Policies go by ``origin``. They cannot apply to a table that lacks it, such as the requests to forget.
             _copy_row_security(connection, new, old)
 
 
@@ -130,7 +131,11 @@ def _access_to(connection: Connection, name: str) -> Access:
 
 
 def _policies_of(connection: Connection, table: str) -> list[Policy]:
-    """A policy's subquery can name the policy's own table. Renaming that for a moment has the server mark where."""
+    """A table's policies, with ``_THIS_TABLE`` wherever one refers to the table itself.
+
+    A condition such as ``t.origin = hermes_messages.origin`` must name the new table once it is copied there. Only the
+    server can tell which words are the table's name, so the table is renamed while the server prints its policies.
+    """
     if not ask(connection, _POLICIES, [table]):
         return []
     with connection.begin_nested() as savepoint:
@@ -171,6 +176,7 @@ def _copy_row_security(connection: Connection, new: Access, old: Access) -> None
 
 
 def _fit_view(connection: Connection, new: Access, old: Access) -> None:
+    """See that the readers of the old table or view get the same rows from the new view: no more, and no fewer."""
     tables = tables_read_by(connection, new.name)
     if any(table.has_row_security for table in tables):
         return
@@ -179,7 +185,8 @@ def _fit_view(connection: Connection, new: Access, old: Access) -> None:
             f"{old.name} has row-level security, but the tables behind the new view {new.name} would have none. "
             "Nothing was changed. Give all of the warehouse's tables the same policies, and try again."
         )
-    # A role may have been given the view alone, or some columns, to keep it from the text. It must go on reading.
+    # To keep a role from the text, it may have been granted only the view, or only some columns. It cannot read the
+    # tables behind the new view, so that view must read them with its owner's rights.
     if new.uses_readers_rights and not old.uses_readers_rights:
         names = [table.full_name for table in tables]
         if ask(connection, _HAS_READER_WITHOUT_TABLES, [new.name], tables=names):

@@ -10,11 +10,11 @@ from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, Strin
 from ...errors import HermesError
 from ..database.dependents import refuse_dependents
 from ..database.target import Target, connected, locked, require_file, wipe_file
-from . import newest
+from . import creating
 
 REVISIONS = ("1", "2", "3", "4")
 
-# The table is Alembic's own, under a name of ours.
+# It has the shape of Alembic's version table, but another name, since the user's own Alembic may share the database.
 version_table = Table(
     "hermes_orm_version",
     MetaData(),
@@ -41,7 +41,8 @@ def require_revision(connection: Connection, place: object) -> str:
 def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
     """Make the tables, or run the revisions that they lack, all in one transaction.
 
-    ``is_copy`` is for a reader's private copy of a file. There the user's own views may break, and space is no matter.
+    ``is_copy`` says that this is a reader's private copy of a file. The copy is soon deleted, so it does not matter if
+    the user's own views break in it, and it need not be shrunk.
     """
     with connection.begin():
         if revision_of(connection) == REVISIONS[-1]:
@@ -51,11 +52,11 @@ def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
         if current == REVISIONS[-1]:
             return
         if current is None:
-            newest.create_tables(connection)
-            newest.create_views(connection)
+            creating.create_tables(connection)
+            creating.create_views(connection)
             version_table.create(connection, checkfirst=True)
         else:
-            from . import v4  # This loads Alembic.
+            from . import v4  # It is imported only now, because it loads Alembic, which is slow.
 
             if not is_copy:
                 refuse_dependents(connection, v4.REPLACED)

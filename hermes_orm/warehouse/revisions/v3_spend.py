@@ -13,8 +13,10 @@ from ...rules.spend.shares import QUARTER_HOUR, Share
 from ..stored_rows import Cells
 from ..syncing.spend_rows import share_of
 
-# How far a call's recorded time could lie from its reply's, in seconds. These stay as revision 3 had them.
+# By how many seconds Hermes could record a call after, or before, it wrote the call's reply. These must stay as
+# revision 3 had them, whatever today's rule in ``rules.spend.shares`` says.
 _RECORDED_LATE, _RECORDED_EARLY = 1.0, 600.0
+_ROUNDING_SECONDS = 1e-6  # The old tables kept a message's time in whole microseconds, but a share's exactly.
 
 
 class OldSpend(NamedTuple):
@@ -26,14 +28,20 @@ class OldSpend(NamedTuple):
 
     @property
     def own_shares(self) -> list[Share]:
-        """A share had only the cost that counted. Where that was a price list's, Hermes' own goes by the tokens."""
+        """The shares with Hermes' own cost. Where a price list had replaced that, it is divided by their tokens."""
         if self.priced.basis != "listed":
             return self.shares
         cost, tokens = self.own.cost, sum(self.own.tokens)
         return [share._replace(cost=_part_of(cost, share.total_tokens, tokens)) for share in self.shares]
 
+    def own_before(self, time: float) -> Spend:
+        """The part of ``own`` that was spent before ``time``."""
+        earlier = [share for share in self.own_shares if (share.time or 0) < time - _ROUNDING_SECONDS]
+        counters = [sum(share.counters[place] for share in earlier) for place in range(len(self.own.counters))]
+        return self.own._replace(counters=counters, cost=self.own.cost and sum(share.cost or 0 for share in earlier))
+
     def latest(self, gain: Spend) -> OldSpend:
-        """The latest part of this row, as large as ``gain``. Its earliest share can be a piece of one."""
+        """The last shares of this row that add up to ``gain``. Of 1,000, 400 and 300, a gain of 500 has 200 and 300."""
         wanted, cost_wanted, shares = list(gain.counters), gain.cost or 0, []
         for share in sorted(self.shares, key=lambda share: share.time or 0, reverse=True):
             counters = list(map(min, share.counters, wanted))
@@ -56,7 +64,10 @@ def _part_of(cost: float | None, tokens: int, all_tokens: int) -> float | None:
 
 
 def old_spend(usage: Cells, shares: Sequence[Cells], replies: Sequence[float], started: float | None) -> OldSpend:
-    """A row of ``hermes_usage`` and its rows of ``hermes_shares``. ``replies`` are its session's, in order of time."""
+    """Read a row of ``hermes_usage`` and its rows of ``hermes_shares``.
+
+    ``replies`` are the sorted times of its session's replies, and ``started`` is that session's start.
+    """
     priced = spend_of(usage)._replace(lacks_rate=bool(usage.get("lacks_rate")))
     own = priced._replace(lacks_rate=False)
     if priced.basis == "listed":
@@ -72,8 +83,9 @@ def old_spend(usage: Cells, shares: Sequence[Cells], replies: Sequence[float], s
 def _cut(quarter: Share, parts: Sequence[Share]) -> list[Share]:
     """Cut a quarter of an hour's share among its calls. Left whole, it would all fall in the quarter's first turn.
 
-    ``parts`` are the calls' equal parts of the whole row, by which revision 3 gave turns their spend. If the row grew
-    over several syncs, they need not add up to the quarter. Then the quarter is cut equally, so its figures never move.
+    Revision 3 gave turns their spend by cutting the whole row of usage equally among its calls. ``parts`` are those of
+    the cuts that lie in this quarter, and using them keeps each turn's tokens as they were. If the row grew over
+    several syncs, they may not add up to the quarter. Then the quarter itself is cut equally, so that its total stays.
     """
     if len(parts) < 2 or quarter.time is None:
         return [quarter]
@@ -97,7 +109,7 @@ def _equal_parts(whole: Share, times: Sequence[float | None]) -> list[Share]:
 
 
 def _call_times(spend: Spend, replies: Sequence[float], started: float | None) -> Sequence[float]:
-    """The times among which revision 3 shared a row of usage. Today's rule, in ``rules.spend.shares``, is free to change."""
+    """The times among which revision 3 shared a row of usage. This repeats the old rule, since today's differs."""
     first, last = spend.first_seen or spend.last_seen, spend.last_seen or spend.first_seen
     if not first or not last or first > last or first == last == started:  # The row's own times say nothing.
         return replies or ([] if started is None else [started])

@@ -34,7 +34,8 @@ _PLACE = ("origin", "session_id", "ordinal")
 # The columns of a call that keep their names.
 _OF_CALLS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
 _SESSION_IDS = ("id", "parent_session_id", "parent_id", "conversation_id", "task_root_id")
-_NO_ID = -(10**6)  # Revisions 1 and 2 kept no id that was text. Such a message is numbered from here.
+# Where a message's id in Hermes was not a number, revisions 1 and 2 stored NULL. Such messages are numbered from here.
+_NO_ID = -(10**6)
 
 
 @dataclass(eq=False)
@@ -56,8 +57,10 @@ def seconds(moment: datetime | None) -> float | None:
 
 
 class OldTables:
-    """A message's text is read only when it is written. Until then its ``text_key`` is 0, which no file's text has, so
-    the next sync sends the text again where Hermes still has it.
+    """Reads the old tables. A message's text can be megabytes, so it is read only when it is about to be written.
+
+    A sync sees that a text has changed by its digest, ``text_key``. The old tables had none, so each text gets the key
+    0. That matches no real digest, and so the next sync sends the text again if Hermes still has it.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -136,7 +139,7 @@ class OldTables:
         return found
 
     def _details(self, name: str, origin: str, ids: Sequence[str]) -> Iterator[Cells]:
-        """Without the text of messages and calls, in whose place stands ``has_text``."""
+        """Some sessions' rows of one table. In place of its columns of text, a row says whether it ``has_text``."""
         table = self._tables[name]
         text = [table.c[it] for it in (*_TEXT, "folded", "arguments", "result") if it in table.c]
         found = select(*(column for column in table.c if not any(column is it for it in text)))
@@ -148,7 +151,7 @@ class OldTables:
         entries = [self._entry(session, name, row) for name in _KINDS for row in rows[name]]
         by_id = {entry.id: entry for entry in entries if entry.counts}
         for call in rows["tool_calls"]:
-            if (caller := by_id.get(call.get("message_id", 0))) is None:  # Revisions 1 and 2 kept no id that was text.
+            if (caller := by_id.get(call.get("message_id", 0))) is None:
                 caller = _stand_in(session, entries, call, "assistant", call.get("called"))
             caller.calls = [*caller.calls, only(call, _OF_CALLS) | {"old_row": call}]
             if call["has_text"]:
@@ -181,7 +184,7 @@ class OldTables:
         return entry
 
     def _cells(self, name: str, row: Cells, names: tuple[str, ...]) -> Cells:
-        """Some more cells of a row. It runs for every message, and building a statement costs more than running it."""
+        """Read more columns of a row. This runs for every message, so each statement is built only once."""
         if (name, names) not in self._statements:
             c = self._tables[name].c
             self._statements[name, names] = select(*c[names]).where(*(c[it] == bindparam(it) for it in _PLACE))
@@ -201,7 +204,11 @@ class OldTables:
         return text._replace(arguments={**text.arguments, call["position"]: arguments})
 
     def add_lost_results(self, family: Sequence[OldSession]) -> None:
-        """A call kept the text of its result, also where the result's own row was not kept. That becomes a row."""
+        """Give each call's result a message that holds its text.
+
+        An old call had its own copy of that text, even if the result's message was not kept, as with an undone turn in
+        revision 2. A new call only refers to the message, so the text would be lost without one.
+        """
         by_id = {entry.id: entry for session in family for entry in session.entries}
         for session in family:
             for caller in [entry for entry in session.entries if entry.calls]:
@@ -256,6 +263,6 @@ def new_row(origin: str, old: Cells, id_of: Callable[[str], str]) -> Cells:
 
 
 def _profile_in(origin: str) -> str:
-    """The command names an origin HOST/PROFILE or, for any other file, HOST:PATH."""
+    """Guess the profile from an origin, which the command names HOST/PROFILE or, outside a profile, HOST:PATH."""
     host, _, rest = origin.partition("/")
     return rest if rest and ":" not in host else "default"

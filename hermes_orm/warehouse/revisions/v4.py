@@ -1,9 +1,8 @@
-"""One record for each session, in the shape that the models read. The old tables are copied, merged and dropped."""
+"""Revision 4 stores each session once, in the shape that the models read. The old tables are copied and dropped."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from alembic.operations import Operations
@@ -18,15 +17,16 @@ from ..database.dependents import drop_relations
 from ..database.privileges import Access, apply_access, record_access
 from ..privacy.redacting import redact_stored
 from ..stored_sessions import read_sessions, sent_by
-from . import newest
+from . import creating, v2, v3
 from .v3_tables import OLD_TABLES, OldTables
 from .v4_copying import Copier
 from .v4_totals import day_totals, require_same_days
 
 _OLD_VIEW = "hermes_spend"
 REPLACED = (*OLD_TABLES, _OLD_VIEW)
-_IN_EVERY_REVISION = "hermes_messages"  # It stands in below for a table that an early revision lacked.
-# The old table whose owner, grants and policies each new one takes.
+_IN_EVERY_REVISION = "hermes_messages"
+# For each new table, the old one whose owner, grants and policies it gets. If an early revision lacked that old table,
+# it gets those of ``_IN_EVERY_REVISION``.
 _TAKES_AFTER = {
     tables.sessions: "hermes_sessions",
     tables.left_over_sessions: "hermes_sessions",
@@ -48,14 +48,16 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     """Bring a warehouse of any earlier revision to this one, in the caller's transaction."""
     access = record_access(connection, [version_table, *REPLACED, tables.forgotten.name])
     operations = Operations(MigrationContext.configure(connection))
-    for later in range(revision + 1, 4):
-        import_module(f"{__package__}.v{later}").upgrade(operations)
+    if revision < 2:
+        v2.upgrade(operations)
+    if revision < 3:
+        v3.upgrade(operations)
 
-    # The requests to forget stay where they are. The origins' table is made anew, once its name is free.
-    newest.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
+    # The table of requests to forget stays as it is. The new table of origins has the old one's name, so it comes last.
+    creating.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
     old = OldTables(connection)
     origins = [_origin_row(old, row) for row in old.origins()]
-    copier = Copier(connection, old)
+    copier = Copier(connection, old, merges_only_clones=_has_restricted_hosts(access))
     copier.copy_all()
     require_same_days(
         day_totals(connection, old.shares, leaving_out=old.clones.keys() | copier.diverged_before),
@@ -63,28 +65,37 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     )
     drop_relations(connection, views=[_OLD_VIEW], tables=OLD_TABLES)
     _store_origins(connection, origins)
-    newest.create_views(connection)
+    creating.create_views(connection)
     if is_postgresql(connection):
         _pass_on_access(connection, access)
         run(connection, f"ANALYZE {', '.join(table.name for table in _TAKES_AFTER)}")
 
 
+def _has_restricted_hosts(access: Mapping[str, Access]) -> bool:
+    """Whether row-level security applies to a role that syncs. Such a role cannot add to another origin's session."""
+    sessions = access.get("hermes_sessions")
+    if sessions is None or not sessions.has_row_security:
+        return False
+    return any(grant.privilege == "INSERT" and grant.role != sessions.owner for grant in sessions.grants)
+
+
 def _origin_row(old: OldTables, row: dict[str, Any]) -> dict[str, Any]:
     kept = {name: cell for name, cell in row.items() if name in tables.origins.c} | {"stamp": None, "reprice": False}
-    # A sync with a price list left no stamp. The list itself was not stored, so the next sync must be told.
+    # Earlier releases did not store a price list, so the next sync must be given it again. An origin that still used
+    # its list is known by having no stamp, because a sync with prices wrote none.
     if row["stamp"] is None and old.has_listed_costs(row["origin"]):
         kept["price_list"] = LIST_NOT_KEPT
     return kept
 
 
 def _store_origins(connection: Connection, origins: Sequence[dict[str, Any]]) -> None:
-    newest.create_tables(connection, [tables.origins])
+    creating.create_tables(connection, [tables.origins])
     for row in origins:
         if row["redact"]:  # Its sessions can have gained text from a clone that did not redact.
             redact_stored(connection, row["origin"])
     for row in origins:
-        # An origin without text never chose to send secrets, so on a server it starts to redact, as a new origin does.
-        # One that shares a session with unredacted text does not, since its next sync would change that text for good.
+        # On a server a new origin redacts by default, and an old one that never sent text gets the same default. The
+        # exception is one that shares a session with unredacted text: its next sync would redact that text for good.
         if is_postgresql(connection) and not row["content"] and not _has_unredacted_text(connection, row["origin"]):
             row["redact"] = True
         connection.execute(tables.origins.insert(), row)
@@ -100,5 +111,5 @@ def _has_unredacted_text(connection: Connection, origin: str) -> bool:
 def _pass_on_access(connection: Connection, access: Mapping[str, Access]) -> None:
     old_names = {table.name: name for table, name in _TAKES_AFTER.items()} | {name: name for name in VIEWS}
     apply_access(connection, access, {new: (old, _IN_EVERY_REVISION) for new, old in old_names.items()})
-    for function in newest.FUNCTIONS:
+    for function in creating.FUNCTIONS:
         run(connection, f"ALTER FUNCTION {function} OWNER TO {access[_IN_EVERY_REVISION].owner}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from sqlalchemy import Connection
@@ -23,22 +23,28 @@ from ..syncing.kept_lineage import OUTLINE, families, first_ancestors, settle_fa
 from ..syncing.storing import Storage
 from ..syncing.updating import SyncOptions
 from .v3_tables import OldTables, new_row
+from .v4_merging import VersionMerge
 from .v4_totals import SessionKey
-from .v4_versions import Version
 
 _FAMILIES_AT_ONCE = 50
 _KEEPS_TEXT = TextPolicy(sends=True, keeps=True, redacts=False)
 
 
 class Copier:
-    """Call ``copy_all`` once. Then ``diverged_before`` and ``diverged_after`` name the sessions that had counted under
-    several origins, in the old tables and in the new. Only their totals can have moved.
+    """Copies all origins, with one call of ``copy_all``.
+
+    A session has *diverged* if several of its versions counted, as when two clones both went on. Merging those lowers
+    the totals, because their shared past had counted twice. Afterwards, ``diverged_before`` names such sessions in the
+    old tables and ``diverged_after`` in the new, so that the check of the totals can leave them out.
+
+    With ``merges_only_clones``, diverged versions stay separate sessions. That is for hosts that row-level security
+    keeps apart: a merged session would show one host's messages to another, and hide them from the host that sent them.
     """
 
-    def __init__(self, connection: Connection, old: OldTables) -> None:
-        self._connection, self._old = connection, old
+    def __init__(self, connection: Connection, old: OldTables, *, merges_only_clones: bool) -> None:
+        self._connection, self._old, self._merges_only_clones = connection, old, merges_only_clones
         self.diverged_after: set[SessionKey] = set()
-        # For each new session, the old ones that counted, and whose spend it has from them or from their clones.
+        # For the id of each new session, the versions that counted and whose spend it now holds.
         self._spend_from: defaultdict[str, set[SessionKey]] = defaultdict(set)
         self._copied_prompts: set[tuple[str, str]] = set()
 
@@ -61,6 +67,8 @@ class Copier:
 
         old_rows = {id_of(key): row for key, row in old_rows.items()}
         rows = {key: new_row(origin, row, id_of) for key, row in old_rows.items()}
+        # Sessions are merged a family at a time. Another origin may know a parent that this one had lost, so its
+        # stored row decides the family wherever it has a parent.
         stored = relatives(connection, origin, OUTLINE)
         outlines = rows | {key: row for key, row in stored.items() if "parent_id" in row or key not in rows}
         roots, family_of = first_ancestors(outlines), families(outlines)
@@ -79,7 +87,7 @@ class Copier:
                 found = sorted((old[key] for key in family if key in old), key=lambda it: it.row["depth"])
                 self._old.add_lost_results(found)
                 versions = [
-                    Version(it, after[it.id], identities.last_seen[it.id], others.get(it.id, ()), options)
+                    VersionMerge(it, after[it.id], identities.last_seen[it.id], others.get(it.id, ()), options)
                     for it in found
                 ]
                 self._merge(versions, after)
@@ -91,13 +99,16 @@ class Copier:
                     storage.writer.update(tables.last_seen, version.last_seen, without(version.last_seen, ["number"]))
             storage.writer.flush()
 
+        self._copy_delegations(origin, id_of, censor)
+        settle_families(connection, origin)
+
+    def _copy_delegations(self, origin: str, id_of: Callable[[str], str], censor: Censor | None) -> None:
         delegations = [
             without(row, ["session_id"]) | row_of(parent_session_id=id_of(row["session_id"]) or None)
             for row in self._old.delegations(origin)
         ]
         policy = TextPolicy(sends=self._old.has_text(origin), keeps=True, redacts=False)
-        store_delegations(connection, origin, delegations, {None: policy}, censor)
-        settle_families(connection, origin)
+        store_delegations(self._connection, origin, delegations, {None: policy}, censor)
 
     def _identify(self, origin: str, old_rows: Mapping[str, Cells]) -> Identities:
         namesakes = {
@@ -106,9 +117,14 @@ class Copier:
             )
             for key, row in old_rows.items()
         }
-        return Identities(self._connection, origin, namesakes)
 
-    def _merge(self, versions: Sequence[Version], stored: Mapping[str, StoredSession]) -> None:
+        def may_merge(old_id: str, stored_id: str) -> bool:
+            counted = self._old.clones.get((origin, old_id), origin), old_id
+            return not self._merges_only_clones or counted in self._spend_from[stored_id]
+
+        return _ChosenIdentities(self._connection, origin, namesakes, may_merge)
+
+    def _merge(self, versions: Sequence[VersionMerge], stored: Mapping[str, StoredSession]) -> None:
         merge_messages(versions, stored)
         for version in versions:
             version.put_row()
@@ -116,8 +132,12 @@ class Copier:
             version.note_last_sync()
         add_up_family(stored.values())
 
-    def _merge_spend(self, version: Version) -> None:
-        """A clone's spend stands in for that of the version which counted, until that one comes and replaces it."""
+    def _merge_spend(self, version: VersionMerge) -> None:
+        """Give the session the spend of each version that counted, once.
+
+        A clone can be copied before the version that counted in its place. Its spend then stands in until that
+        version comes and replaces it. A clone that comes afterwards adds nothing.
+        """
         found = version.found
         sources, counted = self._spend_from[found.id], (found.counted_origin, found.old_row["id"])
         if found.is_clone and counted in sources:
@@ -137,8 +157,24 @@ class Copier:
                 self._copied_prompts.add(place)
 
 
+class _ChosenIdentities(Identities):
+    """Identifies sessions as a sync does, but takes only the stored ones that ``may_merge`` allows."""
+
+    def __init__(
+        self, connection: Connection, origin: str, found: Mapping[str, Namesake], may_merge: Callable[[str, str], bool]
+    ) -> None:
+        self._may_merge = may_merge
+        super().__init__(connection, origin, found)
+
+    def _namesakes(self, keys: Sequence[str]) -> dict[str, list[tuple[str, Namesake]]]:
+        return {
+            key: [(stored_id, stored) for stored_id, stored in namesakes if self._may_merge(key, stored_id)]
+            for key, namesakes in super()._namesakes(keys).items()
+        }
+
+
 def _options(storage: Storage) -> SyncOptions:
-    """The old tables cannot tell which ids Hermes had given out or deleted."""
+    """Those of a sync that keeps text and costs as they are. The old tables do not say which ids Hermes had deleted."""
     return SyncOptions(
         text=_KEEPS_TEXT,
         pricing=None,

@@ -29,7 +29,7 @@ class DayTotals:
 
 
 def day_totals(connection: Connection, shares: Table, *, leaving_out: Container[SessionKey]) -> DayTotals:
-    """``shares`` is the table of shares, of either revision."""
+    """Add up ``shares``, which is the old table of shares or the new one. Both have the columns that this reads."""
     columns = shares.c["origin", "session_id", "spent_at", "total_tokens", "cost_usd"]
     found = connection.execute(select(*columns), execution_options={"yield_per": 10_000})
     return DayTotals(

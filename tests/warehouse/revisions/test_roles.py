@@ -72,6 +72,26 @@ def test_a_restricted_role_reads_and_syncs_only_its_own_origin(postgres, owner, 
         sync_file(build(FILES["laptop/default"]), as_tenant, "laptop/default")
 
 
+def test_hosts_that_policies_keep_apart_keep_their_own_versions_of_a_session(postgres, tmp_path, build):
+    """Each host saw only its own rows, so no sync has marked a clone. Merging would show one's text to the other."""
+    load_sample("3_fleet", postgres, tmp_path)
+    sql(postgres, "DELETE FROM hermes_clones")
+    as_host, before = role_that_may(postgres, WRITE), by_day(postgres)
+    restrict(postgres, "server/default")
+    assert by_day(upgraded(postgres)) == before
+    assert sync_file(build(FILES["server/default"]), as_host, "server/default", content=True).added == 0
+    assert by_day(postgres) == before
+    asked = "SELECT origin, content FROM hermes_stored_messages WHERE content IN ('Ask laptop', 'Ask server')"
+    assert sql(as_host, asked) == [("server/default", "Ask server")]
+
+
+def test_policies_for_readers_alone_do_not_stop_the_merge(postgres, tmp_path):
+    load_sample("3_fleet", postgres, tmp_path)
+    role_that_may(postgres, "SELECT")
+    restrict(postgres, "server/default")
+    assert by_day(upgraded(postgres))[3] == 1000
+
+
 def test_a_reader_of_the_spend_alone_goes_on_reading_just_that(postgres, tmp_path):
     load_sample("2_fleet", postgres, tmp_path)
     as_accountant = role_that_may(postgres, "SELECT", on="hermes_spend")

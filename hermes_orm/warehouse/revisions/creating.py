@@ -12,7 +12,8 @@ from ..database.catalog import is_postgresql, quoted, run
 from ..database.secure_views import create_view
 from ..privacy.columns import TEXT, columns_with_words
 
-# Derived attributes such as ``config`` read text that need not be JSON. Before version 16, only a function can.
+# Derived attributes such as ``config`` parse text that may not be valid JSON. A cast would fail the whole query, and
+# before PostgreSQL 16 only a function can catch that error.
 _JSON_OBJECT = """
     CREATE OR REPLACE FUNCTION hermes_object(cell text) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT AS $$
     BEGIN
@@ -21,7 +22,8 @@ _JSON_OBJECT = """
         RETURN NULL;
     END $$
 """
-# A search of a warehouse without text must not pass for one that found nothing, also on an engine of the user's own.
+# If a warehouse has no text, a search must fail rather than find nothing. The server itself raises the error, because
+# on an engine of the user's own, none of our Python code runs before the query.
 _REQUIRE_TEXT = """
     CREATE OR REPLACE FUNCTION hermes_require_text(has_text boolean) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
     BEGIN
@@ -37,13 +39,19 @@ FUNCTIONS = {"hermes_object(text)": _JSON_OBJECT, "hermes_require_text(boolean)"
 def create_tables(connection: Connection, only: Iterable[Table] | None = None) -> None:
     for table in tables.metadata.tables.values() if only is None else only:
         table.create(connection)
-        if (
-            is_postgresql(connection) and table in TEXT
-        ):  # Or pg_stats would show samples of it, also once it is redacted.
-            unsampled = (
-                f"ALTER {quoted(name)} SET STATISTICS 0" for name in columns_with_words(table) if name != "hash"
-            )
-            run(connection, f"ALTER TABLE {table.name} {', '.join(unsampled)}")
+        if is_postgresql(connection):
+            _set_statistics(connection, table)
+
+
+def _set_statistics(connection: Connection, table: Table) -> None:
+    if table in TEXT:
+        # The server must take no samples of text, or pg_stats would show them even after the text is redacted.
+        unsampled = (f"ALTER {quoted(name)} SET STATISTICS 0" for name in columns_with_words(table) if name != "hash")
+        run(connection, f"ALTER TABLE {table.name} {', '.join(unsampled)}")
+    if table is tables.shares:
+        # Queries group these times by day or month. The planner would expect one group for each distinct time, and so
+        # sort all the rows. Told to expect about a year of days, it uses a small hash table, which is much faster.
+        run(connection, f"ALTER TABLE {table.name} ALTER spent_at SET (n_distinct = 400)")
 
 
 def create_views(connection: Connection) -> None:

@@ -1,7 +1,12 @@
-"""Merges one origin's version of a session into the record. Messages merge as in a sync; this does the rest.
+"""Merges one origin's version of a session into the new tables. Messages merge as in a sync; this does the rest.
 
-Spend is not worked out again: a session's shares are copied from the origin that counted. Where two clones had both
-gone on, both counted, and their shared past twice. Then the second adds only its shares from after they parted.
+Spend is not worked out again, because closed days must not move. The shares of the version that counted are copied.
+If a second version counted too, it adds only what it spent after the two parted:
+
+    Version   Monday   Tuesday   Wednesday
+    laptop     1,000       700               It comes first, and is copied whole.
+    server     1,000                   300   It was cloned on Monday evening, so it adds only the 300.
+    merged     1,000       700         300   The old tables gave 2,000 for Monday.
 """
 
 from __future__ import annotations
@@ -22,8 +27,8 @@ from .v3_spend import OldSpend
 from .v3_tables import OldSession, seconds
 
 
-class Version(SessionUpdate):
-    """``found`` is what one origin had stored of a session, and ``stored`` the record of the origins before it."""
+class VersionMerge(SessionUpdate):
+    """``found`` is one origin's version of a session. ``stored`` is what the origins copied so far have made of it."""
 
     found: OldSession
 
@@ -32,10 +37,13 @@ class Version(SessionUpdate):
     ) -> None:
         self._old_points = ledger.from_json(found.old_row.get("checkpoints"))
         self._had_messages = bool(stored.entries)
-        if others:  # Either origin can be the one whose sync saw the moment at which the two parted.
+        if others:
+            # A checkpoint has the counters as one sync saw them. Those of this origin that lie in the shared past
+            # help as much as another origin's to tell what was spent before the two parted.
             times = {entry.sent.timestamp() for entry in stored.entries if entry.sent}
             in_common = [point for point in self._old_points[:-1] if point.until in times]
             others = [*others, {"checkpoints": ledger.to_json(in_common)}]
+        self._checkpoint_times = {point.until for row in others for point in ledger.from_json(row.get("checkpoints"))}
         super().__init__(found, stored, last_seen, others, options)
 
     @cached_property
@@ -43,13 +51,13 @@ class Version(SessionUpdate):
         return bool(self.before) and self.found.is_clone
 
     def put_row(self) -> None:
-        """The latest version that counted gives the session's row. Any other only fills its gaps."""
+        """Take the session's row from the better of the two versions. The other only fills its gaps."""
         found, before, old = self.found.row, self.before, self.found.old_row
-        is_latest = not self.found.is_clone and found.get("last_active_at", 0) >= before.get("last_active_at", 0)
-        leads = not before or (is_left_over(before) if is_left_over(before) != is_left_over(found) else is_latest)
-        first, second = (found, before) if leads else (before, found)
+        is_better = self._has_better_row()
+        first, second = (found, before) if is_better else (before, found)
         row = without(second, ["is_left_over"]) | first
-        if second.get("has_text") and not first.get("has_text"):  # The first has ``model_config`` without its words.
+        if second.get("has_text") and not first.get("has_text"):
+            # Filling gaps is not enough here: without text, ``model_config`` is not NULL but stripped of its words.
             row |= only(second, columns_with_words(tables.sessions))
         if "parent_id" in (with_parent := before if "parent_id" in before else found):
             row |= only(with_parent, LINEAGE)
@@ -62,14 +70,23 @@ class Version(SessionUpdate):
             "is_redacted": False,
             "revision": max(old.get("revision", 1), before.get("revision", 1)),
         }
-        if self.found.model_usage and (leads or not self.stored.model_usage):
+        if self.found.model_usage and (is_better or not self.stored.model_usage):
             self.stored.model_usage = self.found.model_usage
+
+    def _has_better_row(self) -> bool:
+        """A real row is better than a left-over session's. Of two real ones, the later that counted is better."""
+        found, before = self.found.row, self.before
+        if not before:
+            return True
+        if is_left_over(before) != is_left_over(found):
+            return is_left_over(before)
+        return not self.found.is_clone and found.get("last_active_at", 0) >= before.get("last_active_at", 0)
 
     def replace_spend(self) -> None:
         self._put_spend(self.found.spend)
 
     def add_spend(self) -> None:
-        """Add its latest shares. The earlier ones stand for what it has in common with the record."""
+        """Add what this version spent beyond the past that it shares with the stored one, from its latest shares."""
         rows = self._stored_spend()
         places = {ledger.route_of(row.own): place for place, row in enumerate(rows)}
         gains = {ledger.route_of(gain): gain for gain in ledger.gain(self._spend_in_common(), self.found.usage)}
@@ -87,10 +104,19 @@ class Version(SessionUpdate):
         self._put_spend(rows)
 
     def _spend_in_common(self) -> list[Spend]:
-        """Of a session that left only usage behind, no message shows where two versions part. Only more is new."""
+        """What this version had spent when it parted from the stored one."""
         is_only_usage = is_left_over(self.found.row) and not self.found.entries
         was_only_usage = is_left_over(self.before) and not self._had_messages
-        return own_usage(self.stored) if is_only_usage or was_only_usage else self.counted_already()
+        if is_only_usage or was_only_usage:  # No message shows where they parted, so only an excess can be new.
+            return own_usage(self.stored)
+        fork = self.verdict.fork
+        unknown = (it.sent for it in self.found.entries if it.was_said and it not in self.recognition.known)
+        went_on_at = min((sent.timestamp() for sent in unknown if sent and sent.timestamp() > fork), default=None)
+        if went_on_at is None or fork in self._checkpoint_times:
+            return self.counted_already()
+        # No checkpoint has the counters of that moment: revision 2 kept none, and revision 3 only the last few. The
+        # shares are the next best record, and are exact if the origin was synced between the shared past and its own.
+        return [row.own_before(went_on_at) for row in self.found.spend]
 
     def _stored_spend(self) -> list[OldSpend]:
         stored = self.stored
@@ -104,7 +130,7 @@ class Version(SessionUpdate):
         put_priced_spend(self.stored, own, own_shares, [row.priced for row in rows], [row.shares for row in rows])
 
     def note_last_sync(self) -> None:
-        """Write down what the origin last saw, as its next sync needs it."""
+        """Fill in the origin's row of ``hermes_last_seen``, against which its next sync measures new spend."""
         found, old = self.found, self.found.old_row
         beyond = ledger.tokens_in(own_usage(self.stored)) - ledger.tokens_in(found.usage)
         points = [point._replace(beyond=beyond) for point in self._old_points or [self.checkpoint]]
