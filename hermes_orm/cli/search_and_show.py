@@ -11,12 +11,14 @@ import click
 from sqlalchemy import Connection, Select, func, select
 from sqlalchemy.orm import undefer
 
+from ..engine.backends import backend_of
 from ..errors import BadInput
 from ..models import HermesSession, Message
 from ..models.loading import QUESTION, Question
 from ..queries.conversation_list import title_of
 from ..queries.message_lists import history as history_of
 from ..queries.message_lists import search as search_for
+from ..queries.narrow_search import newest_hits
 from ..queries.session_extras import origin_of
 from ..rules import calls
 from ..rules.cells import without_surrogates
@@ -25,6 +27,7 @@ from .output import counted, inert, local_time, note, one_line, print_json
 
 _BEFORE, _EXCERPT = 20, 74  # The characters that an excerpt shows before the first word found, and in all.
 _BY_HERMES = "written by Hermes"
+_KEYS = "id", "session_id", "role", "sent", "text", "author", "sender"  # Of a message in JSON, beside its origin.
 
 
 def _cleaner(redact: bool) -> Callable[[Any], Any]:
@@ -35,14 +38,8 @@ def _cleaner(redact: bool) -> Callable[[Any], Any]:
     return redaction.redact
 
 
-def _with_authors(messages: Select[Any]) -> Select[Any, str]:
-    """Select each message with its author loaded, and its origin."""
-    return messages.options(undefer(Message.author)).add_columns(origin_of(Message.session_id))
-
-
 def _record(message: Message, origin: str | None) -> dict[str, Any]:
-    names = "id", "session_id", "role", "sent", "text", "author", "sender"
-    return {name: getattr(message, name) for name in names} | {"origin": origin}
+    return {name: getattr(message, name) for name in _KEYS} | {"origin": origin}
 
 
 def _sessions_without_text() -> Select[int]:
@@ -59,11 +56,16 @@ def _sessions_without_text() -> Select[int]:
 
 def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_json: bool) -> None:
     words = " ".join(text)
-    with chosen.read() as db, db.orm() as orm:
-        statement = search_for(words).limit(limit + 1 if limit else None)
-        rows = orm.execute(_with_authors(statement))
-        found = [_cleaner(redact)(_record(message, origin)) for message, origin in rows]
-        unsearched = orm.scalar(_sessions_without_text()) if chosen.is_warehouse else 0
+    columns = (getattr(Message, name).label(name) for name in _KEYS)
+    statement = search_for(words).with_only_columns(*columns, origin_of(Message.session_id))
+    with chosen.read() as db, db.engine.connect() as connection:
+        # One row beyond the limit shows whether there are more.
+        if limit and backend_of(db.engine).is_one_file:
+            rows = newest_hits(connection, statement, limit + 1)
+        else:
+            rows = connection.execute(statement.limit(limit + 1 if limit else None)).all()
+        found = [_cleaner(redact)(row._asdict()) for row in rows]
+        unsearched = connection.scalar(_sessions_without_text()) if chosen.is_warehouse else 0
     if as_json:
         print_json(found[: limit or None])
     else:
@@ -93,10 +95,13 @@ def _excerpt(text: str, word: str) -> str:
 def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
     clean = _cleaner(redact)
     with chosen.read() as db, db.orm() as orm:
+        if chosen.is_warehouse:  # If it has kept no text at all, this raises the error that says how to get some.
+            orm.execute(select(Message.text).limit(0)).close()
         key = find_session(orm.connection(), session)
         orm.connection().execution_options(**{QUESTION: Question((key,))})
         conversation, title = _conversation_of(orm.connection(), key)
-        rows = orm.execute(_with_authors(history_of(key)).execution_options(yield_per=100))
+        history = history_of(key).options(undefer(Message.author)).add_columns(origin_of(Message.session_id))
+        rows = orm.execute(history.execution_options(yield_per=100))
         if as_json:
             records = [
                 _record(m, origin) | {"tool_calls": calls.entries(m.tool_calls), "tool_call_id": m.tool_call_id}

@@ -13,6 +13,7 @@ from sqlalchemy import ClauseElement, Select, Table, Text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.schema import CreateIndex, CreateTable
 
+from ..rules.lineage import Key
 from .families import FamilyFacts, Job
 from .pricing import Pricing
 
@@ -38,6 +39,7 @@ class Filling:
     each_family: Callable[[Job], Generator[FamilyFacts, None, None]]
     cached: Path | None  # A private copy of what the cache holds, which need not exist. None if there is no cache.
     origin: str  # The profile's name.
+    only: frozenset[Key] | None  # If set, only the families of these sessions are wanted.
 
     def read(self, statement: Select[*tuple[Any, ...]] | str, *parameters: object) -> sqlite3.Cursor:
         return self.connection.execute(statement if isinstance(statement, str) else as_sql(statement), parameters)

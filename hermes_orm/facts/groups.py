@@ -93,15 +93,18 @@ class Facts:
 
         They hold only the question's families. Where that would save no work, they are ``self``, which holds all.
         """
-        if self._groups is not GROUPS or groups <= {"sessions", *self._filled}:
+        if groups <= {"sessions", *self._filled}:
             return self
         with self.lock:
             if question not in self._for_questions and len(self._for_questions) < _MOST_QUESTIONS:
                 self.fill("sessions")
-                with closing(workers.connect_to(self._files_for_workers(), self._require_open)) as connection:
-                    keys = sessions_touched(connection, question)
+                keys = self._sessions_touched(question)
                 self._for_questions[question] = self if keys is None else self._of_families(keys)
             return self._for_questions.get(question, self)
+
+    def _sessions_touched(self, question: Question) -> frozenset[Key] | None:
+        with closing(workers.connect_to(self._files_for_workers(), self._require_open)) as connection:
+            return sessions_touched(connection, question)
 
     def _of_families(self, keys: frozenset[Key]) -> Facts:
         """Facts for the families of these sessions. They share our lock, and our complete group ``sessions``."""
@@ -172,7 +175,13 @@ class Facts:
                     self.attach(connection, needed)
                 connection.execute("BEGIN")
                 filling = Filling(
-                    connection, self._pricing, self._require_open, self.each_family, entry and cached, self._origin
+                    connection,
+                    self._pricing,
+                    self._require_open,
+                    self.each_family,
+                    entry and cached,
+                    self._origin,
+                    self._only,
                 )
                 for table in tables:
                     filling.create(table)

@@ -21,6 +21,8 @@ from .period import ALL_TIME, Period
 from .portable import Bytewise
 from .session_extras import session_fact
 
+NEWEST_FIRST = Message.sent.desc().nulls_last(), Message.id.desc()
+
 
 class _ByDialect(Portable):
     type = Boolean()
@@ -90,7 +92,7 @@ def search(text: str) -> Select[Any]:
     in_sql = and_(*(func.strpos(stored, without_nul(term)) > constant(0) for term in terms))
     holds_all = _ByDialect(in_python, and_(Message.text != constant(""), in_sql))
     found = select(Message).where(in_history(), holds_all, in_scope(Message.session_id))
-    return found.order_by(Message.sent.desc().nulls_last(), Message.id.desc())
+    return found.order_by(*NEWEST_FIRST)
 
 
 def unknown_kinds(connection: Connection) -> dict[str, int]:

@@ -48,8 +48,14 @@ COMMANDS = [
         runs=1,
     ),
     Benchmark(
-        "`search`, after 1% changed / Hermes' indexed search",
-        "commands again @large @changed search error",
+        "`report` of five clones that went on / of one",
+        "commands profiles @cloned_profiles report",
+        "commands first @large_profile report",
+        runs=1,
+    ),
+    Benchmark(
+        "`search` / Hermes' indexed search",
+        "commands first @large search error",
         "commands hermes search @large_for_hermes error",
         runs=1,
     ),
@@ -100,18 +106,17 @@ LIBRARY = [
     ),
 ]
 WAREHOUSES = [
-    Benchmark(
-        "Open the archive, and total by month and model / insights", "jobs ask @archive_url months", INSIGHTS_WITHIN
+    *(
+        Benchmark(f"{title} / insights", f"jobs {job}", INSIGHTS_WITHIN)
+        for title, job in {
+            "Open the archive, and total by month and model": "ask @archive_url months",
+            "Open the archive, and count messages by author": "ask @archive_url authors",
+            "Open the fleet, and total a year by month and model": "ask @fleet months",
+            "The same for one of its hosts": "one_host @fleet months",
+            "Open the fleet, and total a month by owner": "month_by_owner @fleet @large",
+        }.items()
     ),
-    Benchmark(
-        "Open the archive, and count messages by author / insights", "jobs ask @archive_url authors", INSIGHTS_WITHIN
-    ),
-    Benchmark(
-        "Open 50 hosts in PostgreSQL, and total a year by month and model / insights",
-        "jobs ask @fleet months",
-        INSIGHTS_WITHIN,
-    ),
-    Benchmark("Open them, and total a month by owner / insights", "jobs month_by_owner @fleet @large", INSIGHTS_WITHIN),
+    Benchmark("`report` on the fleet's last month / insights", "commands fleet_report @fleet @large", INSIGHTS, runs=1),
 ]
 
 
@@ -133,7 +138,7 @@ TABLES = {
     "The library": LIBRARY,
     "The archive and a fleet": WAREHOUSES,
     "The command on a small file": on_a_small_file(
-        COMMANDS + SYNCS, "`report`,", "`search", "`info", "`export", "five", "PostgreSQL"
+        COMMANDS + SYNCS, "`report`,", "`search", "`info", "`export", "five profiles", "PostgreSQL"
     ),
     "The library on a small file": on_a_small_file(LIBRARY, "Conversation", "search", "export", "bring", "five"),
 }

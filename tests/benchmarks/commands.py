@@ -98,6 +98,10 @@ def on_archive(archive, *arguments):
     whole_process(COMMAND, *arguments, "--archive", HERMES_ORM_ARCHIVE=archive)
 
 
+def fleet_report(url, path):
+    whole_process(COMMAND, "report", "--warehouse", url, "--since", last_days(path, 30))
+
+
 def later_sync(archive, changed):
     shutil.copy(archive, os.environ["HERMES_ORM_ARCHIVE"])
     os.sync()

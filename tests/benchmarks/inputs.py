@@ -18,7 +18,6 @@ from .. import postgres
 from ..support import JUNE_1, calls, session, write_database
 from .fleet import fleet
 
-_PROFILES = ("default", "second", "third", "fourth", "fifth")
 _NAMING_A_SESSION = ("session_id", "parent_session_id", "title", "delegation_id")
 _TIMES = ("started_at", "ended_at", "timestamp", "first_seen", "last_seen")
 # One session in a hundred gains a turn, and the tokens for it.
@@ -113,6 +112,12 @@ class Inputs:
     def _make_small_profiles(self, home):
         _write_profiles(home, self.get("small"))
 
+    def _make_cloned_profiles(self, home):
+        """Five copies of one profile. In each, a different 1% of the sessions has gone on."""
+        for number, folder in enumerate(_profile_folders(home)):
+            with closing(sqlite3.connect(shutil.copy(self.get("large_profile"), folder / "state.db"))) as database:
+                database.executescript(_ONE_PERCENT.replace("% 100 = 0", f"% 100 = {number}"))
+
     def _large_profile(self):
         return self.get("large_profiles") / "state.db"
 
@@ -178,11 +183,16 @@ def _write_long_chat(file, turns, result_bytes):
     write_database(file, session("chat", input_tokens=1000 * turns) + messages)
 
 
+def _profile_folders(home):
+    folders = [home, *(home / "profiles" / name for name in ("second", "third", "fourth", "fifth"))]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    return folders
+
+
 def _write_profiles(home, source):
     """Each profile has all the rows of ``source``, under ids and at times of its own, and no search index."""
-    for number, name in enumerate(_PROFILES):
-        folder = home / "profiles" / name if number else home
-        folder.mkdir(parents=True)
+    for number, folder in enumerate(_profile_folders(home)):
         with closing(sqlite3.connect((folder / "state.db").as_uri(), uri=True, isolation_level=None)) as database:
             database.execute("ATTACH ? AS source", (f"{source.as_uri()}?immutable=1",))
             database.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=OFF")

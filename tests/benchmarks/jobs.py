@@ -18,6 +18,7 @@ from hermes_orm.engine.dialect import store_of
 
 from .clock import timed
 from .commands import last_days
+from .fleet import PROFILES
 
 SCRATCH = Path(os.environ["TMPDIR"])
 STATEMENTS = {
@@ -48,6 +49,10 @@ def ask(place, name):
 
 def profiles(home, name):
     _open_and_ask(STATEMENTS[name](), path=home, profile="*")
+
+
+def one_host(url, name):
+    _open_and_ask(STATEMENTS[name](), warehouse=url, origins=[f"host-1/profile-{n}" for n in range(PROFILES)])
 
 
 def month_by_owner(url, path):

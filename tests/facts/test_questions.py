@@ -137,6 +137,8 @@ def partial_files(copies):
     ("arguments", "expected"),
     [
         (("show", "later"), {b"long"}),
+        (("search", "more"), {b"long"}),
+        (("search", "absent"), set()),
         (("report", "--session", "long"), {b"long", b"helper"}),
         (("report", "--since", "2026-06-06", "--until", "2026-06-06 12:00"), {b"day-5", b"backwards", b"as-text"}),
         (
