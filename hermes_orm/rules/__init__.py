@@ -31,11 +31,13 @@ Glossary:
 - request: a user row that asks the model for something. A person or Hermes can have written it.
 - turn: a request and the messages up to the next request.
 - reply, result: an assistant row that the model wrote, and a ``tool`` row with a tool's output.
+- batch, write: rows that Hermes stored in one go, so that their times are almost equal.
 - steer: a request that a person sends while the model is still working.
 - notice, nudge, delivery: user rows that Hermes writes. See ``templates.UserRowKind``.
 - mark: a column value with which Hermes flags a row, such as ``display_kind``.
 - marker: a key in a session's ``model_config`` that says how the session relates to its parent.
 - wrapper: text that Hermes puts around what a person typed, such as a note on an attachment.
+- kanban worker: a session that Hermes starts to work on one task from its task board.
 - gateway: the Hermes process that serves chat platforms such as Slack.
 - main loop, side task: the model calls that answer requests, and the others, such as those for a title or a summary.
 - Codex runtime: a mode in which OpenAI's Codex runs the turn instead of Hermes' own loop.

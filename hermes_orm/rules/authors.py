@@ -91,13 +91,13 @@ def mark_sent_during_turns(rows: Sequence[Row]) -> None:
     marked too.
     """
     without_finish_reason = [
-        place
-        for place, row in enumerate(rows)
+        index
+        for index, row in enumerate(rows)
         if not row.finish_reason and row.role == "assistant" and not (row.calls or row.has_summary or row.is_by_hermes)
     ]
     if not without_finish_reason or not any(row.finish_reason for row in rows):
         return
-    candidates = {rows[place] for place in without_finish_reason if _was_written_alone(rows, place)}
+    candidates = {rows[index] for index in without_finish_reason if _was_written_alone(rows, index)}
     pending: list[Row] = []
     before = last_with_calls = None
     for row in rows:
@@ -110,10 +110,10 @@ def mark_sent_during_turns(rows: Sequence[Row]) -> None:
             pending, before, last_with_calls = [], row, row if row.calls else last_with_calls
 
 
-def _was_written_alone(rows: Sequence[Row], place: int) -> bool:
+def _was_written_alone(rows: Sequence[Row], index: int) -> bool:
     """Whether a row was written on its own, and not in a batch as copied and imported rows are."""
-    row = rows[place]
-    neighbours = [other for other in rows[max(place - 1, 0) : place + 2] if other is not row]
+    row = rows[index]
+    neighbours = [other for other in rows[max(index - 1, 0) : index + 2] if other is not row]
     return row.copy_of is None and not any(
         other.is_imported or (other.role != "tool" and row.seconds_after(other) < SAME_WRITE_SECONDS)
         for other in neighbours
@@ -138,16 +138,16 @@ def find_joined_deliveries(segment: Segment) -> None:
     the model. So if no turn was running and a reply follows the delivery, the row must contain a request too.
     """
     rows = segment.rows
-    for place in [place for place, row in enumerate(rows[:-1]) if row.user_kind is _DELIVERY]:
-        after = rows[place + 1]
-        before = next((rows[i] for i in reversed(range(place)) if not rows[i].is_outside_turns), None)
+    for index in [index for index, row in enumerate(rows[:-1]) if row.user_kind is _DELIVERY]:
+        after = rows[index + 1]
+        before = next((rows[i] for i in reversed(range(index)) if not rows[i].is_outside_turns), None)
         is_idle = before is None or before.has_summary or (before.role == "assistant" and not before.calls)
         if not is_idle or after.role != "assistant" or after.is_bare_summary:
             continue
         is_answer = after.finish_reason or after.calls or after.is_by_hermes
         # If other rows have a finish_reason and this one has none, it is no reply: it was also sent to the chat.
         if is_answer or not any(other.finish_reason for other in rows):
-            rows[place].become_joined_request(segment.is_shared)
+            rows[index].become_joined_request(segment.is_shared)
 
 
 def mark_rows_between_turns(conversation: Sequence[Row]) -> None:
@@ -157,27 +157,27 @@ def mark_rows_between_turns(conversation: Sequence[Row]) -> None:
     - A hidden user row that the model answers is a request, and so begins a turn.
     """
     answer = None  # The previous row, if that is an assistant row without calls.
-    for place, row in enumerate(conversation):
+    for index, row in enumerate(conversation):
         if row.is_outside_turns:
             continue
         if row.role != "assistant" or row.calls or row.has_summary:
             if row.is_hidden and row.role == "user" and not (row.has_summary or row.joined_requests):
-                is_answered = any(later.role == "assistant" for later in conversation[place + 1 : place + 2])
-                row.is_request = is_answered and (row.is_blank or answer is not None or place == 0)
+                is_answered = any(later.role == "assistant" for later in conversation[index + 1 : index + 2])
+                row.is_request = is_answered and (row.is_blank or answer is not None or index == 0)
             answer = None
-        elif not row.finish_reason and row.copy_of is None and _turn_had_ended(conversation, place, answer):
+        elif not row.finish_reason and row.copy_of is None and _turn_had_ended(conversation, index, answer):
             row.is_by_hermes = row.is_outside_turns = True
         else:
             answer = row
 
 
-def _turn_had_ended(rows: Sequence[Row], place: int, answer: Row | None) -> bool:
-    """Whether the turn had ended, or died, before the row at ``place`` was written."""
-    row = rows[place]
+def _turn_had_ended(rows: Sequence[Row], index: int, answer: Row | None) -> bool:
+    """Whether the turn had ended, or died, before the row at ``index`` was written."""
+    row = rows[index]
     if answer is not None:
         is_final = answer.is_by_hermes or answer.first_row.finish_reason in FINISHED
         return is_final or (seconds_between(answer, row) or 0) > _LONGEST_GAP_BETWEEN_REPLIES_SECONDS
     # A long wait proves nothing under the Codex runtime, which can work for hours before it stores a row. So we also
     # require some row to have a finish_reason, which that runtime never writes.
-    is_late = place > 0 and (seconds_between(rows[place - 1], row) or 0) > _LONGEST_WAIT_SECONDS
+    is_late = index > 0 and (seconds_between(rows[index - 1], row) or 0) > _LONGEST_WAIT_SECONDS
     return is_late and not row.is_by_hermes and any(other.finish_reason for other in rows)

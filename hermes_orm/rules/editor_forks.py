@@ -71,10 +71,10 @@ def find_forks(sessions: Iterable[tuple[Key, Sequence[Glimpse]]]) -> dict[Key, K
 def _written_at_once(rows: Sequence[Glimpse]) -> Sequence[Glimpse]:
     """Return the opening rows that were written in one batch, without any user rows at the end of that batch."""
     end = 0
-    for place, (before, row) in enumerate(pairwise(rows), 2):
+    for index, (before, row) in enumerate(pairwise(rows), 2):
         if before.time is None or row.time is None or abs(row.time - before.time) >= SAME_WRITE_SECONDS:
             break
-        end = end if row.role == "user" else place
+        end = end if row.role == "user" else index
     return rows[:end]
 
 

@@ -69,9 +69,9 @@ def _conversations(family: Sequence[Segment]) -> list[list[Row]]:
 
 
 def _mark_imported(rows: Sequence[Row]) -> None:
-    """Mark the rows that were imported from another agent, after the first row of an imported session.
+    """Mark the rows at the start of an imported session that came from the other agent's transcript.
 
-    Imported rows have no calls and no ``finish_reason``, and their times are those of the import.
+    They have no calls and no ``finish_reason``, and follow each other quickly. The very first row is left unmarked.
     """
     for before, row in pairwise(rows):
         if row.finish_reason or row.calls or row.seconds_after(before) > _IMPORT_STEP_SECONDS:
@@ -94,11 +94,8 @@ def _mark_undone(rows: Sequence[Row]) -> None:
     joined = {part.first_row for row in rows for part in row.joined_requests}
     last_compaction = max((row.rowid for row in rows if row.has_summary or row.copy_of), default=-1)
     for row in rows:
-        if (
-            row.is_message
-            or row.begins_turn
-            or (row.is_bare_summary and row.user_kind is UserRowKind.RESTATED and row.copy_of)
-        ):
+        is_request_in_summary = row.is_bare_summary and row.user_kind is UserRowKind.RESTATED and row.copy_of
+        if row.is_message or row.begins_turn or is_request_in_summary:
             last_row_of[row.first_row] = row
     undone: set[Row] = set()
     for turn in _split_into_turns(list(last_row_of)):
@@ -119,7 +116,7 @@ def _mark_undone(rows: Sequence[Row]) -> None:
 
 
 def _split_into_turns(messages: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    starts = [place for place, row in enumerate(messages) if row.begins_turn or not place]
+    starts = [index for index, row in enumerate(messages) if row.begins_turn or not index]
     return (messages[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False))
 
 

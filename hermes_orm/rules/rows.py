@@ -94,9 +94,9 @@ class Row:
         stored_size = marks.pop() or 0
         self.role: object = role
         self.time: float | None = time if type(time) is float and 0 <= time <= LATEST else valid_seconds(time)
-        is_text = type(content) is str and content[:1] != STRUCTURED[0]
+        is_plain_text = type(content) is str and content[:1] != STRUCTURED[0]
         if content:
-            self.text = content if is_text else plain_text(content) or ""
+            self.text = content if is_plain_text else plain_text(content) or ""
         if role == "assistant":
             if tool_calls:
                 self.calls = calls(tool_calls)
@@ -112,7 +112,7 @@ class Row:
             self.size, self.reasoning_size = len(self.text) + (len(tool_calls) if self.calls else 0), stored_size
         marked_as = self._read_marks(marks) if marks != _ORDINARY_MARKS else None
         if role == "user":
-            self._read_user_text(marked_as, shared, is_text)
+            self._read_user_text(marked_as, shared, is_plain_text)
         elif self.has_summary_flag or SUMMARY_HINT in self.text:
             self.has_summary, text = split_summary(role, self.text, self.has_summary_flag)
             self.is_bare_summary = self.has_summary and is_bare_summary(UserText(UserRowKind.TYPED, text), self.calls)
@@ -138,7 +138,7 @@ class Row:
             return UserRowKind.NOTICE
         return marked_kind(display_kind) or default_kind
 
-    def _read_user_text(self, marked_as: UserRowKind | None, shared: bool | None, is_text: bool) -> None:
+    def _read_user_text(self, marked_as: UserRowKind | None, shared: bool | None, is_plain_text: bool) -> None:
         self.has_summary, self.wrapped_text = split_summary(self.role, self.text, self.has_summary_flag)
         parsed = read_user_row(self.wrapped_text, shared)
         # The mark outranks the text, except on a restated request or filler. Compaction writes those, and they can
@@ -150,7 +150,7 @@ class Row:
             self.text = self.wrapped_text if parsed.has_attachment and not parsed.text else parsed.text
         if self.user_kind is _DELIVERY:
             self.is_outside_turns = True
-        elif is_text and not self.text.strip() and self.user_kind in _REQUEST_KINDS and not self.platform_id:
+        elif is_plain_text and not self.text.strip() and self.user_kind in _REQUEST_KINDS and not self.platform_id:
             self.is_blank = self.is_hidden = True
         self.is_request = self.user_kind in _REQUEST_KINDS and not self.is_bare_summary and not self.is_hidden
 

@@ -1,5 +1,4 @@
-"""Where a session began (Hermes says its *surface*), and whether ``user_id`` and ``chat_id`` name a real person and
-chat.
+"""Where a session began (its *surface*), and whether ``user_id`` and ``chat_id`` name a real person and chat.
 
 Under the unified runtime, terminals, editors, jobs and workers all go through the gateway. The gateway fills these
 columns for them too, with placeholders.

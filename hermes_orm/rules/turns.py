@@ -38,7 +38,7 @@ def reorder_late_rows(conversation: list[Row]) -> None:
     After /stop, Hermes can write the turn's remaining results and its closing row late: after the next request, or even
     after the reply to that request.
     """
-    for end in [place for place, row in enumerate(conversation) if row.is_by_hermes or row.is_hidden]:
+    for end in [index for index, row in enumerate(conversation) if row.is_by_hermes or row.is_hidden]:
         start = end
         while start > 0 and conversation[start - 1].role == "tool":
             start -= 1
@@ -46,8 +46,8 @@ def reorder_late_rows(conversation: list[Row]) -> None:
             continue
         # Search backwards for the call that the results answer. They are late if exactly one request lies between.
         request = None
-        for place in reversed(range(start)):
-            row = conversation[place]
+        for index in reversed(range(start)):
+            row = conversation[index]
             if any(call.id == call_id(conversation[start].call_id) for call in row.calls):
                 if request is not None:
                     conversation[request : end + 1] = conversation[start : end + 1] + conversation[request:start]
@@ -55,7 +55,7 @@ def reorder_late_rows(conversation: list[Row]) -> None:
             if row.begins_turn:
                 if request is not None:
                     break
-                request = place
+                request = index
 
 
 def turns(conversation: Iterable[Row]) -> Iterator[TurnRows]:

@@ -157,10 +157,10 @@ def _without_trailing_notes(text: str) -> str:
         text = rest.strip()
     lines = text.split("\n")
     end = len(lines)
-    for place in reversed(range(len(lines))):
-        if _ATTACHMENT_LINE.fullmatch(lines[place]):
-            end = place
-        elif lines[place] not in ("", "[screenshot]"):
+    for index in reversed(range(len(lines))):
+        if _ATTACHMENT_LINE.fullmatch(lines[index]):
+            end = index
+        elif lines[index] not in ("", "[screenshot]"):
             break
     return text if end == len(lines) else "\n".join(lines[:end]).rstrip()
 

@@ -56,9 +56,7 @@ def _align_session(rows: list[Row], source: list[Row], kind: str) -> list[list[R
         _link(pairs)
     # From schema 26 the inherited rows keep their times, so ``exact.py`` has already linked them.
     elif kind == "branch":
-        copies_end = next(
-            (place for place, row in enumerate(rows) if not (row.copy_of or row.joined_requests)), len(rows)
-        )
+        copies_end = next((i for i, row in enumerate(rows) if not (row.copy_of or row.joined_requests)), len(rows))
     follows_parent = kind == "compression"
     contexts: list[list[Row]] = []
     last_compacted = max((i for i, row in enumerate(rows) if not row.is_active and not row.has_undo_flags), default=-1)
@@ -115,7 +113,7 @@ def _link_compaction(rows: list[Row], head_start: int, index: int, old: list[Row
     has_summary = rows[index].has_summary
     length, head = Context(old).head(rows[head_start : index if has_summary else len(rows)])
     after = index + rows[index].is_bare_summary if has_summary else head_start + length
-    head_end = next((place + 1 for place, row in enumerate(old) if head and row is head[-1][1]), 0)
+    head_end = next((i + 1 for i, row in enumerate(old) if head and row is head[-1][1]), 0)
     new = rows[after : after + 2 * len(old)]
     # People repeat themselves, so tails of several lengths can match. Take the longest one that was written together
     # with the summary. If none was, take the shortest.

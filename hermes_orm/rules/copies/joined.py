@@ -17,11 +17,11 @@ def find_joined_by_compaction(user_rows: Sequence[Row]) -> None:
 
     Micro-compaction is an option with which Hermes compacts a little after every turn.
     """
-    places: dict[object, int] = {}
-    for place, row in enumerate(user_rows):
-        start = places.setdefault(row.time, place)
-        if start < place and _SEPARATOR in row.wrapped_text and user_rows[start].comparable_text != row.comparable_text:
-            row.joined_requests = _requests_joined_in(row, islice(user_rows, start, place), skipping=True)
+    indexes: dict[object, int] = {}
+    for index, row in enumerate(user_rows):
+        start = indexes.setdefault(row.time, index)
+        if start < index and _SEPARATOR in row.wrapped_text and user_rows[start].comparable_text != row.comparable_text:
+            row.joined_requests = _requests_joined_in(row, islice(user_rows, start, index), skipping=True)
 
 
 def _requests_joined_in(row: Row, candidates: Iterable[Row], *, skipping: bool) -> Sequence[Row]:
@@ -36,18 +36,19 @@ def _requests_joined_in(row: Row, candidates: Iterable[Row], *, skipping: bool) 
 
 
 def _split_into_requests(joined: str, candidates: Iterable[Row], skipping: bool) -> Sequence[Row]:
-    parts: list[Row] = []
+    requests: list[Row] = []
     text, position = joined + _SEPARATOR, 0
     for candidate in candidates:
         found = next(
-            (words for words in candidate.comparable_variants if text.startswith(words + _SEPARATOR, position)), None
+            (variant for variant in candidate.comparable_variants if text.startswith(variant + _SEPARATOR, position)),
+            None,
         )
         if found and not candidate.joined_requests:
-            parts.append(candidate)
+            requests.append(candidate)
             position += len(found + _SEPARATOR)
             if position == len(text):
-                return parts if len(parts) > 1 else ()
-        elif not (parts and skipping):
+                return requests if len(requests) > 1 else ()
+        elif not (requests and skipping):
             break
     return ()
 
@@ -61,9 +62,9 @@ def find_joined_unanswered(family: Sequence[Segment]) -> None:
     runs: dict[str, tuple[list[Row], int]] = {}
     for segment in family:
         run: list[Row] = []
-        for place, row in enumerate(segment.rows):
+        for index, row in enumerate(segment.rows):
             if not row.is_request:
-                run = run and []
+                run = []
                 continue
             if (
                 runs
@@ -72,7 +73,7 @@ def find_joined_unanswered(family: Sequence[Segment]) -> None:
                 and (lines := _first_lines(row) & runs.keys())
             ):
                 earlier, start = runs[min(lines)]
-                neighbours = segment.rows[max(place - 1, 0) : place] + segment.rows[place + 1 : place + 2]
+                neighbours = segment.rows[max(index - 1, 0) : index] + segment.rows[index + 1 : index + 2]
                 # A person could have typed the same text again. So we also require that the row directly follows the
                 # run, holds a summary, or was written in a batch.
                 if (
@@ -88,4 +89,4 @@ def find_joined_unanswered(family: Sequence[Segment]) -> None:
 
 
 def _first_lines(row: Row) -> set[str]:
-    return {words.partition("\n")[0] for words in row.comparable_variants}
+    return {variant.partition("\n")[0] for variant in row.comparable_variants}

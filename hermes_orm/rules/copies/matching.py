@@ -54,7 +54,7 @@ class Context:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self.rows = [part for row in rows for part in row.joined_requests or (row,)]
-        requests = [place for place, row in enumerate(self.rows) if row.is_request]
+        requests = [index for index, row in enumerate(self.rows) if row.is_request]
         # After /retry the first attempt stays in the file, and the only sign is that the next request has the same
         # text. This maps the index of such a request to that of its retry, so that a match can skip the attempt.
         self._retries = {a: b for a, b in pairwise(requests) if self.rows[a].text == self.rows[b].text}
@@ -65,46 +65,46 @@ class Context:
         After each new row, yield the matches that still hold. The key of each is the index of the next row of the
         context to compare. Stop when no match is left.
         """
-        by_place: dict[int, Match | None] = dict.fromkeys(starts)
+        by_index: dict[int, Match | None] = dict.fromkeys(starts)
         for row in new:
-            advanced = by_place
+            advanced = by_index
             for part in row.joined_requests or (row,):
                 advanced = self._advance(part, advanced)
             # A result may match nothing, because compaction invents one for a call that had none.
             if not advanced and row.role != "tool":
                 return
-            yield (by_place := advanced or by_place) if advanced else {}
+            yield (by_index := advanced or by_index) if advanced else {}
 
-    def _advance(self, row: Row, by_place: dict[int, Match | None]) -> dict[int, Match | None]:
+    def _advance(self, row: Row, by_index: dict[int, Match | None]) -> dict[int, Match | None]:
         """Extend each match by ``row``, and drop the matches that cannot be extended."""
         advanced: dict[int, Match | None] = {}
-        for start, match in by_place.items():
-            places = [start]
-            while places and len(advanced) < _MOST_CANDIDATES:
-                if (place := places.pop()) >= len(self.rows):
+        for start, match in by_index.items():
+            indexes = [start]
+            while indexes and len(advanced) < _MOST_CANDIDATES:
+                if (index := indexes.pop()) >= len(self.rows):
                     continue
-                source = self.rows[place]
-                if place in self._retries:
-                    places.append(self._retries[place])
+                source = self.rows[index]
+                if index in self._retries:
+                    indexes.append(self._retries[index])
                 if looks_like(row, source):
-                    advanced.setdefault(place + 1, Match(row, source, match))
+                    advanced.setdefault(index + 1, Match(row, source, match))
                 elif match is not None or start == 0:
-                    places += [place + 1] * _may_be_left_out(source)
+                    indexes += [index + 1] * _may_be_left_out(source)
         return advanced
 
     def head(self, new: Sequence[Row]) -> tuple[int, Pairs]:
         """Return how many of the ``new`` rows repeat the start of this context, and their pairs."""
         length, match = 0, None
-        for count, by_place in enumerate(self.matches(new, [0]), 1):
-            if by_place:
-                length, match = count, by_place[min(by_place)]
+        for count, by_index in enumerate(self.matches(new, [0]), 1):
+            if by_index:
+                length, match = count, by_index[min(by_index)]
         return length, pairs_of(match)
 
     def tails(self, new: Sequence[Row]) -> dict[int, Match | None]:
         """Find each n for which the first n ``new`` rows repeat the end of this context, and map it to its match."""
         end = len(self.rows)
         found = enumerate(self.matches(new, range(end - 1, -1, -1)), 1)
-        return {count: by_place[end] for count, by_place in found if end in by_place}
+        return {count: by_index[end] for count, by_index in found if end in by_index}
 
 
 def _may_be_left_out(row: Row) -> bool:

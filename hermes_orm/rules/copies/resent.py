@@ -15,12 +15,12 @@ from .matching import Context, pairs_of
 
 def find_resent(conversation: Sequence[Row]) -> None:
     """Link the rows that were written together with a summary to their originals, unless other rules already have."""
-    for place, summary in enumerate(conversation):
+    for index, summary in enumerate(conversation):
         if not summary.has_summary or (summary.copy_of and summary.is_bare_summary):
             continue
-        start, end = _write_around(conversation, place)
-        head = conversation[start:place]
-        tail = conversation[place + summary.is_bare_summary : end]
+        start, end = _write_around(conversation, index)
+        head = conversation[start:index]
+        tail = conversation[index + summary.is_bare_summary : end]
         if all(row.copy_of or not row.is_message for row in (*head, *tail)):
             continue
         has_calls = any(row.calls for row in (*head, *tail))  # Most clients send only text, and no calls or results.
@@ -36,9 +36,9 @@ def _client_would_send(row: Row, with_calls: bool) -> bool:
     return row.is_message and row.copy_of is None and (with_calls or not (row.calls or row.role == "tool"))
 
 
-def _write_around(rows: Sequence[Row], place: int) -> tuple[int, int]:
-    """Return the start and end of the batch of rows that contains ``place``, including known copies right after it."""
-    start, end = place, place + 1
+def _write_around(rows: Sequence[Row], index: int) -> tuple[int, int]:
+    """Return the start and end of the batch of rows that contains ``index``, including known copies right after it."""
+    start, end = index, index + 1
     while start > 0 and rows[start].seconds_after(rows[start - 1]) < SAME_WRITE_SECONDS:
         start -= 1
     while end < len(rows) and (rows[end].copy_of or rows[end].seconds_after(rows[end - 1]) < SAME_WRITE_SECONDS):

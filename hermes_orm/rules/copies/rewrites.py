@@ -17,20 +17,20 @@ def without_rewrites(rows: Sequence[Row]) -> list[Row]:
     """Mark the rows of one context that repeat its earlier rows by mistake, and return the remaining rows."""
     kept: list[Row] = []
     seen: set[str] = set()
-    place = 0
-    while place < len(rows):
-        row = rows[place]
+    index = 0
+    while index < len(rows):
+        row = rows[index]
         if row.is_request or row.has_summary:
             is_suspect = row.text in seen and row.copy_of is None
-            if is_suspect and (pairs := _match_rewrite(_write_starting_at(rows, place), rows[place - 1], kept)):
+            if is_suspect and (pairs := _match_rewrite(_write_starting_at(rows, index), rows[index - 1], kept)):
                 for copy, source in pairs:
                     copy.mark_as_copy_of(source)
-                place = rows.index(pairs[-1][0], place) + 1
+                index = rows.index(pairs[-1][0], index) + 1
                 continue
             seen.add(row.text)
         if row.copy_of is None or not kept or row.copy_of is not kept[-1]:
             kept.append(row)
-        place += 1
+        index += 1
     return kept
 
 
@@ -62,6 +62,6 @@ def _match_rewrite(write: Sequence[Row], previous: Row, earlier: list[Row]) -> P
     if tails := context.tails(write):
         return pairs_of(tails[max(tails)])
     # The batch may have been cut short. Then it repeats the start of the earlier rows, and not their end.
-    last_turn = next((place for place in reversed(range(len(earlier))) if earlier[place].is_request), 0)
+    last_turn = next((index for index in reversed(range(len(earlier))) if earlier[index].is_request), 0)
     length, pairs = Context(earlier if cannot_be_new else earlier[last_turn:]).head(write)
     return pairs if length == len(write) else []

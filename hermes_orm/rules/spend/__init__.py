@@ -5,4 +5,5 @@
 - ``replies``: finds the model's replies, each of which stands for one call.
 - ``shares``: divides a row of usage among those calls. Each part is a *share*, and has a time.
 - ``ledger``: works out what a sync must add to the spend that a warehouse already has.
+- ``closed_days``: dates that addition, without moving the shares that the warehouse has stored.
 """

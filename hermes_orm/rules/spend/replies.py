@@ -29,9 +29,9 @@ def replies_of(rows: Sequence[Row]) -> list[Reply]:
     """Return the replies among one session's rows, in order of time. Call this after the copies have been found."""
     replies = []
     context = _ContextSize()
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if _is_reply(row):
-            if row.time is not None and _has_recorded_usage(rows, place):
+            if row.time is not None and _has_recorded_usage(rows, index):
                 replies.append(Reply(row.time, context.size, row.size + row.reasoning_size, row.id))
             context.mark_answered()
         context.add(row)
@@ -45,15 +45,15 @@ def _is_reply(row: Row) -> bool:
     return is_new and not (row.is_bare_summary or is_by_hermes or row.is_imported)
 
 
-def _has_recorded_usage(rows: Sequence[Row], place: int) -> bool:
-    """Whether Hermes recorded usage for the reply at ``place``.
+def _has_recorded_usage(rows: Sequence[Row], index: int) -> bool:
+    """Whether Hermes recorded usage for the reply at ``index``.
 
     It records none for a reply that was cut off and then continued, or for the reply that it asks for at the step
     limit.
     """
-    if rows[place].finish_reason == "length":
-        return not any(after.user_kind is UserRowKind.NUDGE for after in rows[place + 1 : place + 2])
-    return bool(rows[place].finish_reason) or not (place and rows[place - 1].text.startswith(STEP_LIMIT_PROMPT))
+    if rows[index].finish_reason == "length":
+        return not any(after.user_kind is UserRowKind.NUDGE for after in rows[index + 1 : index + 2])
+    return bool(rows[index].finish_reason) or not (index and rows[index - 1].text.startswith(STEP_LIMIT_PROMPT))
 
 
 class _ContextSize:
