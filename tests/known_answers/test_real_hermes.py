@@ -5,14 +5,14 @@ import os
 import subprocess
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import NullPool, create_engine, func, select
 
 import hermes_orm
 from hermes_orm import Message, ToolCall, Usage, queries, warehouse
 
 from ..hermes import OFFLINE
 from ..support import column, rows
-from ..warehouse.support import contents
+from ..warehouse.support import contents, figures
 
 SERVE = """
 import json, sys
@@ -108,13 +108,19 @@ def test_a_second_sync_follows_whatever_it_did(start_hermes, tmp_path, postgres,
     for chat in ("same", "appended", "compacted", "rewound", "renamed", "deleted"):
         converse(hermes, chat)
 
-    def sync(origin, mirror):
+    # Each way of syncing gets its own warehouse, because origins in one warehouse would share these sessions.
+    urls = {name: f"{postgres}_{name}" for name in ("mirrored", "kept", "fresh")}
+    with create_engine(postgres, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+        for url in urls.values():
+            connection.exec_driver_sql(f"CREATE DATABASE {url.rpartition('/')[2]}")
+
+    def sync(name, mirror):
         with hermes_orm.open(home) as db:
-            return warehouse.sync(db, postgres, origin=origin, content=content, mirror=mirror)
+            return warehouse.sync(db, urls[name], origin="here", content=content, mirror=mirror)
 
     sync("mirrored", True)
     sync("kept", False)
-    before = contents(postgres, "kept")
+    before = contents(urls["kept"], "here")
     hermes("append_message", "appended", "user", "One more thing")
     kept = [{"role": "user", "content": "[CONTEXT SUMMARY]: so far"}, {"role": "assistant", "content": "Found it"}]
     hermes("archive_and_compact", "compacted", kept)
@@ -126,6 +132,8 @@ def test_a_second_sync_follows_whatever_it_did(start_hermes, tmp_path, postgres,
     assert sync("mirrored", True) == warehouse.SyncResult(added=1, updated=3 + content, removed=1)
     assert sync("kept", False) == warehouse.SyncResult(added=1, updated=3 + content, removed=0)
     assert sync("fresh", True) == warehouse.SyncResult(added=6, updated=0, removed=0)
-    fresh = contents(postgres, "fresh")
-    assert contents(postgres, "mirrored") == fresh
-    assert contents(postgres, "kept") == fresh | {row for row in before if row[1] == "deleted"}
+    mirrored, fresh = contents(urls["mirrored"], "here"), contents(urls["fresh"], "here")
+    assert contents(urls["kept"], "here") == mirrored | {row for row in before if row[1] == "deleted"}
+    # Only the session "new" has other ids in the fresh warehouse, where it arrived sixth and not seventh.
+    assert {row[1] for row in mirrored ^ fresh} <= {"new"}
+    assert figures(urls["mirrored"]) == figures(urls["fresh"])
