@@ -8,7 +8,7 @@ from sqlalchemy import select
 from hermes_orm import Turn
 from hermes_orm.rules.spend.counters import Spend
 from hermes_orm.rules.spend.replies import Reply
-from hermes_orm.rules.spend.shares import Timeline, shares
+from hermes_orm.rules.spend.shares import Timeline, TurnSpan, shares, turn_finder
 
 from ..support import JUNE_1, column, session, usage
 from ..talk import COMPACTED, RETIRED, SUMMARY, at
@@ -88,3 +88,8 @@ def test_a_cut_off_reply_has_no_usage_of_its_own(opened):
     cut = at(0, "user", "one") + at(1, "assistant", "Half", finish_reason="length") + at(2, "user", "[System: Go on.]")
     script = cut + at(3, "assistant", "way", finish_reason="stop") + exchange(10, "b", 2)
     assert column(opened(session("a", input_tokens=100) + script), TOKENS) == [50, 50]
+
+
+def test_a_last_reply_stays_in_its_turn_when_the_turns_end_was_rounded_down():
+    turn_at = turn_finder([TurnSpan("first", 10.0, 20.0), TurnSpan("waiting", 15.0, 30.0)])
+    assert [turn_at(20.0000004), turn_at(20.001)] == ["first", "waiting"]

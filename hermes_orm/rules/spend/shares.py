@@ -24,6 +24,8 @@ _LONGEST_LAG_SECONDS = 600.0  # An older Hermes writes the reply only when the t
 _CHARACTERS_PER_TOKEN = 3.5
 _SMALLEST_SYSTEM_PROMPT = 500 * _CHARACTERS_PER_TOKEN  # In characters. Hermes' system prompt has at least 500 tokens.
 _STEER_LAG_SECONDS = 0.25  # A steer's row can have a time up to this much later than the reply that answers it.
+# An upgraded warehouse has the ends of turns rounded to the microsecond, so a turn's last reply can seem to follow it.
+_ROUNDING_SECONDS = 1e-6
 _PROMPT_COUNTERS = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 _OUTPUT_COUNTERS = ("output_tokens", "reasoning_tokens")
 _COMPRESSION = "compression"  # The side task that writes a summary.
@@ -184,7 +186,8 @@ def turn_finder(turns: Sequence[TurnSpan]) -> Callable[[float | None], Any]:
     """Return a function that maps a time to the ``message_id`` of the turn that it falls in, within one conversation.
 
     - If turns overlap, the earliest is chosen, because the later request was only waiting for that turn to end.
-    - A time between two turns, as when Hermes makes a title, belongs to the turn before it.
+    - A time between two turns, as when Hermes makes a title, belongs to the turn before it. But a time within
+      ``_STEER_LAG_SECONDS`` before the next request belongs to that request, which may be a steer that was stored late.
     - A time before the first turn gives None.
     """
     dated = sorted((turn for turn in turns if turn.started is not None), key=lambda turn: turn.started or 0)
@@ -194,7 +197,7 @@ def turn_finder(turns: Sequence[TurnSpan]) -> Callable[[float | None], Any]:
     def turn_at(time: float | None) -> Any:
         if time is None or not (begun := bisect_right(starts, time + _STEER_LAG_SECONDS)):
             return None
-        return dated[min(bisect_left(ends, time), begun - 1)].message_id
+        return dated[min(bisect_left(ends, time - _ROUNDING_SECONDS), begun - 1)].message_id
 
     return turn_at
 
