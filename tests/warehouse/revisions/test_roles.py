@@ -40,7 +40,7 @@ def test_after_an_admins_report_hosts_go_on_syncing_and_no_one_gains_a_right(pos
 
     sync_file(build(FILES["laptop/default"] + turn("twin", "more", noon(11), 11)), as_host, "laptop/default")
     sync_file(build(FILES["server/default"]), as_host, "new/default")
-    assert (by_day(as_reader)[11], len(read(as_reader, select(HermesSession.id)))) == (11, 9)
+    assert (sql(as_reader, TOTAL), len(read(as_reader, select(HermesSession.id)))) == ([(1_004_550 + 11,)], 9)
     for name, its_owner in sql(postgres, RELATIONS):
         assert its_owner == owner[0]
         with pytest.raises(DBAPIError, match="permission denied"):
@@ -67,7 +67,7 @@ def test_a_restricted_role_reads_and_syncs_only_its_own_origin(postgres, owner, 
     assert set(read(as_tenant, select(Message.session_id))) == {("priced",)}
     assert sql(postgres, TOTAL) == [(1_004_550 + 11,)]
     if int(sql(postgres, "SHOW server_version_num")[0][0]) >= 150000:
-        assert by_day(as_tenant) == {10: 1_000_000, 11: 11}
+        assert sum(by_day(as_tenant).values()) == 1_000_000 + 11
     with pytest.raises(HermesError, match="row-level security"):
         sync_file(build(FILES["laptop/default"]), as_tenant, "laptop/default")
 

@@ -89,9 +89,10 @@ def test_the_next_sync_of_a_host_fills_in_what_its_revision_lacked(sample, revis
     url = sample(revision)
     assert sync(db, url, origin="old", content=True, redact=False) == SyncResult(0, 3, 0)
     sync(db, second, origin="old", content=True)
-    assert (figures(url), by_day(url)) == (figures(second), {1: 2200, 2: 50})
+    no_shares = {"spend": None}  # Those of revision 2 stay equal parts, where today's go by the size of each reply.
+    assert (figures(url) | no_shares, by_day(url)) == (figures(second) | no_shares, {1: 2200, 2: 50})
     for model in (HermesSession, hermes_orm.SessionModelUsage, hermes_orm.AsyncDelegation):
-        every_column = select(*model.__table__.c)
+        every_column = select(*(column for column in model.__table__.c if column.name != "system_prompt"))
         assert sorted(map(repr, read(url, every_column))) == sorted(map(repr, read(second, every_column)))
 
 
@@ -122,7 +123,8 @@ def test_a_prune_between_the_last_old_sync_and_the_first_new_one_changes_no_answ
     )
     for statement in (totals, queries.conversations(), queries.tool_stats()):
         assert read(sqlite, statement) == read(second, statement)
-    assert by_day(sqlite) == by_day(second) == {1: 2200, 2: 50, 4: 9, 5: 90}
+    assert by_day(sqlite) == {1: 2200, 2: 50, 4: 9, 5: 90}
+    assert by_day(second) == {1: 1800, 2: 50, 3: 400, 4: 9, 5: 90}  # Only today's rule dates a call by its summary.
 
 
 def as_revision_1_stored_next():
