@@ -49,6 +49,7 @@ def test_completion_loads_no_large_library(monkeypatch):
 
 
 @pytest.mark.parametrize("command", [["report"], ["search", "tide"]])
+@pytest.mark.slow
 def test_a_command_on_one_file_loads_only_what_it_uses(small, command):
     _, modules = run_command(*command, "--json", "--db", small)
     assert "hermes_orm.queries" in modules
@@ -61,6 +62,7 @@ def test_the_flags_offer_the_names_that_the_library_has():
     assert commands.SEVERITIES == SEVERITIES
 
 
+@pytest.mark.slow
 def test_a_bare_import_reaches_every_name():
     script = "import hermes_orm as h; print(h.errors.BadInput.__name__, h.queries.usage_by.__name__, *dir(h))"
     assert set(run_python("-c", script).split()) >= {"BadInput", "usage_by", *hermes_orm.__all__}
@@ -96,11 +98,13 @@ print(state() == before)
 """
 
 
+@pytest.mark.slow
 def test_importing_changes_nothing_in_the_process(small):
     assert run_python("-c", _WATCHING_HOOKS, small).splitlines() == ["True", "False"]
 
 
 @pytest.mark.parametrize("module", ["click", "sqlalchemy"])
+@pytest.mark.slow
 def test_ctrl_c_during_an_import_ends_without_a_traceback(module):
     script = f"""if True:
         import runpy, sys

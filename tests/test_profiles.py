@@ -88,6 +88,7 @@ def test_every_profile_is_found_once(root):
 @pytest.mark.parametrize(
     ("closed", "readable"), [("profiles/play", ["default", "work"]), ("profiles", ["default"])], ids=["one", "all"]
 )
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_entered_is_named_and_stops_no_other_profile(root, closed, readable):
     (root / closed).chmod(0)
     report, sync, query = (
@@ -103,6 +104,7 @@ def test_a_folder_that_cannot_be_entered_is_named_and_stops_no_other_profile(roo
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_profile_on_a_disk_that_is_gone_is_named(root):
     (root / "profiles/away").symlink_to(root / "nowhere")
     assert "Profile away" in cli("report", status=2).stderr

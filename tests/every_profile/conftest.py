@@ -1,4 +1,4 @@
-"""The ways into several origins."""
+"""Three ways to read several profiles as one: live, through the archive, and through PostgreSQL."""
 
 import shutil
 from functools import partial
@@ -12,7 +12,7 @@ from ..warehouse.conftest import archive, home, sqlite, url  # noqa: F401 - Fixt
 from ..warehouse.support import sync_file
 
 
-@pytest.fixture(params=["profiles", "archive", "postgres"])
+@pytest.fixture(params=["profiles", *(pytest.param(way, marks=pytest.mark.slow) for way in ("archive", "postgres"))])
 def way(request):
     return request.param
 
@@ -46,12 +46,12 @@ def together(gather, tmp_path):
     """Give it SQL text by the names of profiles. It opens them as one."""
     databases = []
 
-    def open_all(version=33, **scripts):
+    def open_together(version=33, **scripts):
         write = partial(write_database, version=version)
         files = {name: write(tmp_path / name / "state.db", script) for name, script in scripts.items()}
         databases.append(hermes_orm.open(**gather(files)))
         return databases[-1]
 
-    yield open_all
+    yield open_together
     for database in databases:
         database.close()

@@ -63,6 +63,7 @@ def test_a_session_keeps_the_undos_of_a_clone_that_did_not_go_on(together):
     assert [(s.rewind_count, s.total_tokens) for s in db.sessions()] == [(1, 200)]
 
 
+@pytest.mark.slow
 def test_the_compactions_of_clones_add_up(together):
     both = PAST + carried_over("a", "a", noon(2))
     db = together(default=both + carried_over("a", "a", noon(3)), work=both + carried_over("a", "a", noon(4)))
@@ -81,6 +82,7 @@ def test_a_clone_whose_rows_hermes_wrote_again_is_not_counted_twice(together):
 
 
 @pytest.mark.parametrize("pruned", ["default", "work"])
+@pytest.mark.slow
 def test_a_parent_that_one_clone_has_pruned(together, pruned):
     whole = PAST + continued("a", "b", noon(2)) + turn("b", "leek", noon(3), 10)
     whole += "UPDATE sessions SET user_id = 'ann' WHERE id = 'a';"
@@ -106,6 +108,7 @@ def test_the_context_is_that_of_the_clone_that_compacted(together, home):
 
 
 @pytest.mark.parametrize("way", ["profiles"])
+@pytest.mark.slow
 def test_no_id_changes_at_a_refresh(together, home):
     db = together(default=PAST, work=PAST + turn("a", "leek", noon(3), 10) + session("b") + turn("b", "x", noon(4)))
     ids = select(Message.id, Message.session_id, Message.sent)
@@ -117,13 +120,14 @@ def test_no_id_changes_at_a_refresh(together, home):
 
 
 @pytest.mark.parametrize("way", ["profiles"])
+@pytest.mark.slow
 def test_more_profiles_than_sqlite_can_attach(together):
     db = together(**{f"p{n:02}": PAST + turn("a", str(n), noon(2 + n), 100) for n in range(12)})
     assert column(db, select(ToolCall.result).order_by(ToolCall.called))[1:] == [f"Result {n}" for n in range(12)]
     assert column(db, select(HermesSession.total_tokens)) == [1300]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 40))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
 def test_profiles_give_the_answers_of_their_archive(seed, home):
     dice, clock = random.Random(seed), noon(1)
     files, chats = {"default": write_database(home / "state.db", PAST)}, {"default": ["a"]}

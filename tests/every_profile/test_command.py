@@ -18,6 +18,7 @@ MINUTES = session("s", model="m", input_tokens=900, estimated_cost_usd=9.0) + ""
 SINCE = "--since", "2026-06-01 00:05"
 
 
+@pytest.mark.slow
 def test_an_empty_second_profile_leaves_a_period_exact(home):
     write_database(home / "state.db", MINUTES)
     alone = cli_json("report", *SINCE)
@@ -29,6 +30,7 @@ def test_an_empty_second_profile_leaves_a_period_exact(home):
         assert rows(db, queries.usage_by(since=SINCE[1]))[0][7] == pytest.approx(6.01)
 
 
+@pytest.mark.slow
 def test_a_warehouse_takes_any_minute_as_a_bound(home, tmp_path, caplog):
     write_database(home / "state.db", MINUTES)
     cli("sync")
@@ -74,6 +76,7 @@ def stored(build, url):
 
 
 @pytest.mark.parametrize(("flags", "by_day"), [([], [2.5, 2.8]), (["--reprice"], [1.0, 1.3])], ids=["fill", "reprice"])
+@pytest.mark.slow
 def test_the_report_prices_a_warehouse_and_changes_nothing(stored, rates, flags, by_day):
     before, plain = contents(stored, "host/default"), cli_json("report", "--warehouse", stored)
     result = cli("report", "--json", "--warehouse", stored, "--prices", rates, *flags)
@@ -87,6 +90,7 @@ def test_the_report_prices_a_warehouse_and_changes_nothing(stored, rates, flags,
 
 
 @pytest.mark.parametrize("what", ["usage", "spend", "conversations", "tool-calls"])
+@pytest.mark.slow
 def test_an_export_with_prices_has_the_same_columns(stored, rates, tmp_path, what):
     def exported(*flags):
         cli("export", what, file := tmp_path / "out.json", "--warehouse", stored, "--session", "known", *flags)

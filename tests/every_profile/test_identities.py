@@ -134,6 +134,7 @@ def test_a_converted_file_with_text_ids(home):
         ]
 
 
+@pytest.mark.slow
 def test_origins_narrows_a_warehouse_to_the_sessions_that_they_sent(build, url):
     for origin, more in (("one", turn("a", "more", noon(2), 5)), ("two", ""), ("three", "")):
         sync_file(build(chat("a", "peas", 1, 10) + more), url, origin)
@@ -158,7 +159,8 @@ def described(db):
         ]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))])
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_several_origins_are_those_opened_one_by_one(seed, way, gather, tmp_path, request):
     """Profiles take ids from one small pool, are cloned, and are restored from backups and then go on."""
     dice, clock = random.Random(seed), noon(1)

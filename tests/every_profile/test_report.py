@@ -6,7 +6,7 @@ import hermes_orm
 from hermes_orm import ErrNotHermes, HermesError, Message, queries
 
 from ..support import cli_json, column, fixture_sql, message, rows, session, write_database
-from ..warehouse.support import edit, noon, turn
+from ..warehouse.support import continued, edit, noon, turn
 
 JOB = "cron_digest_20260602_100000"
 
@@ -69,3 +69,18 @@ def test_what_a_clone_adds_to_a_session_counts_for_the_profile_that_had_it_first
 def test_match_names_the_search_that_works_on_every_profile():
     with hermes_orm.open(profile="*") as everything, pytest.raises(HermesError, match=r"Several .* queries.search"):
         everything.match("peas")
+
+
+@pytest.mark.parametrize("since", [4, 5, 6])
+@pytest.mark.slow
+def test_the_report_of_a_period_has_all_of_a_conversation_that_spans_clones(home, since):
+    """A period's report works out only the families that it touches. The old chats make those the smaller part."""
+    old = "".join(session(f"old{n}", started_at=noon(1)) + turn(f"old{n}", "x", noon(1), 1) for n in range(20))
+    both = old + session("a", started_at=noon(3)) + turn("a", "peas", noon(3), 100)
+    edit(home / "state.db", both + continued("a", "b", noon(4)) + turn("b", "kale", noon(4) + 60, 20))
+    edit(home / "profiles/twin/state.db", both + turn("a", "leek", noon(5), 100) + turn("old0", "y", noon(6), 1))
+    edit(home / "state.db", session("own", started_at=noon(6)) + turn("own", "z", noon(6), 4))
+    report = cli_json("report", "--since", f"2026-06-0{since}")
+    tokens, turns = {4: (125, 4), 5: (105, 3), 6: (5, 2)}[since]
+    assert (report["total"]["total_tokens"], report["turns"]["count"]) == (tokens, turns)
+    assert report["tools"] == [{"name": "ls", "calls": turns}]

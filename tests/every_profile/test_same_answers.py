@@ -50,6 +50,7 @@ def open_with(monkeypatch, arguments):
         monkeypatch.setattr(hermes_orm, name, partial(getattr(hermes_orm, name), **arguments))
 
 
+@pytest.mark.slow
 def test_the_readme_and_the_cookbook(demo, gather, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     first, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
@@ -63,6 +64,7 @@ def test_the_readme_and_the_cookbook(demo, gather, monkeypatch, tmp_path):
     assert sorted((tmp_path / "pairs.jsonl").read_text().splitlines()) == sorted(pairs.splitlines())
 
 
+@pytest.mark.slow
 def test_the_examples(small, home, gather, monkeypatch, tmp_path):
     scripts = {script.stem for script in (ROOT / "docs/examples").glob("*.py")}
     assert scripts - {"chargeback", "fleet", "service"} == set(EXAMPLES)  # These three take a URL.
@@ -81,6 +83,7 @@ def test_the_examples(small, home, gather, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(("way", "option"), [("profiles", "profile=*"), ("archive", "archive=true")])
+@pytest.mark.slow
 def test_the_service(small, gather, monkeypatch, option):
     gather({"default": small})
     monkeypatch.setenv("HERMES_URL", f"hermes+aiosqlite://?max_age=60&{option}")

@@ -164,6 +164,7 @@ def test_engine_options_are_passed_on_and_a_bad_one_leaves_no_copy(small, copies
     assert copies() == []
 
 
+@pytest.mark.slow
 def test_eight_threads_share_an_engine_and_two_engines_do_not_mix(small, build):
     other = build(session("chat", input_tokens=9, started_at=JUNE_1 + 1) + session("helper"))
     engines = [hermes_orm.create_readonly_engine(path) for path in (small, other)]
@@ -186,11 +187,13 @@ def test_errors_survive_pickling(tmp_path):
         assert (type(again), str(again)) == (type(error), str(error))
 
 
+@pytest.mark.slow
 def test_importing_loads_no_heavy_library():
     loaded = run_python("-c", "import sys; from hermes_orm import *; print(*sys.modules)").split()
     assert not {"alembic", "click", "rich", "pyarrow", "matplotlib", "xlsxwriter", "psycopg", "pandas"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_url_works_without_importing_us(small):
     script = f"""if True:
         import sqlalchemy
