@@ -32,7 +32,7 @@ from ..snapshot.stamp import stamp_of
 from ..snapshot.verify import explained
 from . import copying, layout, totals
 from .clones import merge
-from .identities import UniqueSession, identify
+from .identities import identify
 from .profile import ID_STEP, Profile
 
 _MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
@@ -86,8 +86,10 @@ class EveryProfile:
 
 
 class _Facts(Facts):
+    keys_touched: Callable[[Question], frozenset[Key] | None]
+
     def _sessions_touched(self, question: Question) -> frozenset[Key] | None:
-        return None
+        return self.keys_touched(question)
 
     def groups_named(self, statement: str) -> frozenset[str]:
         found = super().groups_named(statement)
@@ -122,7 +124,8 @@ class _ProfilesSnapshot(Snapshot):
             groups[_MESSAGE_ROWS] = Group(self._copy_messages, takes_over=(layout.message_rows,))
             # Filling these facts fills the profiles' own, so it takes this lock and then theirs. A fork takes locks in
             # the order in which they were made, so this one must be made before the profiles are opened.
-            self.facts = _Facts(self.file, options.pricing, self.require_open, cached=False, groups=groups)
+            self.facts = facts = _Facts(self.file, options.pricing, self.require_open, cached=False, groups=groups)
+            facts.keys_touched = self._keys_touched
             with explained(self.source, self.file):
                 self._open_profiles(options)
                 self._write_main_file()
@@ -147,7 +150,7 @@ class _ProfilesSnapshot(Snapshot):
         self._merged = merge(sessions)
         self._merged_messages = {message.id: message for session in self._merged for message in session.messages}
         self._has_clones = any(len(session.versions) > 1 for session in sessions)
-        self._adding = [profile for profile in profiles if _note_additions(profile, sessions)]
+        self._adding = [profile for profile in profiles if profile.added]  # The others never need their facts.
 
         self.reflected = layout.hermes_tables()
         with writing(self.file) as connection:
@@ -165,11 +168,21 @@ class _ProfilesSnapshot(Snapshot):
             database.executemany("INSERT OR IGNORE INTO system_prompts (hash) VALUES (?)", hashes)
             database.commit()
 
+    def _keys_touched(self, question: Question) -> frozenset[Key] | None:
+        """Hermes' ids of the sessions that a period touches, or None for all.
+
+        Merged sessions are always among them, because only through those can a conversation span several profiles.
+        """
+        if question.since is None and question.until is None:
+            return None
+        merged = frozenset(session.chosen.key for session in self._merged)
+        return merged.union(*(profile.keys_touched(question._replace(sessions=None)) for profile in self._adding))
+
     def _copy_facts(self, group: str, filling: Filling) -> None:
         tables = [table for table in fact_tables.metadata.tables.values() if table.info["group"] == group]
         tables = [table for table in tables if table is not fact_tables.timelines]  # Only their own profile reads them.
         for profile in self._adding:
-            copying.copy(filling.connection, profile, tables, group)
+            copying.copy(filling.connection, profile, tables, group, filling.only)
         _FINISHES[group](filling, self._merged)
         if fact_tables.sessions in tables and self._has_clones:
             totals.join_families(filling)
@@ -220,15 +233,6 @@ class _ProfilesSnapshot(Snapshot):
     def _prompt(self, key: str) -> Any:
         sql = "SELECT prompt FROM system_prompts WHERE hash = ?"
         return _first(profile.cell(sql, key) for profile in self._profiles.values())
-
-
-def _note_additions(profile: Profile, sessions: Sequence[UniqueSession]) -> bool:
-    """Return whether a profile adds any row. Where it adds few, only their families will need facts."""
-    own = [version for session in sessions for version in session.versions if version.profile is profile]
-    added = tuple(version.key.decode(errors="replace") for version in own if not version.is_repeat)
-    if len(added) < len(own) / 2:
-        profile.adds_only = added
-    return bool(added)
 
 
 def _first(cells: Iterator[Any]) -> Any:

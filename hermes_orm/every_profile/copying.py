@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlalchemy import Table
 
 from ..facts.sqlite_files import read_only_uri, records
 from ..models import Base, fact_tables
+from ..rules.lineage import Key
 from . import layout
 from .clones import MergedSession
 from .identities import UniqueSession
@@ -71,17 +72,25 @@ def write_ids(
     connection.executemany("INSERT INTO hermes_orm_message_ids VALUES (?, ?, ?, ?)", message_ids)
 
 
-def copy(connection: sqlite3.Connection, profile: Profile, tables: Sequence[Table], group: str | None = None) -> None:
-    """Add a profile's rows to some of Hermes' tables, or to those of a ``group`` of facts."""
+def copy(
+    connection: sqlite3.Connection,
+    profile: Profile,
+    tables: Sequence[Table],
+    group: str | None = None,
+    only: Collection[Key] | None = None,
+) -> None:
+    """Add a profile's rows to Hermes' tables, or to a ``group`` of facts. It may leave out sessions not in ``only``."""
     if profile.rowids is not None:
         connection.create_function("hermes_rowid", 1, profile.rowids.get)
-    with _attached(connection, profile, group) as schema:
+    with _attached(connection, profile, group, only) as schema:
         for table in tables:
             connection.execute(_insert(profile, table, schema), {"number": profile.number, "name": profile.name})
 
 
 @contextmanager
-def _attached(connection: sqlite3.Connection, profile: Profile, group: str | None) -> Iterator[str]:
+def _attached(
+    connection: sqlite3.Connection, profile: Profile, group: str | None, only: Collection[Key] | None
+) -> Iterator[str]:
     """Give the schema that has the rows. SQLite attaches only ten files, so each profile must go before the next."""
 
     def schemas() -> set[str]:
@@ -89,7 +98,7 @@ def _attached(connection: sqlite3.Connection, profile: Profile, group: str | Non
 
     before = schemas()
     if group:
-        profile.filled(group).attach(connection, group)
+        profile.filled(group, only).attach(connection, group)
     facts = schemas() - before
     connection.execute("ATTACH ? AS source", (read_only_uri(profile.snapshot.file),))
     yield next(iter(facts), "source")

@@ -97,6 +97,7 @@ def identify(profiles: Iterable[Profile]) -> list[UniqueSession]:
                 by_key[version.key].append(new[-1])
         for version in versions.values():
             version.is_repeat = version.conversation not in changed_conversations
+        profile.added = {key for key, version in versions.items() if not version.is_repeat}
         for session in new:  # An id need not be UTF-8. Escaping its bytes keeps two such ids apart.
             session.id = session.versions[0].key.decode("utf-8", "backslashreplace")
         for session in sorted(new, key=lambda session: session.id in by_id):  # Those that can keep their ids go first.

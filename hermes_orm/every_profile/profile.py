@@ -16,6 +16,7 @@ from ..engine.store import OneFile, Store
 from ..errors import HermesError
 from ..facts.families import FamilyFacts, Job, families, worker_for
 from ..facts.groups import Facts
+from ..facts.questions import sessions_touched
 from ..models.loading import Question
 from ..queries.strays import Soundness, soundness_of
 from ..rules.lineage import Key
@@ -33,7 +34,7 @@ class Profile:
         self.name, self.number, self._store = name, number, Store(OneFile(file), options)
         self._engine = engine_on(self._store)
         self.snapshot = self._store.snapshot
-        self.adds_only: tuple[str, ...] | None = None  # If earlier profiles have most of its sessions, the others.
+        self.added: Collection[Key] = ()  # Its sessions that are more than repeats of earlier profiles'.
         self._connections: dict[int, SnapshotConnection] = {}  # By process, since none may cross a fork.
         lowest, highest = (self.cell(f"SELECT {end}(rowid) FROM messages") or 0 for end in ("min", "max"))
         if max(-lowest, highest) >= ID_STEP // 2:
@@ -61,9 +62,20 @@ class Profile:
         connection, sql = self._connection, f"SELECT {column} FROM messages WHERE rowid = ?"
         return connection.guarded(lambda: sqlite3.Connection.execute(connection, sql, (rowid,)).fetchall())[0][0]
 
-    def filled(self, group: str) -> Facts:
-        """Facts with this group filled, at least for the sessions that the profile adds."""
-        facts = self.snapshot.facts_for(Question(self.adds_only), frozenset([group]))
+    @cached_property
+    def keys(self) -> frozenset[Key]:
+        return frozenset(key for (key,) in self.run("SELECT CAST(id AS BLOB) FROM hermes_orm_sessions").fetchall())
+
+    def keys_touched(self, question: Question) -> frozenset[Key]:
+        touched = sessions_touched(self._connection, question)
+        return self.keys if touched is None else touched
+
+    def filled(self, group: str, only: Collection[Key] | None) -> Facts:
+        """Facts with this group filled, at least for the sessions that the profile adds, or ``only`` for some."""
+        wanted = self.keys.intersection(self.added if only is None else only)
+        is_most = len(wanted) > len(self.keys) / 2  # Then the cache of all its families is quicker.
+        question = Question(None if is_most else tuple(sorted(key.decode(errors="replace") for key in wanted)))
+        facts = self.snapshot.facts_for(question, frozenset([group]))
         self.snapshot.fill(group, facts)
         return facts
 
@@ -87,7 +99,8 @@ class Profile:
 
     def records(self, keys: Collection[Key]) -> dict[Key, SessionRecords]:
         """Apply the rules to the families of these sessions, and to no others."""
-        work, found = worker_for(self._connection, Job(records=True)), {}
+        work = worker_for(self._connection, Job(records=True))
+        found: dict[Key, SessionRecords] = {}
         for family in families(self._connection, only=keys):
             records = FamilyFacts.unpack(family, work(family)).records
             found |= {segment.key or b"": own for segment, own in zip(family, records, strict=True)}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import Table
 
@@ -79,7 +80,7 @@ def fill_turn_spend(filling: Filling) -> None:
         filling.write(fact_tables.turn_spend, spend_by_turn(own, spent[conversation]))
 
 
-def _update(filling: Filling, table: Table, cells: dict[str, object]) -> None:
+def _update(filling: Filling, table: Table, cells: dict[str, Any]) -> None:
     assignments = ", ".join(f"{name} = :{name}" for name in cells if name != "id")
     filling.connection.execute(f"UPDATE main.{table.name} SET {assignments} WHERE id = :id", cells)
 
