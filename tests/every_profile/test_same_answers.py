@@ -34,7 +34,7 @@ def printed(run):
         except SystemExit as end:
             print("exit", end.code)
     # A sum can differ in its last digits with the order of its rows.
-    return re.sub(r"\d+\.\d{10,}", lambda number: f"{float(number[0]):.9f}", output.getvalue())
+    return re.sub(r"\d+\.\d{10,}", lambda number: str(round(float(number[0]), 9)), output.getvalue())
 
 
 def recipes(blocks):
