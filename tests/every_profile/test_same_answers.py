@@ -40,7 +40,8 @@ def printed(run):
 def recipes(blocks):
     names = {}
     try:
-        return [printed(partial(exec, block, names)) for block in blocks]
+        readme, *cookbook = (printed(partial(exec, block, names)) for block in blocks)
+        return [sorted(re.findall(r"\(.*?\)", readme)), *cookbook]  # The README's statements have no ORDER BY.
     finally:
         names["db"].close()
 
