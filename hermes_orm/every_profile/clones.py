@@ -92,13 +92,13 @@ class MergedSession:
     """Its usage has Hermes' own costs. ``shares`` has a list for each row of ``usage``."""
 
     unique: UniqueSession
-    chosen: SessionVersion  # The one whose row of ``sessions`` is shown: the last that is not behind the others.
+    chosen: SessionVersion  # The one whose facts are copied: the last that is not behind the others.
+    cells: dict[str, Any] = field(default_factory=dict)  # Those of its row of ``sessions``.
     messages: list[MergedMessage] = field(default_factory=list)
     usage: list[Spend] = field(default_factory=list)
     shares: list[list[Share]] = field(default_factory=list)
     last_active: float | None = None
     compaction_count: int = 0
-    rewind_count: int = 0
     _checkpoints: list[Checkpoint] = field(default_factory=list)
 
     @property
@@ -112,11 +112,7 @@ class MergedSession:
         evidence, now = self._evidence(version, own, known), _checkpoint(version, own, known)
         self._add_spend(now, evidence, records, is_whole=len(known) == len(self.messages))
 
-        reached = evidence.fork, sum(now.main)
-        is_behind = any((point.until, sum(point.main)) > reached for point in self._checkpoints)
-        is_newest = evidence.went_on or version.rewind_count > self.rewind_count or not is_behind
-        if is_newest and version.started is not None:
-            self.chosen = version
+        is_newest = self._add_row(version, now, evidence)
         for message in own:
             if merged := known.get(message):
                 merged.add(message, is_newest=is_newest)
@@ -125,7 +121,6 @@ class MergedSession:
 
         new_summaries = sum(message.has_summary and message not in known for message in own)
         self.compaction_count += min(new_summaries, records.activity.compaction_count)
-        self.rewind_count = max(self.rewind_count, version.rewind_count)
         self.last_active = max(filter(None, (self.last_active, records.activity.last_active_at)), default=None)
         self._checkpoints.append(now._replace(beyond=ledger.tokens_in(self.usage) - ledger.tokens_in(now.usage)))
 
@@ -141,7 +136,21 @@ class MergedSession:
             shared=set(filter(None, shared)),
             replies=[message.sent for message in self.messages if message.chosen.is_reply and message.sent],
             was_deleted=version.profile.was_deleted,
+            order=[message.sent for message in self.messages if message.chosen.was_said and message.sent],
         )
+
+    def _add_row(self, version: SessionVersion, now: Checkpoint, evidence: Evidence) -> bool:
+        """Take the version's row of ``sessions`` unless it is behind an earlier one, and return whether it is not."""
+        cells, reached = version.cells(), (evidence.fork, sum(now.main))
+        undos, earlier_undos = _undos_in(cells), _undos_in(self.cells)
+        has_news = evidence.went_on or undos > earlier_undos
+        is_newest = has_news or all((point.until, sum(point.main)) <= reached for point in self._checkpoints)
+        if is_newest and version.started is not None:
+            # Without news it clears no cell, because it may have been cloned before the session got its title or end.
+            self.chosen, self.cells = version, cells if has_news else self.cells | cells
+            if earlier_undos > undos:
+                self.cells["rewind_count"] = earlier_undos
+        return is_newest
 
     def _add_spend(self, now: Checkpoint, evidence: Evidence, records: SessionRecords, *, is_whole: bool) -> None:
         """``is_whole`` says that the version has every message of the earlier ones."""
@@ -172,6 +181,10 @@ def merge(sessions: Iterable[UniqueSession]) -> list[MergedSession]:
     return merged
 
 
+def _undos_in(cells: Mapping[str, Any]) -> int:
+    return count if isinstance(count := cells.get("rewind_count"), int) else 0
+
+
 def _messages_of(version: SessionVersion, records: SessionRecords) -> list[MessageVersion]:
     flags = {record.id: (record.is_copy, record.is_undone, record.in_history) for record in records.messages}
 
@@ -190,9 +203,9 @@ def _checkpoint(version: SessionVersion, own: Sequence[MessageVersion], known: K
     usage = [spend_of(dict(zip(names, row, strict=True))) for row in rows]
     # A list's rates can depend on the time, so it prices the merged shares afresh.
     usage = [spend._replace(cost=None, basis="unknown") if spend.basis == "listed" else spend for spend in usage]
-    # An undone message counts here, because the counters still hold what it spent.
-    said = ((known.get(message, message).sent or 0, message.rowid) for message in own if message.was_said)
-    until, until_id = max(said, default=(0, None))
+    # Find its last message. An undone one counts here, because the counters still hold what it spent.
+    said = ((known.get(it, it).sent or 0, it.rowid) for it in reversed(own) if it.was_said and it.sent)
+    until, until_id = next(said, (0, None))
     return Checkpoint(version.started, until, usage, until_id=until_id)
 
 

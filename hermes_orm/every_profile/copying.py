@@ -153,9 +153,12 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
 
 
 def complete_merged_rows(connection: sqlite3.Connection, merged: Sequence[MergedSession]) -> None:
-    """The chosen version of a session can lack another's undos, or the link to a parent that its profile has pruned."""
-    undos = "UPDATE sessions SET rewind_count = :count WHERE id = :id AND coalesce(rewind_count, 0) < :count"
-    connection.executemany(undos, ({"count": it.rewind_count, "id": it.unique.id} for it in merged))
+    """The chosen version of a session can lack cells that another has, or the link to a parent that it has pruned."""
+    for session in merged:
+        copied = session.chosen.cells()
+        for name, cell in session.cells.items():
+            if cell != copied.get(name):
+                connection.execute(f"UPDATE sessions SET {name} = ? WHERE id = ?", (cell, session.unique.id))
     parent = "SELECT new_id FROM hermes_orm_session_ids WHERE number = ? AND key = ?"
     unlinked = (session for session in merged if session.with_parent is not session.chosen)
     links = ((it.with_parent.profile.number, it.with_parent.parent, it.unique.id) for it in unlinked)

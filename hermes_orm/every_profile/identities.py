@@ -11,6 +11,7 @@ from typing import Any
 from ..rules.lineage import Key
 from ..rules.sameness import Namesake, is_same_moment, is_same_session
 from ..rules.unix_times import valid_seconds
+from .layout import SESSIONS
 from .profile import Profile
 
 # The rows that name no session are treated as one more session, whose key is empty, so that clones count them once.
@@ -55,9 +56,11 @@ class SessionVersion:
         rows = self.select("*", "sessions", "id")
         return hash((count, last, last_sent, self.parent, self.total_tokens, self.cost, *rows))
 
-    @cached_property
-    def rewind_count(self) -> int:
-        return next((count or 0 for (count,) in self.select("CAST(rewind_count AS INTEGER)", "sessions", "id")), 0)
+    def cells(self) -> dict[str, Any]:
+        """Its row of ``sessions``, without NULLs, and without the ids, which change in the combined snapshot."""
+        names = [column.name for column in SESSIONS.c if column.name not in ("id", "parent_session_id")]
+        rows = self.select(", ".join(names), "sessions", "id")
+        return {name: cell for row in rows[:1] for name, cell in zip(names, row, strict=True) if cell is not None}
 
     @property
     def namesake(self) -> Namesake:

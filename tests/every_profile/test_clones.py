@@ -70,6 +70,11 @@ def test_the_compactions_of_clones_add_up(together):
     assert column(db, select(HermesSession.compaction_count)) == [3]
 
 
+def test_a_stale_clone_takes_back_neither_an_end_nor_a_title(together):
+    db = together(default=PAST + f"UPDATE sessions SET title = 'Peas', ended_at = {noon(2)};", work=PAST)
+    assert [(s.title, s.ended_at) for s in db.sessions()] == [("Peas", noon(2))]
+
+
 def test_a_bill_that_only_one_clone_has_replaces_the_estimate(together):
     db = together(default=PAST, work=PAST + "UPDATE sessions SET actual_cost_usd = 0.5, cost_status = 'actual';")
     assert rows(db, select(Usage.cost_usd, Usage.cost_basis)) == [(0.5, "actual")]
