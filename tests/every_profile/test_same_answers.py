@@ -109,6 +109,7 @@ def answers(db):
     of_turns = columns(Turn, "message_id", "reply_message_id")
     moved = "system_prompt", "system_prompt_hash", "tool_names"
     words = Message.role, Message.sent, Message.author, Message.text, Message.sender
+    schema = "main" if db.engine.dialect.name == "sqlite" else "public"
     statements = {
         "sessions": select(*columns(chat, *moved), chat.started, chat.duration, chat.prompt),
         "usage": select(*columns(Usage, "id")),
@@ -124,7 +125,7 @@ def answers(db):
         "conversations": queries.conversations(),
         "counts": queries.message_counts(),
         "view": text("SELECT * FROM hermes_spend"),
-        "view of calls": text("SELECT name, arguments, result, failed FROM main.hermes_tool_calls"),
+        "view of calls": text(f"SELECT name, arguments, result, failed FROM {schema}.hermes_tool_calls"),
     }
     found = {name: sorted(map(rounded, rows(db, statement)), key=repr) for name, statement in statements.items()}
     ids = [key for (key,) in rows(db, select(chat.id))]
@@ -132,7 +133,8 @@ def answers(db):
 
 
 def rounded(row):
-    return tuple(round(cell, 5) if isinstance(cell, float) else cell for cell in row)
+    """Sums can differ in their last digits. The nudge makes both sides round a half the same way."""
+    return tuple(round(cell + 1e-11, 5) if isinstance(cell, float) else cell for cell in row)
 
 
 def assert_same(file, gather):
