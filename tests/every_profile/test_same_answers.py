@@ -33,8 +33,9 @@ def printed(run):
             run()
         except SystemExit as end:
             print("exit", end.code)
+    shown = re.sub(r"Decimal\('(\d+)'\)", r"\1", output.getvalue())  # PostgreSQL's extract() gives a Decimal.
     # A sum can differ in its last digits with the order of its rows.
-    return re.sub(r"\d+\.\d{10,}", lambda number: str(round(float(number[0]), 9)), output.getvalue())
+    return re.sub(r"\d+\.\d{10,}", lambda number: str(round(float(number[0]), 9)), shown)
 
 
 def recipes(blocks):
@@ -128,6 +129,8 @@ def answers(db):
         "view of calls": text(f"SELECT name, arguments, result, failed FROM {schema}.hermes_tool_calls"),
     }
     found = {name: sorted(map(rounded, rows(db, statement)), key=repr) for name, statement in statements.items()}
+    # In SQL text, SQLite gives times and days as strings.
+    found["view"] = sorted(((str(spent)[:19], str(day), *rest) for spent, day, *rest in found["view"]), key=repr)
     ids = [key for (key,) in rows(db, select(chat.id))]
     return found | {key: rows(db, queries.history(key).with_only_columns(*words)) for key in ids}
 
