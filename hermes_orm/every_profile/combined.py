@@ -173,10 +173,10 @@ class _ProfilesSnapshot(Snapshot):
 
         Merged sessions are always among them, because only through those can a conversation span several profiles.
         """
-        if question.since is None and question.until is None:
+        if question.sessions is not None or not (question.since or question.until):
             return None
         merged = frozenset(session.chosen.key for session in self._merged)
-        return merged.union(*(profile.keys_touched(question._replace(sessions=None)) for profile in self._adding))
+        return merged.union(*(profile.keys_touched(question) for profile in self._adding))
 
     def _copy_facts(self, group: str, filling: Filling) -> None:
         tables = [table for table in fact_tables.metadata.tables.values() if table.info["group"] == group]
