@@ -27,6 +27,7 @@ def synced(file):
     return file
 
 
+@pytest.mark.slow
 def test_pandas_reads_the_url(synced):
     synced.unlink()
     address = "hermes://?archive=true&origins=host/default"
@@ -35,6 +36,7 @@ def test_pandas_reads_the_url(synced):
     hermes_orm.remove_copies()
 
 
+@pytest.mark.slow
 def test_an_async_engine_follows_later_syncs(synced):
     async def read():
         engine, found = create_async_engine("hermes+aiosqlite://?archive=true&max_age=0"), []
@@ -50,6 +52,7 @@ def test_an_async_engine_follows_later_syncs(synced):
     hermes_orm.remove_copies()
 
 
+@pytest.mark.slow
 def test_max_age_takes_a_new_snapshot_only_after_a_sync(file, sqlite):
     sync_file(file, sqlite)
     time.sleep(0.15)  # The times of a file that was written just now cannot prove that it is unchanged.
@@ -63,6 +66,7 @@ def test_max_age_takes_a_new_snapshot_only_after_a_sync(file, sqlite):
         assert (column(db, TOKENS), column(db, MESSAGES)) == ([35], [12])
 
 
+@pytest.mark.slow
 def test_every_profile_is_looked_for_again(file, home):
     shutil.copytree(file.parent, home)
     with hermes_orm.open(profile="*", max_age=0) as db:
@@ -72,6 +76,7 @@ def test_every_profile_is_looked_for_again(file, home):
         assert column(db, TEXTS) == ["Ask peas", "Ask beans"]
 
 
+@pytest.mark.slow
 def test_what_is_read_after_a_sync_is_still_of_the_first_instant(file, sqlite):
     sync_file(file, sqlite, content=True)
     with hermes_orm.open(warehouse=sqlite) as db:
@@ -102,6 +107,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_an_old_session_that_goes_on_is_read_as_it_was(file, sqlite, change):
     compacted = carried_over("old", "old", noon(1) + 100)
     edit(file, compacted + turn("old", "okra", noon(1) + 200) + undone("okra") + turn("old", "leek", noon(1) + 300))
@@ -128,6 +134,7 @@ def test_an_old_session_that_goes_on_is_read_as_it_was(file, sqlite, change):
         ("DELETE FROM messages WHERE session_id = 'old'; DELETE FROM sessions WHERE id = 'old';", 4),
     ],
 )
+@pytest.mark.slow
 def test_rows_that_a_later_sync_removes_are_read_until_a_refresh(synced, change, remaining):
     with hermes_orm.open(archive=True) as db:
         edit(synced, change)
@@ -137,6 +144,7 @@ def test_rows_that_a_later_sync_removes_are_read_until_a_refresh(synced, change,
         assert column(db, MESSAGES) == [remaining]
 
 
+@pytest.mark.slow
 def test_what_is_forgotten_later_is_read_until_a_refresh(synced):
     with hermes_orm.open(archive=True) as db:
         warehouse.forget(session="old")
@@ -146,6 +154,7 @@ def test_what_is_forgotten_later_is_read_until_a_refresh(synced):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_forked_child_reads_text(synced, home):
     shutil.copytree(synced.parent, home)
     for arguments in ({"archive": True}, {"profile": "*"}):
@@ -181,11 +190,13 @@ def test_opening_leaves_the_archive_and_its_folder_as_they_were(synced, archive,
         ({"warehouse": "not a URL"}, "not a database URL"),
     ],
 )
+@pytest.mark.slow
 def test_arguments_that_cannot_work_get_a_remedy(synced, arguments, remedy):
     with pytest.raises(HermesError, match=remedy):
         hermes_orm.open(**arguments)
 
 
+@pytest.mark.slow
 def test_what_is_not_there_gets_a_remedy(file, archive):
     with pytest.raises(FileNotFoundError, match=r"no archive .* Run `hermes-orm sync`"):
         create_engine("hermes://?archive=true")
@@ -196,6 +207,7 @@ def test_what_is_not_there_gets_a_remedy(file, archive):
         hermes_orm.open(file, profile="*")
 
 
+@pytest.mark.slow
 def test_a_profile_that_cannot_be_read_is_not_left_out(file, home):
     shutil.copytree(file.parent, home)
     write_database(home / "profiles/work/state.db").write_text("destroyed")
@@ -203,6 +215,7 @@ def test_a_profile_that_cannot_be_read_is_not_left_out(file, home):
         hermes_orm.open(profile="*")
 
 
+@pytest.mark.slow
 def test_drift_is_checked_in_every_profile(file, home):
     shutil.copytree(file.parent, home)
     write_database(home / "profiles/work/state.db", "ALTER TABLE sessions RENAME title TO headline;")
@@ -214,6 +227,7 @@ def test_drift_is_checked_in_every_profile(file, home):
         assert db.missing(select(HermesSession.title)) == ["sessions.title"]
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_several_origins_cannot_be_synced(synced, sqlite):
     with hermes_orm.open(archive=True) as db, pytest.raises(HermesError, match="one profile"):
         warehouse.sync(db, sqlite, origin="copy")
@@ -226,6 +240,7 @@ def test_an_error_does_not_quote_a_cell(build, sqlite):
     assert "confidential" not in f"{caught.value} {caught.value.orig}"
 
 
+@pytest.mark.slow
 def test_an_error_is_neither_an_earlier_one_nor_ctrl_c(synced):
     with hermes_orm.open(archive=True) as db, db.engine.connect() as connection:
         for statement, error in (("SELECT * FROM nowhere", "no such table"), ("SELECT 'a' REGEXP '('", "user-defined")):

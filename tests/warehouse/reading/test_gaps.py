@@ -73,6 +73,7 @@ def test_naming_what_no_session_has_kept_is_an_error(without_text):
         connection.exec_driver_sql("SELECT result FROM hermes_tool_calls")
 
 
+@pytest.mark.slow
 def test_whole_models_load_and_say_nothing(without_text, caplog):
     with without_text.orm() as orm:
         for statement in NAMING_NONE:
@@ -82,6 +83,7 @@ def test_whole_models_load_and_say_nothing(without_text, caplog):
     assert "messages.content" in without_text.missing(select(Message))
 
 
+@pytest.mark.slow
 def test_loading_messages_without_text_takes_one_statement(without_text):
     statements = []
     event.listen(without_text.engine, "before_cursor_execute", lambda *it: statements.append(it[2]))
@@ -90,11 +92,13 @@ def test_loading_messages_without_text_takes_one_statement(without_text):
     assert len(statements) == 1
 
 
+@pytest.mark.slow
 def test_the_list_of_conversations_does_without_titles(without_text, caplog):
     assert [row[:2] for row in rows(without_text, queries.conversations())] == [("peas", None)]
     assert "has not kept sessions.title for 1 of its 1 sessions" in caplog.text
 
 
+@pytest.mark.slow
 def test_what_only_some_sessions_lack_is_a_warning_once(build, url, caplog):
     sync_file(build(chat("peas", 1), 33), url, "plain")
     sync_file(build(chat("beans", 2), 33), url, "whole", content=True)
@@ -107,6 +111,7 @@ def test_what_only_some_sessions_lack_is_a_warning_once(build, url, caplog):
         assert db.missing(results) == db.missing(select(HermesSession.prompt)) == []
 
 
+@pytest.mark.slow
 def test_text_that_is_forgotten_is_none(build, url, caplog):
     sync_file(build(chat("peas", 1) + turn("peas", "kale", noon(3))), url, content=True)
     hermes_orm.warehouse.forget(url, text_before="2026-06-02")
@@ -115,12 +120,14 @@ def test_text_that_is_forgotten_is_none(build, url, caplog):
     assert caplog.text == ""  # It is gone on purpose, so no remedy would be right.
 
 
+@pytest.mark.slow
 def test_what_no_sync_keeps_is_an_error(build, sqlite):
     sync_file(build(chat("peas", 1)), sqlite, content=True)
     with hermes_orm.open(warehouse=sqlite) as db, pytest.raises(HermesError, match=r"api_content.*Hermes' own file"):
         rows(db, select(Message.api_content))
 
 
+@pytest.mark.slow
 def test_the_column_of_a_moved_prompt_names_the_attribute_that_has_it(build, sqlite):
     sync_file(build(session("peas", system_prompt="Be brief.")), sqlite, content=True)
     with hermes_orm.open(warehouse=sqlite) as db:
@@ -129,12 +136,14 @@ def test_the_column_of_a_moved_prompt_names_the_attribute_that_has_it(build, sql
         assert column(db, select(HermesSession.prompt)) == ["Be brief."]
 
 
+@pytest.mark.slow
 def test_an_archive_given_as_hermes_file_names_the_way_to_open_it(build, archive):
     sync_file(build(chat("peas", 1)), None)
     with pytest.raises(hermes_orm.ErrNotHermes, match=r"--warehouse.*warehouse="):
         hermes_orm.open(archive)
 
 
+@pytest.mark.slow
 def test_what_needs_hermes_own_rows_is_an_error(build, url):
     sync_file(build(chat("peas", 1)), url, content=True)
     with hermes_orm.open(warehouse=url) as db:
@@ -147,6 +156,7 @@ def test_what_needs_hermes_own_rows_is_an_error(build, url):
 
 
 @pytest.mark.parametrize("name", ["is_summary", "is_undone"])
+@pytest.mark.slow
 def test_rows_outside_the_history_are_not_counted_silently_before_revision_3(name, archive, caplog):
     archive.parent.mkdir()
     with closing(sqlite3.connect(archive)) as old:
@@ -161,6 +171,7 @@ def test_rows_outside_the_history_are_not_counted_silently_before_revision_3(nam
 
 
 @pytest.mark.parametrize("revision", [1, 2])
+@pytest.mark.slow
 def test_sessions_that_were_pruned_before_revision_3(revision, archive, build, caplog):
     archive.parent.mkdir()
     with closing(sqlite3.connect(archive)) as old:

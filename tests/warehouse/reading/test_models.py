@@ -21,6 +21,7 @@ def filled(db, url):
     return url
 
 
+@pytest.mark.slow
 def test_relationships_lead_to_each_row_once(filled):
     with hermes_orm.open(warehouse=filled) as db, db.orm() as orm:
         chat = orm.get(HermesSession, "chat")
@@ -43,6 +44,7 @@ def test_relationships_lead_to_each_row_once(filled):
         assert [(row[1], row[-1]) for row in found] == [("large", 1000), ("small", 200)]
 
 
+@pytest.mark.slow
 def test_times_behave_as_on_a_file_also_on_the_users_own_server_engine(filled, local_zone):
     chat, sent = HermesSession, Message.sent
     ids = select(chat.id).order_by(chat.id)
@@ -78,6 +80,7 @@ def test_a_plain_sum_of_the_view_is_right(filled):
     ]
 
 
+@pytest.mark.slow
 def test_turns_keep_to_their_conversation_when_a_new_file_uses_the_same_message_ids(build, url):
     unfinished = turn("first", "one", noon(1)) + message("first", "user", "Go on", timestamp=noon(2))
     rest = message("second", "assistant", "", tool_calls=calls(("two", "ls")), timestamp=noon(2) + 9)
@@ -99,6 +102,7 @@ def test_turns_keep_to_their_conversation_when_a_new_file_uses_the_same_message_
             assert [t.tool_calls[0].turn for t in found] == found
 
 
+@pytest.mark.slow
 def test_senders_and_undone_rows_load_in_few_statements_and_outlast_their_session(build, url):
     script = ""
     for number in range(6):

@@ -77,6 +77,7 @@ def orm(request, own):
 BY_TEAM = queries.usage_by(Login.title, since="2026-06").outerjoin(Login, Login.user_id == HermesSession.owner_id)
 
 
+@pytest.mark.slow
 def test_our_models_join_tables_of_the_same_names(orm):
     assert [(row.title, row.total_tokens) for row in orm.execute(BY_TEAM)] == [(None, 20), ("Shop", 10)]
     login, chat = orm.execute(select(Login, HermesSession).join(HermesSession, HermesSession.id == Login.id)).one()
@@ -88,6 +89,7 @@ def test_our_models_join_tables_of_the_same_names(orm):
     assert orm.scalars(select(HermesSession.id).where(has_login)).all() == ["old"]
 
 
+@pytest.mark.slow
 def test_a_whole_model_can_be_grouped_by_its_key(orm):
     for chat in (HermesSession, aliased(HermesSession)):
         counted = (
@@ -99,6 +101,7 @@ def test_a_whole_model_can_be_grouped_by_its_key(orm):
     assert [count for _, count in orm.execute(said)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_open_also_groups_a_derived_model_by_its_key(own):
     with hermes_orm.open(warehouse=own) as db, db.orm() as orm:
         for model, key, link in (
@@ -109,6 +112,7 @@ def test_open_also_groups_a_derived_model_by_its_key(own):
 
 
 @pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
+@pytest.mark.slow
 def test_an_async_engine(own, driver):
     if driver == "asyncpg":
         pytest.importorskip(driver)
@@ -146,6 +150,7 @@ WRITES = [
 ]
 
 
+@pytest.mark.slow
 def test_no_write_through_our_models_reaches_the_users_table(own):
     def change(orm):
         orm.get(HermesSession, "old").title = "x"
@@ -172,6 +177,7 @@ def test_no_write_through_our_models_reaches_the_users_table(own):
     assert query(own.url, select(Mail.id, Mail.role)) == [(1, "mine")]
 
 
+@pytest.mark.slow
 def test_the_users_own_writes_may_read_our_models(own):
     with Session(own) as orm, orm.begin():
         rows = select(HermesSession.id + "!", HermesSession.title).where(HermesSession.total_tokens > 10)
@@ -181,6 +187,7 @@ def test_the_users_own_writes_may_read_our_models(own):
     assert query(own.url, select(Login.id, Login.source).order_by(Login.id)) == [("new!", None), ("old", "cli")]
 
 
+@pytest.mark.slow
 def test_open_leaves_the_users_engine_as_it_was(own):
     compiler = own.dialect.statement_compiler
     with hermes_orm.open(warehouse=own) as db, db.orm() as orm:
@@ -192,6 +199,7 @@ def test_open_leaves_the_users_engine_as_it_was(own):
         assert connection.execute(delete(Login)).rowcount == 1
 
 
+@pytest.mark.slow
 def test_lazy_facts_take_few_statements_and_only_the_loaded_rows(build, postgres):
     script = "".join(session(f"s{n:02}") + turn(f"s{n:02}", str(n), noon(1) + n * 60, n) for n in range(40))
     sync_file(build(script), postgres, content=True)
@@ -210,6 +218,7 @@ def test_lazy_facts_take_few_statements_and_only_the_loaded_rows(build, postgres
         assert len(counts) == 25
 
 
+@pytest.mark.slow
 def test_text_that_was_not_kept_is_an_error_that_names_the_remedy(build, postgres):
     delegation = "INSERT INTO async_delegations (delegation_id, origin_session, state, dispatched_at, updated_at) "
     script = session("s") + turn("s", "peas", noon(1), 10) + f"{delegation} VALUES ('d', 's', 'running', 1, 1);"

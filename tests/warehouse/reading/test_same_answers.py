@@ -8,6 +8,8 @@ import shutil
 from contextlib import contextmanager
 from functools import cache
 from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -113,6 +115,9 @@ def reading(stores, store, **options):
 def ask(stores, store, topic):
     if topic == "cookbook":
         return questions.of_the_cookbook(stores[store])
+    if topic == "command":
+        with TemporaryDirectory() as folder:
+            return of_the_command(stores[store], Path(folder))
     if topic in ("prices", "reprice"):
         with reading(stores, store, prices=PRICES, reprice=topic == "reprice") as orm:
             return questions.of_costs(orm)
@@ -141,6 +146,7 @@ OPENED = ["profiles", "archive", "postgres", "postgres, by origins"]
 @pytest.mark.parametrize(
     ("store", "topic"),
     [(store, topic) for store in OPENED for topic in ("models", "views", "cookbook", "prices", "reprice")]
+    + [(store, "command") for store in ("profiles", "archive", "postgres")]
     + [("own engine", "models"), ("own engine", "views")],
 )
 def test_every_store_answers_as_the_file_does(stores, of_the_file, store, topic, tmp_path, monkeypatch):
@@ -204,13 +210,10 @@ def of_the_command(arguments, folder):
     return found | {name: questions.view_rows(map(without_ids, records)) for name, records in parts.items()}
 
 
-def test_the_command_answers_as_the_library_does_on_every_store(stores, of_the_file, tmp_path):
-    expected = of_the_command(stores["file"], tmp_path)
-    assert all(expected.values())
-    assert_same({name: expected[name] for name in VIEWS}, of_the_file("views"))
-    for store in ("profiles", "archive", "postgres"):
-        print(store)
-        assert_same(of_the_command(stores[store], tmp_path), expected)
+def test_the_command_answers_as_the_library_does(of_the_file):
+    found = of_the_file("command")
+    assert all(found.values())
+    assert_same({name: found[name] for name in VIEWS}, of_the_file("views"))
 
 
 @pytest.mark.parametrize("store", ["archive", "postgres", "own engine"])

@@ -19,6 +19,8 @@ from ...support import message, rows, session
 from ..support import edit, noon, query, sync_file, turn
 from .conftest import reader_of
 
+pytestmark = pytest.mark.slow
+
 TOKENS = select(func.sum(Usage.total_tokens))
 TEXTS = select(Message.text).where(Message.role == "user").order_by(Message.sent)
 RATES = [{"model": "*", "input": 1_000_000, "output": 0, "cache_read": 0, "cache_write": 0}]
