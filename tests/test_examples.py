@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from .support import ROOT, run_python, session
+from .support import ROOT, run_python, session, usage
 from .warehouse.support import noon, query, sync_file, turn
 
 pytestmark = pytest.mark.slow
@@ -82,7 +82,10 @@ def test_a_fleet_syncs_to_one_server(fleet, postgres):
 def three_files(small, build):
     """The second is a clone of the first. In the third, a session of user 8 runs from June into July."""
     chat = session("long", user_id="8", started_at=noon(30))
-    third = build(chat + turn("long", "june", noon(30), 400, 1.0) + turn("long", "july", noon(31), 400, 1.0))
+    for model, day in (("june", 30), ("july", 31)):  # With a model for each month, no share is an estimate.
+        spent = {"input_tokens": 400, "estimated_cost_usd": 1.0, "first_seen": noon(day), "last_seen": noon(day) + 30}
+        chat += turn("long", model, noon(day), 400, 1.0) + usage("long", model, **spent)
+    third = build(chat)
     return {"one": small, "two": small, "three": third}
 
 

@@ -25,7 +25,7 @@ def bring(engine: Engine, source: Any, bind: Any) -> Any:
     with reading(source, bind) as found, spooled(found.rows, folder) as spool:
         name, columns = f"brought_{found.name}", typed_columns(found, spool, user_ids)
         if is_server:
-            table = sent_table(engine, name, columns, spool)
+            table = sent_table(engine, name, columns, spool, found.primary_key)
         else:
             table = stored_table(engine, name, columns, spool, key_names(found, spool))
     return aliased(source, table, adapt_on_names=True) if isinstance(source, type) else table

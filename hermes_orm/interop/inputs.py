@@ -31,6 +31,7 @@ class BroughtSource:
     rows: Rows
     keys: set[str]  # The columns that the source marks as keys, or has an index on.
     single_precision: set[str]  # The columns whose floats had only 32 bits.
+    primary_key: tuple[str, ...] = ()  # That of a mapped class or a table.
 
 
 @contextmanager
@@ -69,7 +70,9 @@ def _from_database(source: Any, bind: Engine | Connection | Session | None) -> I
         keys = {name for name, column in statement.selected_columns.items() if any(map(_is_key, column.base_columns))}
         rows = stack.enter_context(streamed(connection, statement, _BATCH_ROWS))
         reals = {name for name, kind in rows.declared.items() if isinstance(kind, REAL)}
-        yield BroughtSource(name, rows, keys, reals if connection.dialect.name == "postgresql" else set())
+        single_precision = reals if connection.dialect.name == "postgresql" else set()
+        key = mapper.primary_key if mapper else source.primary_key if isinstance(source, Table) else ()
+        yield BroughtSource(name, rows, keys, single_precision, tuple(column.name for column in key))
 
 
 def _is_key(column: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from threading import Lock
 from typing import Any
@@ -19,6 +19,7 @@ from .spool import Spool, ValueKind
 from .values import spelt, without_nul
 
 BROUGHT = "hermes_orm_brought"  # The execution option under which an engine has each table's query, by its name.
+SOURCE_KEY = "hermes_orm_source_key"  # In a table's ``info``: the names of the columns of its source's primary key.
 
 _TYPES: dict[ValueKind, str] = {
     "bool": "boolean",
@@ -39,7 +40,7 @@ _LONGEST_NAME = 50  # PostgreSQL cuts names at 63 bytes.
 _naming = Lock()
 
 
-def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: Spool) -> Table:
+def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: Spool, key: Sequence[str]) -> Table:
     """Each column goes as one array, which the server reads much faster than a list of rows."""
     kinds = list(spool.kinds.values())
     cells: list[list[str]] = [[] for _ in kinds]
@@ -56,7 +57,7 @@ def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: S
     with _naming:
         (name,) = distinct_names([re.sub(r"[^a-z0-9]", "_", wanted.lower())[:_LONGEST_NAME]], list(brought))
         brought[name] = query
-    return Table(name, MetaData(), *columns, schema=SCRATCH)
+    return Table(name, MetaData(), *columns, schema=SCRATCH, info={SOURCE_KEY: key})
 
 
 def _element(value: Any, kind: ValueKind, convert: Callable[[Any], Any] | None) -> str:

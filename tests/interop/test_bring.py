@@ -83,6 +83,7 @@ def crm(postgres):
 
 
 @pytest.mark.parametrize("version", [6, 33])
+@pytest.mark.slow
 def test_cost_by_customer_from_postgresql(opened, crm, version):
     db = opened(
         session("a", user_id="7", estimated_cost_usd=1.0)
@@ -109,6 +110,7 @@ def test_a_mapped_class_keeps_its_types(db, orm, crm):
 
 
 @pytest.mark.parametrize("how", ["engine", "connection", "session"])
+@pytest.mark.slow
 def test_a_table_or_a_select_comes_through_any_bind(db, crm, how):
     with crm.connect() as connection, Session(crm) as own:
         bind = {"engine": crm, "connection": connection, "session": own}[how]
@@ -123,6 +125,7 @@ def test_a_table_or_a_select_comes_through_any_bind(db, crm, how):
 
 @pytest.mark.parametrize("started", [S.started, S.started_at], ids=["derived", "raw"])
 @pytest.mark.parametrize("entity", [True, False], ids=["class", "table"])
+@pytest.mark.slow
 def test_foreign_times_compare_rightly(db, crm, local_zone, started, entity):
     local_zone("Europe/Berlin")
     theirs = db.bring(Customer, crm) if entity else db.bring(Customer.__table__, crm).c
@@ -198,6 +201,7 @@ def test_decimals_can_be_calculated_with(db):
 
 
 @pytest.mark.parametrize("library", [pandas, polars], ids=["pandas", "polars"])
+@pytest.mark.slow
 def test_frames(db, library):
     moment = datetime(2026, 6, 1, tzinfo=UTC)
     frame = library.DataFrame({"user_id": [7, 8], "budget": [2.5, None], "since": [moment, None], "team": ["a", None]})
@@ -212,6 +216,7 @@ def test_numpy_values_become_plain_ones(db):
 
 
 @pytest.mark.parametrize("name", ["sessions", "messages", "hermes_usage"])
+@pytest.mark.slow
 def test_a_table_of_the_same_name_shadows_nothing(db, tmp_path, name):
     before = rows(db, text(f"SELECT count(*) FROM {name}"))
     other = create_engine(f"sqlite:///{tmp_path}/other.db", poolclass=NullPool)
@@ -255,6 +260,7 @@ def test_what_cannot_be_brought_is_named(db, source, cause):
         db.bring(source)
 
 
+@pytest.mark.slow
 def test_padded_keys_match_and_attributes_keep_their_names(db, postgres):
     engine = create_engine(postgres, poolclass=NullPool)
     Own.metadata.create_all(engine)

@@ -52,6 +52,7 @@ def test_a_number_matches_only_the_text_that_spells_it(opened, seven):
 
 
 @pytest.mark.parametrize("stored", [("7", "007"), ("007",), ("+7",)])
+@pytest.mark.slow
 def test_a_number_that_a_users_id_spells_otherwise_is_refused(opened, stored):
     db = opened(users(*stored))
     file = f"who,seats\n{stored[-1]},3\n"
@@ -76,6 +77,7 @@ def test_a_number_that_a_users_id_spells_otherwise_is_refused(opened, stored):
     ],
     ids=range(6),
 )
+@pytest.mark.slow
 def test_rounded_ids_are_refused_under_any_name(opened, source):
     db = opened(users(str(LARGE), str(LARGE - 1)))
     teams = db.bring(source)

@@ -74,6 +74,7 @@ def test_awkward_values_arrive_whole_or_visibly_replaced(opened, tmp_path, form)
 
 
 @pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.slow
 def test_no_rows_is_a_file_without_rows(db, tmp_path, form):
     assert export(db, select(HermesSession).where(HermesSession.id == ""), path := tmp_path / f"out.{form}") == 0
     assert read(path) == []
@@ -88,6 +89,7 @@ def test_no_rows_is_a_file_without_rows(db, tmp_path, form):
         ("xlsx", datetime(2026, 6, 1, 10), datetime(2026, 6, 1)),
     ],
 )
+@pytest.mark.slow
 def test_times(db, tmp_path, form, started, day):
     export(db, queries.usage_by("day", HermesSession.started), path := tmp_path / f"out.{form}")
     assert (read(path)[0]["started"], read(path)[0]["day"]) == (started, day)
@@ -102,6 +104,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(db, tmp_path):
     assert (tmp_path / "out.csv").read_text().split()[:5] == ["'=t,n,n_2", *(f"'{t},-2.5,1" for t in texts[:4])]
 
 
+@pytest.mark.slow
 def test_a_parquet_column_whose_first_100000_values_are_null_keeps_its_type(db, tmp_path):
     sql = f"{COUNT_TO.format(100_001)} SELECT nullif(i > 100000, 0) AS late, printf('%200d', i) AS wide FROM n"
     assert export(db, sql, tmp_path / "out.parquet") == 100_001
@@ -119,6 +122,7 @@ def test_a_parquet_column_whose_first_100000_values_are_null_keeps_its_type(db, 
         ("out.csv", f"{COUNT_TO.format(500)} SELECT CASE i WHEN 400 THEN hermes_utc('x') END FROM n", "ISO 8601"),
     ],
 )
+@pytest.mark.slow
 def test_a_failed_export_leaves_the_existing_file(db, tmp_path, monkeypatch, name, sql, cause):
     monkeypatch.setattr(xlsx, "MAX_ROWS", 500)
     (tmp_path / "exports").mkdir()
@@ -182,6 +186,7 @@ def test_a_missing_extra_names_its_install_command(db, tmp_path, monkeypatch, fo
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "xlsx"])
 @pytest.mark.parametrize(("what", "count"), [("conversations", 3), ("usage", 4), ("tool-calls", 2), ("messages", 8)])
+@pytest.mark.slow
 def test_the_command(small, tmp_path, what, count, form):
     assert cli_json("export", what, path := tmp_path / f"out.{form}", "--db", small) == {
         "path": str(path),
@@ -190,6 +195,7 @@ def test_the_command(small, tmp_path, what, count, form):
     assert len(read(path)) == count
 
 
+@pytest.mark.slow
 def test_transcripts_are_in_the_chat_format(small, tmp_path, build):
     assert (
         cli("export", "transcripts", path := tmp_path / "t.jsonl", "--db", small).stdout == f"Wrote 3 rows to {path}.\n"

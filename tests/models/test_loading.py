@@ -27,6 +27,7 @@ FILTERED = HermesSession.usage.and_(IS_COMPRESSION)
         (SESSIONS.options(selectinload(HermesSession.usage)), [100, 7]),
     ],
 )
+@pytest.mark.slow
 def test_a_sessions_tokens_are_all_its_usage_whatever_part_was_loaded(opened, statement, loaded):
     with opened(SCRIPT).orm() as orm:
         chat = orm.scalars(statement).unique().one()

@@ -50,6 +50,7 @@ def test_what_only_our_engine_can_answer_names_the_way(filled):
     ],
     ids=range(5),
 )
+@pytest.mark.slow
 def test_what_cannot_be_added_names_the_builder(filled, make, cause):
     def add():
         filled.add(make())

@@ -105,7 +105,8 @@ class Server:
             explained(self._url, "The warehouse cannot be read", "read its tables"),
             self.engine.connect() as connection,
         ):
-            connection.execution_options(**_AS_IT_IS)
+            # A search path would fall through to another schema's warehouse if the chosen schema had none.
+            connection.execution_options(**_AS_IT_IS, schema_translate_map=self._schema_map)
             if (revision := require_revision(connection, "That database")) == REVISIONS[-1]:
                 require_origins(connection, self._origins or ())
                 self._schema, self._origins_schema = (
@@ -144,7 +145,8 @@ class Server:
 
         A ``schema_translate_map`` becomes a search path, because a WITH clause cannot hide a table that has its schema.
         """
-        schemas = dict(engine.get_execution_options().get("schema_translate_map") or {})
+        self._schema_map = engine.get_execution_options().get("schema_translate_map")
+        schemas = dict(self._schema_map or {})
         schema = schemas.pop(None, None)
         options: dict[str, Any] = {SERVER: self, BROUGHT: self._brought, "schema_translate_map": schemas or None}
         view = engine.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ", **options)

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Function,
     Integer,
     Select,
+    Table,
     Time,
     UnaryExpression,
 )
@@ -26,6 +27,7 @@ from sqlalchemy.sql import operators
 from ...engine.brought_keys import with_exact_keys
 from ...engine.comparing import TIMES, Conversion, converted, kind_of, length_in_seconds, typed
 from ...engine.types import true_type
+from ...interop.sent_rows import SOURCE_KEY
 from ...models import Base
 from ...models.months import FirstDay, FirstMidnight
 from ...models.sql import Portable
@@ -116,7 +118,8 @@ class ServerCompiler(PGCompiler):
             return self.process(length_in_seconds(extract.field, value), **options)
         if kind_of(value) == "epoch":
             extract = Extract(extract.field, instant(value))
-        return super().visit_extract(extract, **options)  # type: ignore[no-untyped-call]
+        part = super().visit_extract(extract, **options)  # type: ignore[no-untyped-call]
+        return f"CAST(floor({part}) AS BIGINT)"  # SQLite gives a whole number, and PostgreSQL a decimal.
 
     def visit_function(self, function: Function[Any], *args: Any, **options: Any) -> str:  # type: ignore[override]
         name, arguments = function.name.lower(), list(function.clauses)
@@ -145,7 +148,7 @@ class ServerCompiler(PGCompiler):
         return f"{text} NULLS LAST" if needs_place else text
 
     def group_by_clause(self, select: Select[*tuple[Any, ...]], **options: Any) -> Any:
-        """Grouping by a model's key lets a statement select all of that model.
+        """Grouping by the key of a model, ours or a brought one, lets a statement select all of that model.
 
         PostgreSQL knows that only of a real table, so the other columns are added for a subquery or a WITH query.
         """
@@ -168,7 +171,9 @@ class ServerCompiler(PGCompiler):
 
 
 def _keys_in(table: Any) -> list[list[Any]]:
-    """The columns of a model's primary key, if this is that model's table or a plain alias of it."""
+    """The columns of the primary key, if this is a model's table, a brought one, or a plain alias of either."""
     own = without_aliases(table)
+    if isinstance(own, Table) and (names := own.info.get(SOURCE_KEY)):
+        return [[table.c[name] for name in names]]
     mappers = (mapper for mapper in Base.registry.mappers if mapper.local_table == own and not mapper.inherits)
     return [[table.c[column.key] for column in mapper.primary_key] for mapper in mappers]

@@ -165,6 +165,12 @@ def of_costs(orm):
     return found | {name: view_rows(orm.execute(text(view_sql(name)))) for name in ("hermes_spend", "hermes_sessions")}
 
 
+def comparable_lines(printed):
+    """With rounded floats. A printed list of rows is sorted, since a query without ORDER BY may give any order."""
+    lines = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6f}", printed).splitlines()
+    return [sorted(line[2:-2].split("), (")) if line.startswith("[(") else line for line in lines]
+
+
 def of_the_cookbook(arguments):
     """What the README's first example and each recipe print, with nothing changed but the arguments of ``open``."""
     readme, cookbook = (
@@ -177,7 +183,7 @@ def of_the_cookbook(arguments):
             for block in (readme[0], *cookbook):
                 with redirect_stdout(io.StringIO()) as output:
                     exec(block.replace("BUDGET = 25", "BUDGET = 99"), names)
-                found[block] = re.sub(r"\d+\.\d{10,}", lambda number: f"{float(number[0]):.6f}", output.getvalue())
+                found[block] = comparable_lines(output.getvalue())
         finally:
             names["db"].close()
     return found

@@ -102,8 +102,11 @@ def test_a_whole_model_can_be_grouped_by_its_key(orm):
 
 
 @pytest.mark.slow
-def test_open_also_groups_a_derived_model_by_its_key(own):
+def test_open_also_groups_a_derived_or_a_brought_model_by_its_key(own):
     with hermes_orm.open(warehouse=own) as db, db.orm() as orm:
+        login = db.bring(Login, bind=own)
+        by_login = select(login.title, func.sum(Usage.total_tokens)).join(Usage, Usage.session_id == login.id)
+        assert orm.execute(by_login.group_by(login.id)).all() == [("Shop", 10)]
         for model, key, link in (
             (Conversation, Conversation.id, Conversation.turns),
             (Turn, Turn.message_id, Turn.tool_calls),
