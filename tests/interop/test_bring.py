@@ -182,6 +182,7 @@ def test_a_join_on_a_brought_key_uses_an_index(db):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_values_in_mappings_come_back_as_they_were(db, value):
     table = db.bring([{"n": 1}, {"n": 2, "the value": value}])
     assert rows(db, select(table).order_by(table.c.n)) == [(1, None), (2, value)]

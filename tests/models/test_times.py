@@ -78,6 +78,7 @@ def ids(db, condition):
         (lambda time: S.last_active.between(time, S.ended_at), "b"),
     ],
 )
+@pytest.mark.slow
 def test_conditions(db, time, condition, expected):
     assert ids(db, condition(time)) == expected
 
