@@ -13,7 +13,7 @@ import click
 from .. import database
 from ..prices import load_prices
 from ..profiles import DATABASE, find_profiles, profile_name
-from ..warehouse.choices import Asked
+from ..warehouse.choices import RequestedChoices
 from ..warehouse.database.archive import archive_file, host_name
 from ..warehouse.database.target import require_undamaged, url_of
 from ..warehouse.origins import count_own_sessions, forget, listing, rename, require_origins
@@ -45,7 +45,7 @@ def sync(
     if mirror and not yes and not _is_at_a_terminal():
         raise click.ClickException("--mirror deletes what Hermes no longer has. In a script, add --yes to allow that.")
     listed = None if chosen.prices is None else load_prices(chosen.prices)
-    asked = Asked(content, redact, False if no_prices else listed, chosen.reprice or None)
+    asked = RequestedChoices(content, redact, False if no_prices else listed, chosen.reprice or None)
     target = None if url is None else url_of(url)
     require_undamaged(target)
     results: list[dict[str, Any]] = []

@@ -22,7 +22,7 @@ LIST_NOT_KEPT = "not kept"
 
 
 @dataclass(frozen=True)
-class Asked:
+class RequestedChoices:
     """What one sync was told. None leaves a choice as it was."""
 
     content: bool | None = None
@@ -57,7 +57,7 @@ class Choices:
         return [self.content, self.redact, self.pricing.digest if self.pricing else None]
 
 
-def choose(connection: Connection, origin: str, asked: Asked) -> Choices:
+def choose(connection: Connection, origin: str, asked: RequestedChoices) -> Choices:
     """Call it with the origin locked, and store ``cells`` in the same transaction, or a rival's choice can be lost."""
     c = tables.origins.c
     stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).first()
@@ -90,7 +90,7 @@ def _either(asked: bool | None, stored: object) -> bool:
     return bool(stored if asked is None else asked)
 
 
-def _pricing(origin: str, asked: Asked, stored: str | None, *, reprice: bool) -> Pricing | None:
+def _pricing(origin: str, asked: RequestedChoices, stored: str | None, *, reprice: bool) -> Pricing | None:
     if asked.prices is False or (asked.prices is None and stored is None):
         if asked.reprice:
             raise BadInput('reprice needs prices. Give the path of a CSV file, or "published".')

@@ -19,9 +19,9 @@ _LONGEST_KEY_BYTES = 1000  # An entry of PostgreSQL's index holds 2,704 bytes, f
 _KEPT_CHARACTERS = 150
 
 
-def spell_id(key: bytes | None) -> str:
-    """Spell an id so that any server takes it, and no two become one."""
-    return (key or b"").decode("utf-8", "backslashreplace").replace("\0", "\\x00")
+def id_as_text(key: bytes | None) -> str:
+    """One of Hermes' ids as text that any server takes. Odd bytes are escaped, so that two ids never become one."""
+    return short_id((key or b"").decode("utf-8", "backslashreplace").replace("\0", "\\x00"))
 
 
 def short_id(spelling: str) -> str:

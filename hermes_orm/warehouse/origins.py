@@ -102,10 +102,10 @@ def rename(target: Target, old: str, new: str) -> bool:
     return earlier is not latest
 
 
-def _merged(earlier: Any, latest: Any) -> dict[str, Any]:
+def _merged(earlier: Row[*tuple[Any, ...]], latest: Row[*tuple[Any, ...]]) -> dict[str, Any]:
     """The later one's row, with the choices of either that keep the next sync from losing or exposing anything."""
     priced = latest if latest.price_list else earlier
-    return dict(latest._mapping) | {
+    return latest._asdict() | {
         "last_active": max((row.last_active for row in (earlier, latest) if row.last_active), default=None),
         "content": earlier.content or latest.content,
         "redact": earlier.redact or latest.redact,

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..rules.spend.counters import Spend
 from ..rules.spend.shares import Timeline
 from ..rules.unix_times import to_datetime
+
+T = TypeVar("T")
 
 Cells = dict[str, Any]  # A row's cells, by the names of their columns. NULLs are left out.
 
@@ -39,6 +41,11 @@ def without(row: Cells, names: Iterable[str]) -> Cells:
 
 def only(row: Cells, names: Iterable[str]) -> Cells:
     return {name: row[name] for name in names if name in row}
+
+
+def old_if_equal(new: T, old: T) -> T:
+    """A long session's rows are in memory as stored and as merged. Those that are the same then take room only once."""
+    return old if new == old else new
 
 
 def is_left_over(session: Cells) -> bool:
@@ -77,11 +84,11 @@ class Entry:
     original: Entry | None = None  # The row that counts in the place of a copy or an opening.
     has_summary: bool = False
     # Rows are compared by these. Times are rounded to the microsecond, as earlier revisions stored them.
-    sent: datetime | None = field(init=False)
+    sent: datetime | None = None
     role: str | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sent, self.role = to_datetime(self.cells.get("timestamp")), self.cells.get("role")
+        self.sent, self.role = self.sent or to_datetime(self.cells.get("timestamp")), self.cells.get("role")
 
     @property
     def counts(self) -> bool:
@@ -133,5 +140,5 @@ class StoredSession:
 
     def copy(self) -> StoredSession:
         """One that a merge can change. It replaces rows, and changes none in place."""
-        entries = [Entry(it.session, it.id, it.kind, it.cells, it.calls, it.turn) for it in self.entries]
+        entries = [Entry(it.session, it.id, it.kind, it.cells, it.calls, it.turn, sent=it.sent) for it in self.entries]
         return StoredSession(self.row, entries, self.usage, self.shares, self.model_usage)

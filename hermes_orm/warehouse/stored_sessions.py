@@ -95,7 +95,10 @@ def store_prompt(connection: Connection, origin: str, prompt: str, key: str) -> 
 
 
 def withdraw(connection: Connection, origin: str, ids: Sequence[str]) -> list[str]:
-    """Have it that ``origin`` never sent some sessions. Delete and return those that no other origin has sent."""
+    """Take back an origin's sending of some sessions. Delete and return those that no other origin has sent.
+
+    Each of the rest stays, and passes to the next origin that sent it if ``origin`` was its first.
+    """
     others = other_senders(connection, origin, ids)
     retire_last_seen(connection, origin, ids, shared=others)
     heirs: dict[str, list[str]] = {}
@@ -111,7 +114,10 @@ def withdraw(connection: Connection, origin: str, ids: Sequence[str]) -> list[st
 
 
 def retire_last_seen(connection: Connection, origin: str, ids: Sequence[str], shared: Container[str]) -> None:
-    """Delete what an origin last saw of some sessions. The ``shared`` ones keep its checkpoints, and so its spend."""
+    """Delete what an origin last saw of some sessions.
+
+    The ``shared`` ones take over its checkpoints, or another origin's next sync could count the same spend again.
+    """
     writer = Writer(connection)
     for some in chunks(ids):
         own = _seen.origin == origin, _seen.session_id.in_(some)

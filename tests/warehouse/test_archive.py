@@ -189,7 +189,8 @@ def test_an_unchanged_file_is_not_copied_unless_the_options_changed(hermes, monk
     wait_until(lambda: stamp_of(hermes))
     cli("sync", "--host", "h")
     first = cli_json("origins")[0]["last_sync"]
-    assert (cli_json("sync", "--host", "h"), len(copied)) == ([{"origin": "h/default", **NOTHING}], 1)
+    copied.clear()
+    assert (cli_json("sync", "--host", "h"), copied) == ([{"origin": "h/default", **NOTHING}], [])
     assert cli_json("origins")[0]["last_sync"] > first
     assert cli_json("sync", "--host", "h", "--content")[0]["updated"] == 3
     edit(hermes, session("new"))

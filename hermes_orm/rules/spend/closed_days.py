@@ -31,8 +31,13 @@ def continued_shares(
 ) -> Iterator[list[Share]]:
     """For each row of usage, the shares that it had, and after them those of what it has gained.
 
-    ``earlier`` are the stored shares, by their route. Without ``gained``, only a rule can have changed the usage, and
-    the shares keep their proportions.
+    ``earlier`` are the stored shares, by their route. Without ``gained``, only a rule can have changed the usage.
+    Say that the stored shares are 100 tokens on Monday and 300 on Tuesday.
+
+    Case                                Usage now   Monday   Tuesday   Replies since
+    it has gained                             600      100       300             200
+    a corrected rule has raised it            600      150       450               0
+    a corrected rule has lowered it           200       50       150               0
     """
     pools = defaultdict(list, {route: list(parts) for route, parts in earlier.items()})
     kept = [_take(pools[route_of(spend)], spend.counters) for spend in usage]
@@ -41,7 +46,8 @@ def continued_shares(
     for spend, old in zip(usage, kept, strict=True):
         old += _take(unclaimed, _gain(spend, old))
         gain = _gain(spend, old)
-        if old and (gained is None or not any(gain)):
+        keeps_proportions = old and (gained is None or not any(gain))
+        if keeps_proportions:
             yield _merged(_costing(_with_more(old, gain), spend.cost))
             continue
         old_cost = None if spend.cost is None else min(sum(share.cost or 0.0 for share in old), spend.cost)

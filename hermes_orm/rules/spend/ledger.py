@@ -21,24 +21,25 @@ from typing import NamedTuple
 
 from .counters import COUNTERS, Spend
 
-_CHECKPOINTS_KEPT = 6
+_CHECKPOINTS_KEPT = 64  # For a clone or a backup that is older than all of these, the shared past is estimated.
 _ROUNDING_USD = 1e-12
+_TICK_SECONDS = 1e-5
 
 
 class Checkpoint(NamedTuple):
     """A session's usage as one sync saw it."""
 
     started: float | None  # Another start shows that Hermes has made the session anew.
-    until: float  # The time of the latest message that the file had, or 0.
+    until: float  # The time of the file's last message, undone or not; 0 if it had none.
     usage: list[Spend]
     is_older: bool = False  # The file was behind what its origin had sent before, and had not gone on.
-    until_id: int | None = None  # Hermes' id of that latest message.
+    until_id: int | None = None  # Hermes' id of that last message.
     beyond: int = 0  # The tokens that the total then held beyond these, from lost rows or from other clones.
 
     @property
     def main(self) -> list[int]:
         """The counters of the main loop. These move between rows, but only a restore or a new start lowers them."""
-        return _summed(spend for spend in self.usage if spend.is_main_loop)
+        return _main(self.usage)
 
     @property
     def calls(self) -> int:
@@ -46,7 +47,7 @@ class Checkpoint(NamedTuple):
 
     def reaches(self, other: Checkpoint) -> bool:
         """Whether none of its counters is lower than the other's."""
-        return all(ours >= theirs for ours, theirs in zip(self.main, other.main, strict=True))
+        return _reaches(self.usage, other.usage)
 
 
 class Evidence(NamedTuple):
@@ -58,6 +59,7 @@ class Evidence(NamedTuple):
     shared: Collection[float]  # The times of its other messages.
     replies: Sequence[float]  # The times of all replies that were stored, those that the file lacks included.
     was_deleted: Callable[[int], bool]  # Whether the file has given out a message id, and no longer has that row.
+    order: Sequence[float] = ()  # The times of all stored messages, in the order of their ids.
 
     @property
     def fork(self) -> float:
@@ -100,23 +102,74 @@ def last_counted(points: Sequence[Checkpoint]) -> Checkpoint:
 def counted_already(
     own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence
 ) -> list[Spend]:
-    """The part of the file's usage that the total holds already. ``others`` are other origins' checkpoints."""
-    candidates = [_since_own_sync(own, now, evidence)] if own else []
-    if any(point.started == now.started for point in others):
-        candidates.append(_in_common(own, others, now, evidence))
-    elif others and not own:
-        candidates.append(_after_new_start(max(others, key=lambda point: point.until), now, evidence))
-    return max(candidates, key=lambda usage: sum(_summed(usage)), default=[])
+    """The part of the file's usage that the total holds already. ``others`` are other origins' checkpoints.
+
+    Case                      Example                                                  Whose checkpoints decide
+    no other origin has it    one laptop, whatever happens to its file                 this origin's
+    only others have it       a renamed host, or a clone, at its first sync            the others'
+    its own are outdated      the session was made anew, and another origin sent that  the others'
+    the file was replaced     a clone's file is copied over this origin's, and used    all, as at a first sync
+    both have it              two clones that are synced in turn                       those that count more
+    """
+    clock = _SteadyClock(evidence.order)
+    own, others, now = [*map(clock.point, own)], [*map(clock.point, others)], clock.point(now)
+    evidence = clock.evidence(evidence)
+
+    if not _with_start(others, now):
+        if own:
+            return _since_own_sync(own, now, evidence)
+        return _after_new_start(max(others, key=lambda point: point.until), now, evidence) if others else []
+
+    # Hermes has made the session anew since this origin's last sync, so its checkpoints are of the former session.
+    is_outdated = own and not _with_start(own, now) and last_counted(own).until not in evidence.shared
+    was_replaced = own and evidence.went_on and is_another_file(own, evidence.shared, evidence.was_deleted)
+    if not own or is_outdated or was_replaced:
+        return _in_common([], [*own, *others], now, evidence)
+
+    both = _since_own_sync(own, now, evidence), _in_common(own, others, now, evidence)
+    return max(both, key=lambda usage: sum(_summed(usage)))
+
+
+def is_another_file(own: Sequence[Checkpoint], times: Collection[float], was_deleted: Callable[[int], bool]) -> bool:
+    """Whether a file with messages at ``times`` never had the last message that its origin last saw."""
+    last = own[-1]
+    return last.until_id is not None and last.until not in times and not was_deleted(last.until_id)
 
 
 def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is_whole: bool) -> list[Spend]:
     """The session's usage, which was ``total``. ``is_whole`` says that the file lacks no row, and no counter fell.
 
-    Where the file accounts for everything, its usage replaces the total, so corrected rules and late bills take effect.
+    Case                               Total   Counted     Now   Result
+    the file accounts for everything   1,000     1,000   1,700    1,700   the file's usage replaces the total
+    the total holds more               1,700     1,000   1,300    2,000   only the gain is added
+
+    Replacing lets a corrected rule or a late bill take effect, even one that lowers a figure.
     """
-    if _figures(counted) == _figures(total) and (is_whole or _has_only_grown(counted, now)):
-        return now
-    return plus(total, gain(counted, now))
+    accounts_for_everything = _figures(counted) == _figures(total) and (is_whole or _has_only_grown(counted, now))
+    return now if accounts_for_everything else plus(total, gain(counted, now))
+
+
+class _SteadyClock:
+    """The rules compare times to tell which message came first. That fails where a host's clock was set back.
+
+    So a message whose time is no later than the one before it counts as written just after that one.
+    """
+
+    def __init__(self, order: Sequence[float]) -> None:
+        self._moved: dict[float, float] = {}
+        latest = 0.0
+        for time in dict.fromkeys(order):
+            latest = time if time > latest else self._moved.setdefault(time, latest + _TICK_SECONDS)
+
+    def _time(self, time: float) -> float:
+        return self._moved.get(time, time)
+
+    def point(self, point: Checkpoint) -> Checkpoint:
+        return point._replace(until=self._time(point.until))
+
+    def evidence(self, evidence: Evidence) -> Evidence:
+        shared, replies = map(self._time, evidence.shared), map(self._time, evidence.replies)
+        return evidence._replace(shared=set(shared), replies=list(replies))
 
 
 def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Spend]:
@@ -131,8 +184,7 @@ def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Eviden
     fell unseen                 was restored to between the two, and had a turn          1,500   estimated
     """
     last, fork = last_counted(own), evidence.fork
-    points = [point for point in own if point.started == now.started]
-    if not points:
+    if not (points := _with_start(own, now)):
         return _after_new_start(last, now, evidence)
 
     is_an_earlier_file = (
@@ -158,10 +210,11 @@ def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Eviden
         is_proved = evidence.reuses_ids and before.until == fork and now.calls - before.calls <= evidence.new_replies
         return before.usage if is_proved else max([last, *passed], key=lambda point: sum(point.main)).usage
 
-    after = _first_from(fork, points)
-    # Its new replies explain all its calls.
-    has_begun_again = after and not now.reaches(after) and evidence.new_replies >= max(now.calls, 1)
-    return [] if has_begun_again and before.until != fork else _at_fork(before, after, evidence)
+    after, at_fork = _first_from(fork, points), _at_fork(before, own, now, evidence)
+    # Where calls are not counted, the only sign is that the counters are too low for the messages that the file has.
+    holds_only_new_replies = evidence.new_replies >= now.calls if now.calls else not _reaches(now.usage, at_fork)
+    has_begun_again = after and not now.reaches(after) and evidence.new_replies and holds_only_new_replies
+    return [] if has_begun_again and before.until != fork else at_fork
 
 
 def _after_new_start(last: Checkpoint, now: Checkpoint, evidence: Evidence) -> list[Spend]:
@@ -173,55 +226,89 @@ def _after_new_start(last: Checkpoint, now: Checkpoint, evidence: Evidence) -> l
 def _in_common(
     own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence
 ) -> list[Spend]:
-    """What the file spent before its messages part from those that other origins have sent.
+    """What the file spent before its messages part from the stored ones.
 
-    Another origin was synced at 1,000 tokens and, two replies later, at 1,600. A clone that has the first of those
-    replies, and then one of its own, is taken to have parted at 1,300.
+    Say that another origin was synced at 1,000 tokens and, two replies later, at 1,600.
+
+    Case                      The file now                                             Counters   Counted
+    has no messages           was emptied, so only an excess can be new                   1,800     1,600
+    parts at a checkpoint     has the messages of the 1,000, and a turn of its own        1,200     1,000
+    deleted the last message  had all of them, and then a /retry                          1,900     1,600
+    is only behind            has one of the two replies, and nothing of its own          1,250     1,250
+    parts between two         has one of the two replies, and a turn of its own           1,450     1,300
     """
+    points = _with_start([*own, *others], now)
+    highest_seen_id = max((point.until_id or 0 for point in points if point.until in evidence.shared), default=0)
 
     def goes_on_from(point: Checkpoint) -> bool:
-        """The file lacks the point's last message because it deleted it, as /retry does, and kept its spend.
+        """Whether the file was once as another origin saw it. Its last message shows that, or else the gap it left.
 
         A clone that never had that message has given its id to another, or has yet to give it out.
         """
-        is_same_line = not own or last_counted(own).beyond == point.beyond
-        has_its_calls = not now.calls or now.calls - evidence.new_replies >= point.calls
-        is_deleted = point.until_id is not None and evidence.was_deleted(point.until_id)
-        return is_same_line and has_its_calls and is_deleted and now.reaches(point)
+        if point.until in evidence.shared:
+            return True
+        last_id = point.until_id or 0
+        has_gap = not point.until or (last_id > highest_seen_id and evidence.was_deleted(last_id))
+        # Two origins that have sent the same file differ from the total by the same amount.
+        is_same_file = not own or last_counted(own).beyond == point.beyond
+        return has_gap and is_same_file and _has_calls_of(point, now, evidence)
 
-    points = [point for point in (*own, *others) if point.started == now.started]
     has_no_messages = not evidence.went_on and not evidence.shared
-    if has_no_messages and not own:  # Nothing shows that it parted from the others, so only an excess can be new.
+    if has_no_messages and not own:
         highest = max(points, key=lambda point: sum(point.main))
         return now.usage if highest.reaches(now) else highest.usage
-    before = _latest([*_passed(points, now, evidence), *(p for p in others if p in points and goes_on_from(p))])
-    if before.until >= evidence.fork:
+
+    of_others = (point for point in _with_start(others, now) if now.reaches(point) and goes_on_from(point))
+    before = _latest([*_passed(_with_start(own, now), now, evidence), *of_others])
+    parts_at_a_checkpoint = before.until >= evidence.fork
+    if parts_at_a_checkpoint:
         return before.usage
-    return _at_fork(before, _first_from(evidence.fork, points), evidence) if evidence.went_on else now.usage
+
+    is_only_behind = not evidence.went_on
+    return now.usage if is_only_behind else _at_fork(before, [*own, *others], now, evidence)
+
+
+def _with_start(points: Iterable[Checkpoint], now: Checkpoint) -> list[Checkpoint]:
+    """The checkpoints since Hermes last made the session anew."""
+    return [point for point in points if point.started == now.started]
 
 
 def _first_from(time: float, points: Iterable[Checkpoint]) -> Checkpoint | None:
     return min((point for point in points if point.until >= time), key=lambda point: point.until, default=None)
 
 
-def _at_fork(before: Checkpoint, after: Checkpoint | None, evidence: Evidence) -> list[Spend]:
-    """What the counters held where the file's messages part from the stored ones, between two checkpoints."""
+def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Spend]:
+    """What the counters held where the file's messages part from the stored ones, between ``before`` and the next."""
     fork = evidence.fork
+    after = _first_from(fork, _with_start(points, now))
     if before.until == fork or after is None:
         return before.usage
     # No sync saw that moment, so it is estimated: by the part of the replies between the two that the file has.
-    between = [time for time in evidence.replies if before.until < time <= after.until]
+    former_ends = (point.until for point in points if point.started != now.started and point.until < fork)
+    since = max([before.until, *former_ends])  # The replies of a former session are not in these counters.
+    between = [time for time in evidence.replies if since < time <= after.until]
     part = sum(time <= fork for time in between) / len(between) if between else 1
     return plus(before.usage, [_scaled(spend, part) for spend in gain(before.usage, after.usage)])
 
 
 def _passed(points: Iterable[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Checkpoint]:
-    """The checkpoints whose last message the file has, and whose counters it has reached."""
-    return [point for point in points if now.reaches(point) and (point.until in evidence.shared or not point.until)]
+    """The checkpoints whose counters the file has reached, and whose last message it has, if they had any."""
+    reached = (point for point in points if now.reaches(point))
+    return [it for it in reached if (it.until in evidence.shared if it.until else _has_calls_of(it, now, evidence))]
+
+
+def _has_calls_of(point: Checkpoint, now: Checkpoint, evidence: Evidence) -> bool:
+    """Whether the file had made the checkpoint's calls before its new replies. If it counts none, we assume so."""
+    return not now.calls or now.calls - evidence.new_replies >= point.calls
 
 
 def _latest(points: Iterable[Checkpoint]) -> Checkpoint:
-    return max(points, key=lambda point: (point.until, sum(point.main), tokens_in(point.usage)), default=_NOTHING)
+    """Within one file the counters only rise, so they give the order. One without messages may be another file's."""
+    return max(
+        points,
+        key=lambda point: (bool(point.until), sum(point.main), point.until, tokens_in(point.usage)),
+        default=_NOTHING,
+    )
 
 
 def _has_seen(point: Checkpoint, now: Checkpoint) -> bool:
@@ -236,6 +323,14 @@ def route_of(spend: Spend) -> tuple[object, ...]:
 
 def _summed(usage: Iterable[Spend]) -> list[int]:
     return [sum(column) for column in zip([0] * len(COUNTERS), *(spend.counters for spend in usage), strict=True)]
+
+
+def _main(usage: Iterable[Spend]) -> list[int]:
+    return _summed(spend for spend in usage if spend.is_main_loop)
+
+
+def _reaches(usage: Iterable[Spend], other: Iterable[Spend]) -> bool:
+    return all(ours >= theirs for ours, theirs in zip(_main(usage), _main(other), strict=True))
 
 
 def _figures(usage: Sequence[Spend]) -> list[object]:
@@ -257,7 +352,7 @@ def _has_only_grown(base: Sequence[Spend], now: Sequence[Spend]) -> bool:
         route in routes and not _is_made_anew(before, routes[route]) and min(_rise(before, routes[route]).counters) >= 0
         for route, before in _by_route(base).items()
         if not before.from_counters
-    ) and Checkpoint(None, 0, list(now)).reaches(Checkpoint(None, 0, list(base)))
+    ) and _reaches(now, base)
 
 
 def _rise(before: Spend, now: Spend) -> Spend:

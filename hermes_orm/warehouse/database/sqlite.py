@@ -23,6 +23,7 @@ from .waiting import patiently
 
 _WHILE_WRITING = {
     "wal_autocheckpoint": 0,
+    "main.cache_size": -16_000,  # In KiB. A first sync adds to many indexes at once, in no order.
     "main.journal_size_limit": 0,  # The first write after a whole checkpoint then cuts the old pages off the WAL.
     "main.secure_delete": 1,  # Text that a sync removes or redacts must not linger in free pages.
 }

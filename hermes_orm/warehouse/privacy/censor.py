@@ -57,9 +57,10 @@ class Censor:
 
     requests: Requests
     sessions: Mapping[str, Cells]
-    whole: set[str]  # The sessions that are forgotten.
-    heirs: set[str]  # The sessions that can have copied forgotten text from an ancestor.
-    openings: dict[str, float]  # When their copies end. Without its parent, a file takes those for a session's own.
+    forgotten: set[str]  # The sessions that lose all their text and personal data.
+    with_copies: set[str]  # The sessions that can have copied forgotten text from an ancestor.
+    # The time of each one's last copy. Once the parent is pruned, only that tells its copies from its own messages.
+    openings: dict[str, float]
 
     @classmethod
     def for_sync(cls, connection: Connection, origin: str, rows: Iterable[Cells]) -> Censor | None:
@@ -73,55 +74,58 @@ class Censor:
 
     @classmethod
     def of(cls, requests: Requests, *versions: Mapping[str, Cells]) -> Censor:
-        """Judge sessions, as stored and then as sent. What shows of the forgotten joins ``requests``.
+        """Find which sessions the requests cover. ``versions`` are the sessions as stored, and then as sent.
 
-        So they stay forgotten when Hermes has deleted the parent through which we knew them.
+        Each forgotten session is added to ``requests`` by its own id and start. So a subagent stays forgotten after
+        Hermes has pruned the parent that linked it to the request.
         """
         sessions: dict[str, Cells] = {}
         for version in versions:  # The rows that a deleted session left behind come with a record that says nothing.
             sessions |= {key: one for key, one in version.items() if not is_left_over(one) or key not in sessions}
         named = {key for version in versions for key, one in version.items() if _is_named(requests, one, sessions)}
-        whole = named | _descendants(named, sessions, ("compression", "delegate"))
+        forgotten = named | _descendants(named, sessions, ("compression", "delegate"))
         old = {key for key, session in sessions.items() if _start(session) < requests.text_before}
         for version in versions:
             for key, session in version.items():
                 _learn_of_owner(requests, session)
-                if key in whole:
+                if key in forgotten:
                     requests.add(Digested.SESSION, *identity(session))
         openings = {
             key: requests.until(Digested.OPENING, *identity(session))
             for key, session in (sessions.items() if requests.has_any(Digested.OPENING) else ())
             if requests.has(Digested.OPENING, *identity(session))
         }
-        heirs = openings.keys() | _descendants(whole | old | openings.keys(), sessions, ("compression", "branch"))
-        return cls(requests, sessions, whole, heirs, openings)
+        with_copies = openings.keys() | _descendants(
+            forgotten | old | openings.keys(), sessions, ("compression", "branch")
+        )
+        return cls(requests, sessions, forgotten, with_copies, openings)
 
     def concerns(self, session_id: str) -> bool:
-        """Whether it loses more than single messages, of a forgotten sender or with an earlier time."""
+        """Whether a request covers the session itself. Any other can still lose single messages, by sender or time."""
         is_old = _start(self.sessions[session_id]) < self.requests.text_before
-        return is_old or session_id in self.whole or session_id in self.heirs
+        return is_old or session_id in self.forgotten or session_id in self.with_copies
 
     def of_message(self, session_id: str, time: float | None, is_opening: bool, sender: str | None) -> Forgotten:
         session = self.sessions.get(session_id, {})
         time = _start(session) if time is None else round(time, 6)
-        if session_id in self.whole:
+        if session_id in self.forgotten:
             return Forgotten.ALL
         if sender and time < self.requests.until(Digested.SENDER, session.get("surface"), sender):
             return Forgotten.ALL
-        is_copied = time <= self.openings.get(session_id, -math.inf) or (is_opening and session_id in self.heirs)
+        is_copied = time <= self.openings.get(session_id, -math.inf) or (is_opening and session_id in self.with_copies)
         return Forgotten.TEXT if time < self.requests.text_before or is_copied else Forgotten.NOTHING
 
     def censored(self, table: Table, session_id: str | None, row: Cells) -> Cells:
         """A session's own row, one of Hermes' rows of usage or a delegation, without what is to be forgotten."""
         session, is_session = self.sessions.get(session_id or "", {}), table in tables.SESSIONS
         time = row.get("dispatched_at", _start(session))
-        if session_id in self.whole or self._is_from_a_forgotten_chat(row, session, time):
+        if session_id in self.forgotten or self._is_from_a_forgotten_chat(row, session, time):
             rest = without(without_text(table, row), PERSONAL[table])
             return rest | {"owner_id": FORGOTTEN, "has_text": False} if is_session else rest
         if time < self.requests.text_before:
             is_all_old = is_session and (row.get("last_active_at") or time) < self.requests.text_before
             return without_text(table, row) | ({"has_text": False} if is_all_old else {})
-        if is_session and session_id in self.heirs and _INHERITED_TITLE.search(row.get("title", "")):
+        if is_session and session_id in self.with_copies and _INHERITED_TITLE.search(row.get("title", "")):
             return without(row, ["title"])
         return row
 
@@ -129,7 +133,9 @@ class Censor:
         """Whether it is a delegation whose session was never seen, from the chat of a forgotten person."""
         if "origin_session" not in row or (session and not is_left_over(session)):
             return False
-        return row["origin_session"] in self.whole or time < self.requests.until(Digested.ROUTE, row["origin_session"])
+        return row["origin_session"] in self.forgotten or time < self.requests.until(
+            Digested.ROUTE, row["origin_session"]
+        )
 
 
 def _is_named(requests: Requests, session: Cells, sessions: Mapping[str, Cells]) -> bool:
@@ -144,7 +150,10 @@ def _is_named(requests: Requests, session: Cells, sessions: Mapping[str, Cells])
 
 
 def _learn_of_owner(requests: Requests, session: Cells) -> None:
-    """A shared thread gives only a sender's name, and a delegation only a route. A person's own sessions have both."""
+    """Add a forgotten person's names and chats to ``requests``, as one of their own sessions gives them.
+
+    A message in a shared thread has only its sender's name, and a delegation only its chat, so the id finds neither.
+    """
     if "user_id" not in session or not requests.has(Digested.OWNER, session["user_id"]):
         return
     until = requests.until(Digested.OWNER, session["user_id"])

@@ -89,7 +89,7 @@ def preview(target: Target, request: Request) -> Removed:
     """What the request would take now. This takes no lock, so no sync waits while a person decides."""
     with existing(target, doing=_DOING) as connection, connection.begin():
         require_all_rows(connection, tables.metadata.tables, _DOING)
-        return _go_through(connection, _with_request(connection, request), None)
+        return _erase(connection, _with_request(connection, request), None)
 
 
 def carry_out(target: Target, request: Request) -> Removed:
@@ -97,7 +97,7 @@ def carry_out(target: Target, request: Request) -> Removed:
         with locked(connection):
             require_all_rows(connection, tables.metadata.tables, _DOING)
             requests = _with_request(connection, request)
-            removed = _go_through(connection, requests, Writer(connection))
+            removed = _erase(connection, requests, Writer(connection))
             requests.save(connection)
             delete_unused_prompts(connection, removed.origins)
             clear_statistics(connection, tables.metadata.tables, _DOING)
@@ -122,7 +122,8 @@ def _warn_about_owner(owner: str, removed: Removed) -> None:
 def _with_request(connection: Connection, request: Request) -> Requests:
     requests, now, c = Requests(connection), time.time(), tables.sessions.c
     if request.text_before is not None:
-        # A time to come must not keep out what is yet to be written. It does take what a fast clock has stamped.
+        # A future time is lowered to now, so that it keeps out no text that is written later. Where a host's clock
+        # is ahead, "now" is its latest stored time.
         times = connection.execute(select(func.max(c.began_at), func.max(c.last_active_at))).one()
         latest = max([now, *(moment + 1 for moment in times if moment)])
         requests.add_text_before(min(to_utc(request.text_before).timestamp(), latest))
@@ -158,7 +159,7 @@ def _all_origins(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(tables.origins.c.origin)).all()
 
 
-def _go_through(connection: Connection, requests: Requests, writer: Writer | None) -> Removed:
+def _erase(connection: Connection, requests: Requests, writer: Writer | None) -> Removed:
     """Without a ``writer``, only count."""
     removed = Removed()
     for origin in _all_origins(connection):
@@ -174,7 +175,7 @@ def _go_through(connection: Connection, requests: Requests, writer: Writer | Non
 
 def _note_openings(connection: Connection, censor: Censor) -> None:
     c = tables.messages.c
-    for some in chunks(sorted(censor.heirs - censor.whole)):
+    for some in chunks(sorted(censor.with_copies - censor.forgotten)):
         ends = select(c.session_id, func.max(c.timestamp)).where(c.session_id.in_(some), c.is_copy)
         for key, end in connection.execute(ends.where(c.timestamp.is_not(None)).group_by(c.session_id)).all():
             censor.requests.add(Digested.OPENING, *identity(censor.sessions[key]), until=round(end, 6))
@@ -228,7 +229,7 @@ class _Eraser:
                     lost[level].append(row.id)
                     self.removed.sessions.add((self.origin, row.session_id))
                     self.removed.messages += has_text
-                    self.removed.messages_elsewhere += has_text and row.session_id not in self.censor.whole
+                    self.removed.messages_elsewhere += has_text and row.session_id not in self.censor.forgotten
             for level, ids in lost.items() if self.writer else ():
                 self._blank(ids, level)
 

@@ -25,8 +25,8 @@ class Digested(StrEnum):
     SENDER = "sender"  # A platform, and the name that the person has on it.
     ROUTE = "route"  # The gateway's key for one of the person's chats.
     CONVERSATION = "conversation"  # A conversation's id, in any origin.
-    SESSION = "session"  # A session's id and start, which its clones share, also those that lack its owner or parent.
-    OPENING = "opening"  # The same of a session that began with copies of forgotten text, until the last of those.
+    SESSION = "session"  # A session's id and start. Every clone has these, even one that lacks its owner or parent.
+    OPENING = "opening"  # The id and start of a session that began with copies of forgotten text.
 
 
 class Requests:
@@ -62,7 +62,7 @@ class Requests:
         self._put(_ALL_TEXT, until)
 
     def save(self, connection: Connection) -> None:
-        """Two syncs at once can add the same entries. In one order, neither waits for the other in a circle."""
+        """Two syncs at once can add the same entries. Both add them in sorted order, so they cannot deadlock."""
         rows = [{"kind": kind, "digest": key, "until": until} for (kind, key), until in sorted(self._added.items())]
         if rows:
             insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(tables.forgotten)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import sqlite3
+import sys
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from ...facts.digests import packed
 from ...facts.families import FamilyFacts, blob_ids, select_rows
+from ...facts.sqlite_files import rows_of
 from ...models import stored_tables as tables
 from ...rules.calls import calls
 from ...rules.content import SUMMARY_HINT, is_summary, plain_text, read_message, split_summary, summary_in
@@ -73,9 +75,13 @@ class EntryReader:
         unusual = {record.id: record for record in records.messages}
         callers = {call.message_id for call in records.calls}
         entries = []
-        for rowid, own_id, time, *stored in select_rows(self._connection, self._columns, key, self._blob_ids):
+        rows = select_rows(self._connection, self._columns, key, self._blob_ids)
+        # With content, each row can hold megabytes, so only one is fetched at a time.
+        for rowid, own_id, time, *stored in rows if self._content else rows_of(rows):
             record, (content, flagged, items, *kept) = unusual.get(own_id, _ORDINARY), stored
             cells = converted(tables.messages, zip(_KEPT, kept, strict=False))
+            if "role" in cells:  # Otherwise each message would hold a string of its own.
+                cells["role"] = sys.intern(cells["role"])
             role, kind = cells.get("role"), _kind_of(record)
             cells |= row_of(
                 hermes_id=own_id if type(own_id) is int else rowid,
@@ -111,12 +117,22 @@ class EntryReader:
             shown = self._salt, entry.is_summary, record.has_sender, record.follows_delivery
             found = hashlib.sha256(packed((shown, content, flagged, items, kept[len(_KEPT) :])))
             entry.cells["text_key"] = int.from_bytes(found.digest()[:8], signed=True)
-            entry.read_text = partial(self._text, rowid, record, entry.is_summary)
+            entry.read_text = _TextOfRow(self._connection, rowid, record, entry.is_summary)
 
-    def _text(self, rowid: int, record: MessageRecord, only_summary: bool) -> MessageText:
-        role, content, flagged, items, *kept = self._connection.execute(_TEXT, (rowid,)).fetchone()
-        whole = plain_text(content) or ""
-        if only_summary:
+
+@dataclass(slots=True)
+class _TextOfRow:
+    """Reads one message's text when it is called. It takes a third of the memory of a ``partial``."""
+
+    connection: sqlite3.Connection
+    rowid: int
+    record: MessageRecord
+    only_summary: bool
+
+    def __call__(self) -> MessageText:
+        role, content, flagged, items, *kept = self.connection.execute(_TEXT, (self.rowid,)).fetchone()
+        whole, record = plain_text(content) or "", self.record
+        if self.only_summary:
             return MessageText(row_of(content=text(summary_in(whole))), {})
         metadata = kept[_KEPT_TEXT.index("display_metadata")]
         words = read_message(text(role), content, flagged, items, record.has_sender, record.follows_delivery, metadata)

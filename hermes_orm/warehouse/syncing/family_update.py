@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ...rules.unix_times import to_datetime
 from ..stored_rows import Cells, FileSession, Kind, StoredSession, is_left_over
 from .judging import judge, new_calls
-from .merging import Merge, MergeTerms
+from .merging import Merge, MergeOptions
 from .recognising import Recognition
 from .spend_rows import share_among_turns
 from .updating import SessionUpdate
@@ -29,28 +29,34 @@ def merge_messages(updates: Sequence[SessionUpdate], stored: Mapping[str, Stored
     family, options = [update.found for update in updates], updates[0].options
     rows = {key: session.row for key, session in stored.items()}
     rows |= {it.id: it.row for it in family if not is_left_over(it.row) or not rows[it.id]}
-    seen = Recognition(family, [entry for session in stored.values() for entry in session.entries])
+    recognition = Recognition(family, [entry for session in stored.values() for entry in session.entries])
     for update in updates:
-        update.recognition = seen
-        if not seen.is_plain and seen.has_unknown(update.found):
-            seen.by_words(update.found, _ranks(update.found.id, rows), new_calls(update.versions), options.words_of)
+        update.recognition = recognition
+        if not recognition.has_every_row and recognition.has_unknown(update.found):
+            recognition.by_words(
+                update.found, _ranks(update.found.id, rows), new_calls(update.versions), options.words_of
+            )
     for update in updates:
         update.verdict = judge(
-            update.versions, seen, mirror=options.mirror, highest_id=options.highest_id, was_deleted=options.was_deleted
+            update.versions,
+            recognition,
+            mirror=options.mirror,
+            highest_id=options.highest_id,
+            was_deleted=options.was_deleted,
         )
     older = {update.found.id for update in updates if update.verdict.is_older or update.is_behind_others}
     if options.mirror:
-        seen, older = Recognition(family, []), set()
+        recognition, older = Recognition(family, []), set()
         for session in stored.values():
             session.entries = []
-    terms = MergeTerms(
+    merge_options = MergeOptions(
         conversations={key: row["conversation_id"] for key, row in rows.items()},
         numbers={update.found.id: (update.before or update.last_seen)["number"] for update in updates},
         keeps_text=options.text.keeps,
         older=older,
         lacking_an_undo={update.found.id for update in updates if update.lacks_an_undo},
     )
-    Merge({key: session.entries for key, session in stored.items()}, seen, terms).add(family)
+    Merge({key: session.entries for key, session in stored.items()}, recognition, merge_options).add(family)
 
 
 def add_up_family(family: Iterable[StoredSession]) -> None:

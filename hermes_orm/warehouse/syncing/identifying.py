@@ -63,7 +63,13 @@ class Identities:
         )
 
     def _identify(self, found: Mapping[str, Namesake]) -> None:
-        """An id that this origin has sent stays that session, unless another origin has sent the very one."""
+        """Give each session its id in the warehouse, by the first of these that applies.
+
+        1. A stored session has the same id in Hermes and the same start.
+        2. This origin has sent that id before, so Hermes has made the session anew.
+        3. Another origin has sent that id, and one of the two sessions is the other made anew.
+        4. It is new. It keeps Hermes' id if that is free, and otherwise gets ``ID@ORIGIN``.
+        """
         namesakes = self._namesakes(list(found))
         new = []
         for key, session in found.items():

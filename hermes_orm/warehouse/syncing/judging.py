@@ -13,13 +13,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ...rules.spend import ledger
 from ...rules.spend.counters import COUNTERS, TOKENS, Spend
 from ...rules.spend.ledger import Checkpoint, Evidence
 from ...rules.unix_times import to_datetime
-from ..stored_rows import Cells, Entry, FileSession, StoredSession, is_left_over, seconds
+from ..stored_rows import Cells, Entry, FileSession, StoredSession, is_left_over, row_of, seconds
 from .recognising import Recognition
 
 
@@ -33,11 +34,13 @@ class Versions(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    has_news: bool  # The file has a new message, or a new undo.
     is_older: bool
     is_behind_others: bool
     has_fallen: bool  # Hermes' own counters are lower than this origin last saw. A corrected rule does not lower those.
     counted_already: list[Spend]  # The part of the file's usage that the stored total holds.
     fork: float  # The time of the last message that the file and the stored session have in common.
+    copies_until: float  # That of the last copy which the file takes for a message. No new spend belongs to those.
     latest_message_at: float | None  # That of the file's latest own message, as it was first seen.
     checkpoint: Checkpoint  # The file's usage now.
     earlier_checkpoints: list[Checkpoint]  # Those of this origin.
@@ -70,9 +73,16 @@ def judge(
     times = (kept.cells["timestamp"] for _, kept in messages if "timestamp" in kept.cells)
     latest, now = max(times, default=None), _checkpoint(found, messages, own_points or other_points)
     if not stored.row:
-        return Verdict(False, False, False, [], 0, latest, now, own_points)
+        return Verdict(True, False, False, False, [], 0, 0, latest, now, own_points)
 
-    new = _new_messages(versions, recognition)
+    in_file = {kept.sent.timestamp() for _, kept in messages if kept.sent}
+    went_on_from = last_seen
+    if own_points and other_points and ledger.is_another_file(own_points, in_file, was_deleted):
+        went_on_from = {}  # It is a clone's file, so what this origin last saw does not tell what is new in it.
+    elif own_points and own_points[-1].is_older:  # It is a restored backup, which gives out lost ids again.
+        went_on_from = last_seen | row_of(last_message_id=own_points[-1].until_id)
+    has_new_start = all(point.started != now.started for point in (*own_points, *other_points))
+    new = _new_messages(found, stored, went_on_from, recognition, has_new_start=has_new_start)
     shared = (kept for entry, kept in messages if entry not in new and kept.was_said)
     evidence = Evidence(
         went_on=bool(new),
@@ -81,6 +91,7 @@ def judge(
         shared={entry.sent.timestamp() for entry in shared if entry.sent},
         replies=[entry.sent.timestamp() for entry in stored.entries if entry.is_reply and entry.sent],
         was_deleted=was_deleted,
+        order=[entry.sent.timestamp() for entry in stored.entries if entry.was_said and entry.sent],
     )
     has_fallen = bool(own_points) and _has_fallen(versions, own_points[-1])
     is_behind_itself = has_fallen or (bool(own_points) and _lacks_a_write(versions, recognition, highest_id))
@@ -89,11 +100,13 @@ def judge(
     has_news = bool(new) or found.row.get("rewind_count", 0) > undos_seen
     reached = max([evidence.fork, *(point.until for point in own_points)]), sum(now.main)
     return Verdict(
+        has_news=has_news,
         is_older=is_behind_itself and (mirror or not new),
         is_behind_others=not has_news and any((point.until, sum(point.main)) > reached for point in other_points),
         has_fallen=has_fallen,
         counted_already=ledger.counted_already(own_points, other_points, now, evidence),
         fork=evidence.fork,
+        copies_until=_end_of_copies(found, recognition),
         latest_message_at=latest,
         checkpoint=now,
         earlier_checkpoints=own_points,
@@ -106,21 +119,32 @@ def _own_messages(found: FileSession, recognition: Recognition) -> list[tuple[En
     return [(entry, kept) for entry, kept in pairs if kept.session == found.id and kept.counts]
 
 
+def _end_of_copies(found: FileSession, recognition: Recognition) -> float:
+    """The time of the last row that the file takes for a message, because it has lost the original that we have."""
+    pairs = ((entry, recognition.known.get(entry)) for entry in found.entries if entry.counts)
+    copies = (entry for entry, kept in pairs if kept and (kept.session != found.id or not kept.counts))
+    return max((entry.sent.timestamp() for entry in copies if entry.sent), default=0)
+
+
 def _checkpoint(
     found: FileSession, messages: Sequence[tuple[Entry, Entry]], earlier: Sequence[Checkpoint]
 ) -> Checkpoint:
     # An undone message counts here, because the counters still hold what it spent.
-    said = ((kept.sent, entry.id) for entry, kept in messages if entry.was_said and kept.sent)
-    sent, until_id = max(said, default=(None, None))
+    said = ((entry.id, kept.sent) for entry, kept in messages if entry.was_said and kept.sent)
+    until_id, sent = max(said, default=(None, None))
     # A checkpoint's start is rounded, as earlier revisions stored it. A left-over session has none of its own.
     started = seconds(to_datetime(found.row.get("began_at")))
     started = earlier[-1].started if is_left_over(found.row) and earlier else started
     return Checkpoint(started, sent.timestamp() if sent else 0, found.usage, until_id=until_id)
 
 
-def _new_messages(versions: Versions, recognition: Recognition) -> set[Entry]:
-    """Those with which the file has gone on. An old backup can have other unknown ones, lost before the first sync."""
-    found, stored, last_seen, _ = versions
+def _new_messages(
+    found: FileSession, stored: StoredSession, last_seen: Cells, recognition: Recognition, *, has_new_start: bool
+) -> set[Entry]:
+    """Those with which the file has gone on: the first unknown message that is new, and all unknown ones after it.
+
+    An unknown message is not always new. An old backup can hold one that /retry deleted before the first sync.
+    """
     known, upgraded = recognition.known, stored.row.get("upgraded_until")
     last_known = max((entry.id for entry in found.entries if entry in known and entry.was_said), default=None)
     latest, last_id = to_datetime(last_seen.get("latest_message_at")), last_seen.get("last_message_id")
@@ -129,6 +153,8 @@ def _new_messages(versions: Versions, recognition: Recognition) -> set[Entry]:
     def is_new(entry: Entry) -> bool:
         if entry.sent is None or (upgraded and entry.sent.timestamp() <= upgraded):
             return False
+        if has_new_start and last_known is None:  # Hermes has made the session anew, whatever its clock says.
+            return True
         follows_known = last_known is None or entry.id > last_known
         if "checkpoints" in last_seen:  # Where the clock was set back, only its id shows that a row is new.
             return latest is None or entry.sent >= latest or (follows_known and entry.id > (last_id or entry.id))
@@ -136,7 +162,8 @@ def _new_messages(versions: Versions, recognition: Recognition) -> set[Entry]:
             return earliest_stored is None or entry.sent >= earliest_stored
         return follows_known
 
-    return {entry for entry in found.entries if entry.was_said and entry not in known and is_new(entry)}
+    unknown = (entry for entry in found.entries if entry.was_said and entry not in known)
+    return set(dropwhile(lambda entry: not is_new(entry), unknown))
 
 
 def _has_fallen(versions: Versions, last: Checkpoint) -> bool:
@@ -156,5 +183,5 @@ def _lacks_a_write(versions: Versions, recognition: Recognition, highest_id: int
     found, _, last_seen, _ = versions
     # Deleting a row never takes its id back.
     lacks_rows = highest_id is not None and highest_id < last_seen.get("last_message_id", 0)
-    lacks_undo = found.row.get("rewind_count", 0) < last_seen.get("rewind_count", 0) and recognition.is_plain
+    lacks_undo = found.row.get("rewind_count", 0) < last_seen.get("rewind_count", 0) and recognition.has_every_row
     return last_seen.get("counters") == found.counters and (lacks_rows or lacks_undo)

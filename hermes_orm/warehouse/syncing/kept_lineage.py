@@ -69,14 +69,17 @@ def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]
         has_new_parent = parent is not None and parent != stored.get(key, {}).get("parent_id")
         source = stored.get(found[key].branched_from or key)
         if tops.get(key) in with_losses and not is_left_over(stored[key]) and not has_new_parent:
+            # A relative was deleted, so the stored lineage is better than the file's.
             before = only(stored[key], OUTLINE)
             kept = before | without(row, _ONLY_FROM_RELATIVES)
             if before.get("is_shared") and before["lineage_kind"] in _WITH_COPIES:
                 kept["is_shared"] = True
         elif key not in stored and source and not is_left_over(source):
+            # A new branch of a deleted session, which only the warehouse still has.
             branch = _lineage(row)._replace(kind="branch", parent=source["id"])
             kept = without_nulls(row | descend(branch, _lineage(source)).cells() | {"parent_session_id": source["id"]})
         elif parent in changed:
+            # It inherits what its parent has just got back.
             kept = without_nulls(row | descend(_lineage(row), _lineage(present[row["parent_id"]])).cells())
         else:
             continue

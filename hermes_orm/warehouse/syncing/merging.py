@@ -12,10 +12,10 @@ from operator import attrgetter
 
 from ...errors import HermesError
 from ...rules.unix_times import to_datetime
-from ..stored_rows import ID_STEP, Cells, Entry, FileSession, Kind, only, seconds, without, without_nulls
+from ..stored_rows import ID_STEP, Cells, Entry, FileSession, Kind, old_if_equal, only, seconds, without, without_nulls
 from .recognising import Recognition, times_seen_again
 
-_FORMER_TIMES = 8  # An editor's session gets new times at every turn. So many are kept, for backups that have them.
+_FORMER_TIMES = 8  # An editor rewrites its session's times at every turn. A backup can have any of the last few.
 _LARGEST_OWN_ID = 2**63 // ID_STEP - 1
 _ID = attrgetter("id")
 _OF_ASIDES = ("is_undone", "_compressed_summary")
@@ -23,7 +23,7 @@ _NOT_FROM_THE_FILE = ("hermes_id", "seen_again", "text_key", "forgotten")
 
 
 @dataclass(frozen=True)
-class MergeTerms:
+class MergeOptions:
     """What a merge must know of a family's sessions, each given by its id."""
 
     conversations: Mapping[str, str]
@@ -36,10 +36,17 @@ class MergeTerms:
 class Merge:
     """Changes ``stored``, the entries of each session of one family of the warehouse."""
 
-    def __init__(self, stored: Mapping[str, list[Entry]], seen: Recognition, terms: MergeTerms) -> None:
-        self._stored, self._seen, self._terms, self._is_plain = stored, seen, terms, seen.is_plain
-        self._conversations = terms.conversations
-        self._kept: dict[Entry, Entry] = dict(seen.known)  # For an entry of the file, the one that stands for it.
+    def __init__(self, stored: Mapping[str, list[Entry]], recognition: Recognition, options: MergeOptions) -> None:
+        self._stored, self._recognition, self._options, self._has_every_row = (
+            stored,
+            recognition,
+            options,
+            recognition.has_every_row,
+        )
+        self._conversations = options.conversations
+        self._kept: dict[Entry, Entry] = dict(
+            recognition.known
+        )  # For an entry of the file, the one that stands for it.
         self._ids: dict[int | None, int] = {}  # The same for their ids.
 
     def add(self, family: Sequence[FileSession]) -> None:
@@ -49,27 +56,30 @@ class Merge:
         self._ids = {entry.id: self._kept[entry].id for entry in entries}
         for entry in entries:
             kept = self._kept[entry]
-            if entry not in self._seen.known:
+            if entry not in self._recognition.known:
                 self._take_calls_and_turn(entry, kept)
                 continue
-            if entry.session not in self._terms.older:
+            if entry.session not in self._options.older:
                 self._update(entry, kept)
             if entry.session == kept.session:
                 self._update_text(entry, kept)
         for own in self._stored.values():
             own.sort(key=_ID)
-        if not self._is_plain:
+        if not self._has_every_row:
             self._continue_turns(entries)
         self._note_times(entry for session in family for entry in session.entries)
 
     def _drop_copies(self) -> None:
-        """A row goes when it proves to be a copy. An opening counts once it is known to repeat nothing that does."""
-        seen = self._seen
-        for own in self._stored.values() if seen.copies else ():
-            own[:] = [entry for entry in own if entry not in seen.copies]
-        successors = {copy.original for copy in seen.copies.values()}
-        for entry, old in seen.known.items():
-            if entry.counts and old.kind is Kind.OPENING and (self._is_plain or entry in successors):
+        """Delete the stored rows that have proved to be copies, and let an opening count if it has proved to be none.
+
+        A file that has lost rows is no proof of the second, because it may only lack the original.
+        """
+        recognition = self._recognition
+        for own in self._stored.values() if recognition.copies else ():
+            own[:] = [entry for entry in own if entry not in recognition.copies]
+        successors = {copy.original for copy in recognition.copies.values()}
+        for entry, old in recognition.known.items():
+            if entry.counts and old.kind is Kind.OPENING and (self._has_every_row or entry in successors):
                 old.kind, old.cells = entry.kind, _renewed(old, entry.cells) | only(old.cells, ["timestamp"])
 
     def _add_new(self, entries: Sequence[Entry]) -> None:
@@ -80,12 +90,14 @@ class Merge:
         stored = [entry for own in self._stored.values() for entry in own]
         taken = {entry.id // ID_STEP for entry in stored}
         in_place = {
-            self._seen.known[entry] for entry in self._seen.same if entry.id == self._seen.known[entry].id // ID_STEP
+            self._recognition.known[entry]
+            for entry in self._recognition.unchanged
+            if entry.id == self._recognition.known[entry].id // ID_STEP
         }
         moved = sorted((entry.sent, entry.id // ID_STEP) for entry in stored if entry.sent and entry not in in_place)
         times, highest = [sent for sent, _ in moved], list(accumulate((key for _, key in moved), max))
         floors: dict[str, int] = {}  # For each session, the id of the file's latest row so far.
-        raised: int | None = None
+        raised: int | None = None  # The latest id that had to be raised. All later ones must stay above it.
         for entry in entries:
             if entry in self._kept:
                 floors[entry.session] = self._kept[entry].id // ID_STEP
@@ -100,8 +112,10 @@ class Merge:
                 raise HermesError(f"A message has the id {key}, and a warehouse takes none above {_LARGEST_OWN_ID:,}.")
             taken.add(key)
             raised = raised if key == entry.id else key
-            new_id = key * ID_STEP + self._terms.numbers[entry.session]
-            self._kept[entry] = Entry(entry.session, new_id, entry.kind, entry.cells, read_text=entry.read_text)
+            new_id = key * ID_STEP + self._options.numbers[entry.session]
+            self._kept[entry] = Entry(
+                entry.session, new_id, entry.kind, entry.cells, read_text=entry.read_text, sent=entry.sent
+            )
             self._stored[entry.session].append(self._kept[entry])
 
     def _take_calls_and_turn(self, entry: Entry, kept: Entry) -> None:
@@ -114,12 +128,12 @@ class Merge:
         return without_nulls(row | {name: self._ids.get(row.get(name)) for name in references})
 
     def _update(self, entry: Entry, old: Entry) -> None:
-        """If the file still has the very row, trust it, because Hermes can edit a row and take back an undo.
+        """Trust the file if it has the row under its id and time, since Hermes can edit a row and take back an undo.
 
         A copy or a rewritten row can have been cut short, so it only fills gaps.
         """
-        is_same, calls, turn = entry in self._seen.same, old.calls, old.turn
-        if old.is_undone and entry.session in self._terms.lacking_an_undo:
+        is_same, calls, turn = entry in self._recognition.unchanged, old.calls, old.turn
+        if old.is_undone and entry.session in self._options.lacking_an_undo:
             return
         if Kind.OPENING in (old.kind, entry.kind):
             if old.session == entry.session:
@@ -135,22 +149,24 @@ class Merge:
         if old.session == entry.session:
             self._update_cells(entry.cells, old, is_same=is_same)
         self._take_calls_and_turn(entry, old)
-        if not self._is_plain:
+        if not self._has_every_row:
             old.calls = _merged_calls(calls, old.calls, is_same=is_same)
             if turn is not None and old.turn is not None:  # It grows only by new rows, in ``_continue_turns``.
                 old.turn = without(turn, ["skill"]) | only(old.turn, ["author", "skill"]) if is_same else turn
+        old.calls = old_if_equal(old.calls, calls)
 
     def _update_cells(self, cells: Cells, old: Entry, *, is_same: bool) -> None:
         old.cells = _renewed(old, cells) if is_same else without(cells, ("timestamp", *_NOT_FROM_THE_FILE)) | old.cells
 
     def _update_text(self, entry: Entry, old: Entry) -> None:
-        """The very row's text replaces the stored one. Any other only stands in for none."""
-        if not self._terms.keeps_text:
-            old.cells = without(old.cells, ["text_key"])
+        """An unchanged row's text replaces the stored text. A copy may be cut short, so it only fills a gap."""
+        if not self._options.keeps_text:
+            old.cells = old_if_equal(without(old.cells, ["text_key"]), old.cells)
         elif "text_key" in entry.cells and "forgotten" not in old.cells:
-            is_trusted = entry in self._seen.same and entry.session not in self._terms.older
+            is_trusted = entry in self._recognition.unchanged and entry.session not in self._options.older
             if is_trusted or "text_key" not in old.cells:
-                old.cells, old.read_text = old.cells | only(entry.cells, ["text_key"]), entry.read_text
+                old.cells = old_if_equal(old.cells | only(entry.cells, ["text_key"]), old.cells)
+                old.read_text = entry.read_text
 
     def _continue_turns(self, entries: Sequence[Entry]) -> None:
         """New rows belong to the last request before them, which the file may have lost, or hold only as a copy."""
@@ -168,7 +184,7 @@ class Merge:
             return own[place - 1] if place and self._is_moved(otherwise) else self._kept[otherwise]
 
         for entry in entries:
-            is_new_call = entry.calls and entry not in self._seen.known
+            is_new_call = entry.calls and entry not in self._recognition.known
             if is_new_call and (request := by_id.get(entry.calls[0].get("turn_id", 0))):
                 kept = self._kept[entry]
                 kept.calls = [call | {"turn_id": request_before(entry, request).id} for call in kept.calls]
@@ -177,7 +193,7 @@ class Merge:
                 self._lengthen(request_before(last, entry), entry, entry.turn, last)
 
     def _is_moved(self, entry: Entry) -> bool:
-        return entry in self._seen.known and entry not in self._seen.same
+        return entry in self._recognition.known and entry not in self._recognition.unchanged
 
     def _lengthen(self, request: Entry, entry: Entry, found: Cells, last: Entry) -> None:
         """Let the stored turn of ``request`` end where ``found``, the file's turn of ``entry``, does."""
@@ -194,7 +210,7 @@ class Merge:
         """Once a message's first row is gone, its copies look like new messages. Their times give them away."""
         times: defaultdict[Entry, set[float]] = defaultdict(set)
         for entry in entries:
-            if entry.original is not None or entry in self._seen.known:
+            if entry.original is not None or entry in self._recognition.known:
                 for kept in (self._kept.get(entry), self._kept.get(entry.original or entry)):
                     if kept is not None and entry.sent != kept.sent and (time := seconds(entry.sent)) is not None:
                         times[kept].add(time)
@@ -205,7 +221,7 @@ class Merge:
 
 def _renewed(old: Entry, cells: Cells) -> Cells:
     """The file's cells in the place of a stored row's."""
-    return without(cells, _NOT_FROM_THE_FILE) | only(old.cells, _NOT_FROM_THE_FILE)
+    return old_if_equal(without(cells, _NOT_FROM_THE_FILE) | only(old.cells, _NOT_FROM_THE_FILE), old.cells)
 
 
 def _merged_calls(stored: Sequence[Cells], found: Sequence[Cells], *, is_same: bool) -> list[Cells]:

@@ -10,7 +10,7 @@ from ...engine.dialect import store_of
 from ...models import HermesSession, Message, Usage
 from ...models.sql import blob
 from ...queries import history, usage_by
-from ..converting import short_id, spell_id
+from ..converting import id_as_text
 from ..database.target import Target, connected
 from ..revisions.upgrading import upgrade
 from ..stored_sessions import other_senders, read_sessions, sent_by
@@ -34,14 +34,11 @@ def loss_by_mirror(db: OpenDatabase, target: Target, origin: str) -> Loss:
             stored = list(read_sessions(warehouse, names, lambda table: table.c.id.in_(sent_by(origin))))
             shared = other_senders(warehouse, origin, [row["id"] for row in stored])
 
-    def spelt(key: bytes | None) -> str:
-        return short_id(spell_id(key))
-
     with db.engine.connect() as source:
         said = history().with_only_columns(blob(Message.session_id), func.count()).order_by(None)
-        messages = {spelt(key): count for key, count in source.execute(said.group_by(Message.session_id))}
-        usage = {spelt(row.key): row for row in source.execute(usage_by(blob(Usage.session_id).label("key")))}
-        present = {*map(spelt, source.scalars(select(blob(HermesSession.id)))), *messages, *usage}
+        messages = {id_as_text(key): count for key, count in source.execute(said.group_by(Message.session_id))}
+        usage = {id_as_text(row.key): row for row in source.execute(usage_by(blob(Usage.session_id).label("key")))}
+        present = {*map(id_as_text, source.scalars(select(blob(HermesSession.id)))), *messages, *usage}
     loss = Loss()
     for session in (row for row in stored if row["id"] not in shared):
         key = session["hermes_id"]

@@ -15,7 +15,7 @@ from ...rules.rows import SAME_WRITE_SECONDS
 from ..stored_rows import Entry, FileSession, Kind, seconds
 
 _ONE_STATEMENT_SECONDS = 2e-5  # Rows that Hermes inserts without their times get new ones, a microsecond apart.
-_TELLING_KINDS = 4  # With fewer different lengths and calls, two runs of messages can be alike by chance.
+_LEAST_VARIETY = 4  # With fewer different lengths and calls, two runs of messages can be alike by chance.
 _PLACES_TRIED = 50
 
 Likeness = Callable[[Entry], Hashable]  # Gives equal values for two rows that can be of one message.
@@ -31,27 +31,27 @@ class Recognition:
 
     def __init__(self, family: Sequence[FileSession], stored: Sequence[Entry]) -> None:
         self.known: dict[Entry, Entry] = {}  # For an entry of the file, the stored one of the same message.
-        self.same: set[Entry] = set()  # The file's entries that are still the very row which was stored.
+        self.unchanged: set[Entry] = set()  # Those of them that still have the stored row's id and time.
         self.copies: dict[Entry, Entry] = {}  # Stored entries that have proved to be copies, with the file's.
         self._stored, self._claimed = stored, set[Entry]()
         if stored:
             entries = [entry for session in family for entry in session.entries]
             self._by_row(entries)
-            self._by_time([entry for entry in entries if self._is_open(entry)])
+            self._by_time([entry for entry in entries if self._is_unknown(entry)])
 
     @property
     def vanished(self) -> list[Entry]:
         return [entry for entry in self._stored if entry not in self._claimed]
 
     @property
-    def is_plain(self) -> bool:
-        """Whether the file still has every stored row as it was, and so says all that there is to know."""
-        return len(self.same) + len(self.copies) == len(self._stored)
+    def has_every_row(self) -> bool:
+        """Whether the file still has every stored row under its id and time. Then it can simply be trusted."""
+        return len(self.unchanged) + len(self.copies) == len(self._stored)
 
     def has_unknown(self, session: FileSession) -> bool:
-        return any(map(self._is_open, session.entries))
+        return any(map(self._is_unknown, session.entries))
 
-    def _is_open(self, entry: Entry) -> bool:
+    def _is_unknown(self, entry: Entry) -> bool:
         return entry.kind is not Kind.COPY and entry not in self.known
 
     def _claim(self, entry: Entry, stored: Entry) -> None:
@@ -70,7 +70,7 @@ class Recognition:
             old = old or rows.pop((entry.session, entry.id, None, "tool", False) if entry.role == "tool" else (), None)
             if old is not None and (entry.counts or entry.kind is old.kind):
                 self._claim(entry, old)
-                self.same.add(entry)
+                self.unchanged.add(entry)
             elif old is not None:
                 self.copies[old] = entry
                 self._claimed.add(old)
@@ -79,7 +79,7 @@ class Recognition:
         """A rewrite mostly keeps a row's time. So does a copy, or else its time was noted when it was seen as one."""
         if not entries:
             return
-        in_place = {self.known[entry] for entry in self.same}
+        in_place = {self.known[entry] for entry in self.unchanged}
         timed: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         for old in reversed(self._stored):
             if old not in in_place and old not in self.copies:
@@ -103,24 +103,26 @@ class Recognition:
 
         ``earlier`` ranks the session and its ancestors. It has made ``new_calls`` since the last sync, if known.
         """
-        waiting = [entry for entry in session.entries if self._is_open(entry)]
+        waiting = [entry for entry in session.entries if self._is_unknown(entry)]
         candidates = [old for old in self.vanished if old.session in earlier]
         if not candidates:
             return
         candidates.sort(key=lambda old: (earlier[old.session], old.id))
         likeness, has_words = _likeness([*waiting, *candidates], words_of)
-        is_telling = has_words or len(set(map(likeness, waiting))) >= _TELLING_KINDS
+        are_distinctive = has_words or len(set(map(likeness, waiting))) >= _LEAST_VARIETY
         replies, hurried = {entry for entry in waiting if entry.is_reply}, _close_in_time(waiting, SAME_WRITE_SECONDS)
-        # Where calls are not counted, any reply that took its time explains the new tokens.
+        # More replies than new calls means that some replies are old. Where calls are not counted, a reply that
+        # was not written in a burst with other rows is taken to explain the new tokens.
         has_spare_replies = bool(replies - hurried) if new_calls is None else len(replies) > new_calls
-        # One statement's rows are surely written again. An older Hermes clears a session and appends its rows one by
-        # one, and a later one can keep only the requests' times. That takes both other signs.
+        # Rows a microsecond apart come from one statement, so they were surely written again. But an older Hermes
+        # appends such rows one by one, and a later one can keep only the requests' times. To take those rows for old
+        # ones, they must be distinctive, and there must be spare replies.
         sure = rewritten = _close_in_time(session.entries, _ONE_STATEMENT_SECONDS) & set(waiting)
-        if not sure and is_telling and has_spare_replies:
-            after_moved = (b for a, b in pairwise(session.entries) if a in self.known and a not in self.same)
+        if not sure and are_distinctive and has_spare_replies:
+            after_moved = (b for a, b in pairwise(session.entries) if a in self.known and a not in self.unchanged)
             sure = {entry for entry in after_moved if entry.role != "user"}  # A request with a new time is asked anew.
             rewritten = sure | hurried
-        if is_telling or has_spare_replies:
+        if are_distinctive or has_spare_replies:
             self._align([entry for entry in waiting if entry in rewritten], sure, candidates, likeness)
 
     def _align(

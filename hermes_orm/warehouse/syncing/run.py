@@ -20,8 +20,8 @@ from ...queries.strays import soundness_of
 from ...rules.unix_times import to_datetime
 from ...schema.pad import absent
 from ...snapshot.stamp import stamp_of
-from ..choices import Asked, Choices, choose
-from ..converting import short_id, spell_id
+from ..choices import Choices, RequestedChoices, choose
+from ..converting import id_as_text
 from ..database.archive import salt
 from ..database.target import Target, connected, locked, wipe_file
 from ..origins import check_origin
@@ -34,8 +34,8 @@ from .delegations import send_delegations
 from .identifying import Identities
 from .kept_lineage import OUTLINE, keep_lineage, settle_families
 from .listing import IdOf
-from .sending import SYNC_DIGEST, Sender
-from .snapshot_reader import Reader
+from .sending import SYNC_DIGEST, Transfer
+from .snapshot_reader import SnapshotReader
 
 _POSTGRESQL_CLASHES = ("23505", "40P01")  # A key that is taken; a deadlock.
 _origins = tables.origins.c
@@ -82,7 +82,7 @@ def sync(
     if prices is None and (pricing := store_of(db.engine).pricing):
         listed, reprice = pricing.prices, (pricing.reprice or None) if reprice is None else reprice
     return sync_profile(
-        db, target, origin=origin, asked=Asked(content, redact, listed, reprice), mirror=mirror, check=True
+        db, target, origin=origin, asked=RequestedChoices(content, redact, listed, reprice), mirror=mirror, check=True
     )
 
 
@@ -92,7 +92,7 @@ def _require_one_profile(db: OpenDatabase) -> None:
 
 
 def sync_profile(
-    db: OpenDatabase, target: Target, *, origin: str, asked: Asked, mirror: bool, check: bool
+    db: OpenDatabase, target: Target, *, origin: str, asked: RequestedChoices, mirror: bool, check: bool
 ) -> SyncResult:
     """``check`` first reads a SQLite warehouse whole, for damage. The command does that once for all profiles."""
     check_origin(origin)
@@ -120,8 +120,8 @@ def sync_profile(
     return result
 
 
-def is_up_to_date(file: Path, target: Target, origin: str, asked: Asked, *, mirror: bool) -> bool:
-    """Whether it shows without a snapshot that a sync would change nothing. Then it counts as done."""
+def is_up_to_date(file: Path, target: Target, origin: str, asked: RequestedChoices, *, mirror: bool) -> bool:
+    """Whether the file and the choices are those of the last sync. If so, note a sync as done, without a snapshot."""
     check_origin(origin)
     with connected(target, file, check=False) as warehouse:
         upgrade(warehouse)
@@ -137,48 +137,48 @@ def _stamp(of_file: str | None, choices: Choices, *, mirror: bool) -> str | None
     return of_file and json.dumps([SYNC_DIGEST, *choices.key, mirror, of_file])
 
 
-def identify(warehouse: Connection, origin: str, reader: Reader) -> tuple[Identities, IdOf]:
-    identities = Identities(warehouse, origin, {short_id(spell_id(key)): it for key, it in reader.starts().items()})
-    return identities, lambda key: identities.id_of(short_id(spell_id(key)))
+def _identify(warehouse: Connection, origin: str, reader: SnapshotReader) -> tuple[Identities, IdOf]:
+    identities = Identities(warehouse, origin, {id_as_text(key): it for key, it in reader.starts().items()})
+    return identities, lambda key: identities.id_of(id_as_text(key))
 
 
 def _send(
-    source: Connection, warehouse: Connection, origin: str, asked: Asked, *, mirror: bool
+    source: Connection, warehouse: Connection, origin: str, asked: RequestedChoices, *, mirror: bool
 ) -> tuple[SyncResult, bool]:
     """Return the result, and whether stored text was removed or redacted."""
     choices = choose(warehouse, origin, asked)
-    reader = Reader(source, content=choices.content, salt=f"{salt()} {choices.redact}")
+    reader = SnapshotReader(source, content=choices.content, salt=f"{salt()} {choices.redact}")
     reader.refuse_lost_columns()
-    identities, id_of = identify(warehouse, origin, reader)
+    identities, id_of = _identify(warehouse, origin, reader)
     listing = reader.sessions(id_of)
     found = listing.by_id
     removed = withdraw(warehouse, origin, sorted(identities.last_seen.keys() - found.keys())) if mirror else []
-    sources = [found[key].branched_from or key for key in identities.first_sent if found[key].branched_from]
-    outlines = relatives(warehouse, origin, OUTLINE, also=sources)
+    branched_from = [parent for key in identities.first_sent if (parent := found[key].branched_from)]
+    outlines = relatives(warehouse, origin, OUTLINE, also=branched_from)
     # A mirror takes the file's lineage, except for the sessions that another origin has sent too.
     keep_lineage(found, only(outlines, other_senders(warehouse, origin, list(outlines))) if mirror else outlines)
     sent = (listing.row(it) | {"hermes_id": identities.last_seen[key]["hermes_id"]} for key, it in found.items())
     censor = Censor.for_sync(warehouse, origin, sent)
 
-    sender = Sender(warehouse, origin, choices, mirror, reader, listing, outlines, identities.last_seen, censor)
-    sender.send_sessions()
+    transfer = Transfer(warehouse, origin, choices, mirror, reader, listing, outlines, identities.last_seen, censor)
+    transfer.send_sessions()
     send_delegations(warehouse, origin, choices, list(reader.delegations(id_of)), censor, mirror=mirror)
-    if sender.changed or removed:
-        delete_unused_prompts(warehouse, sender.first_origins)
+    if transfer.changed or removed:
+        delete_unused_prompts(warehouse, transfer.first_origins)
         settle_families(warehouse, origin)
     has_redacted = choices.redact and redact_stored(warehouse, origin)
     has_removed_text = (
-        has_redacted or choices.begins_redacting or (not choices.content and sender.storage.has_removed_text)
+        has_redacted or choices.begins_redacting or (not choices.content and transfer.storage.has_removed_text)
     )
 
     if choices.ends_content:
         _tell_of_remaining_text(warehouse, origin)
 
-    stamp = None if sender.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
+    stamp = None if transfer.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
     soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
     _note_sync(warehouse, origin, reader, stamp=stamp, **choices.cells, **soundness._asdict())
-    updated = (sender.changed & found.keys()) - sender.kept - set(identities.first_sent)
-    return SyncResult(len(identities.first_sent), len(updated), len(removed), len(sender.kept)), has_removed_text
+    updated = (transfer.changed & found.keys()) - transfer.kept - set(identities.first_sent)
+    return SyncResult(len(identities.first_sent), len(updated), len(removed), len(transfer.kept)), has_removed_text
 
 
 def _tell_of_remaining_text(warehouse: Connection, origin: str) -> None:
@@ -192,7 +192,7 @@ def _tell_of_remaining_text(warehouse: Connection, origin: str) -> None:
         )
 
 
-def _note_sync(warehouse: Connection, origin: str, reader: Reader, **cells: object) -> None:
+def _note_sync(warehouse: Connection, origin: str, reader: SnapshotReader, **cells: object) -> None:
     session, snapshot = tables.sessions.c, reader.snapshot
     row = tables.origins.insert().values(
         origin=origin,

@@ -21,7 +21,7 @@ from .family_update import update_family
 from .kept_lineage import families, first_ancestors
 from .listing import Listing
 from .prompts import Prompts
-from .snapshot_reader import FileFamily, Reader
+from .snapshot_reader import FileFamily, SnapshotReader
 from .storing import Storage
 from .updating import SessionUpdate, SyncOptions
 
@@ -34,14 +34,14 @@ _NOTHING_SEEN = dict.fromkeys(column.name for column in tables.last_seen.c if co
 
 
 @dataclass
-class Sender:
+class Transfer:
     """``outlines`` are those of the stored sessions, and ``last_seen`` is what the origin last saw of each."""
 
     connection: Connection
     origin: str
     choices: Choices
     mirror: bool
-    reader: Reader
+    reader: SnapshotReader
     listing: Listing
     outlines: Mapping[str, Cells]
     last_seen: Mapping[str, Cells]
@@ -106,7 +106,8 @@ class Sender:
     def _send(self, batch: Sequence[FileFamily]) -> None:
         members = [self._members(family) for family in batch]
         stored_ids = sorted({key for keys in members for key in keys if self._is_stored(key)})
-        before, others = self.storage.load(stored_ids), other_senders(self.connection, self.origin, stored_ids)
+        before = self.storage.load(stored_ids, (session for family in batch for session in family.sessions))
+        others = other_senders(self.connection, self.origin, stored_ids)
         for family, keys in zip(batch, members, strict=True):
             options = self._options([row["origin"] for key in keys for row in others.get(key, ())])
             keys = keys[: len(family.sessions)] if options.mirror else keys
@@ -149,6 +150,6 @@ class Sender:
         self.kept.update(session.id for session in older if not is_left_over(session.row))
         for update in updates:
             key, row = update.found.id, _NOTHING_SEEN | without(update.last_seen, (*_KEYS, "number"))
-            if not older:  # Otherwise the family is read at every sync, whichever file comes next.
+            if not older:  # An older file gets no keys, so that each sync reads it again and reports it as kept.
                 row |= {"family_key": family.key, "family_size": len(updates), "digest": self._digests[key]}
             self.storage.writer.update(tables.last_seen, update.last_seen, row)

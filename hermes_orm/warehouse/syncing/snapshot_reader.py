@@ -32,7 +32,7 @@ class FileFamily(NamedTuple):
     sessions: list[FileSession]  # Parents first.
 
 
-class Reader:
+class SnapshotReader:
     """``salt`` goes into every key and digest, so that no reader of the warehouse can test guesses at words by one."""
 
     def __init__(self, connection: Connection, *, content: bool, salt: str) -> None:
@@ -120,4 +120,6 @@ class Reader:
                 if facts.records and facts.family[0].key in listing.by_key:
                     sessions = [listing.unpack(listing.by_key[segment.key]) for segment in facts.family]
                     entries.add_entries(facts, sessions)
-                    yield FileFamily(facts.key, sessions)
+                    family = FileFamily(facts.key, sessions)
+                    del facts  # Its memory is needed for the merge.
+                    yield family

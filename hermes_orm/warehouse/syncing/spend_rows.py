@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 
 from ...facts.pricing import Pricing
 from ...facts.usage_rows import spend_cells, spend_of, totals, usage_cells
 from ...rules.spend.counters import COUNTERS, Spend
 from ...rules.spend.ledger import route_of
 from ...rules.spend.shares import Share, TurnSpan, spend_by_turn, turn_finder
-from ..stored_rows import ID_STEP, Cells, StoredSession, row_of, without, without_nulls
+from ..stored_rows import ID_STEP, Cells, StoredSession, old_if_equal, only, row_of, without, without_nulls
 
 
 def own_usage(session: StoredSession) -> list[Spend]:
@@ -62,19 +63,23 @@ def put_priced_spend(
 ) -> None:
     """``priced`` and ``priced_parts`` are the same usage and shares, with the costs that count."""
     ids = _ids(session, usage)
+    earlier = {key: list(rows) for key, rows in groupby(session.shares, itemgetter("id"))}
     session.usage, session.shares = [], []
     for key, own, spend, own_parts, its_parts in zip(ids, usage, priced, parts, priced_parts, strict=True):
         is_listed = spend.basis == "listed"
         replaced = {"stored_cost_usd": own.cost, "stored_cost_basis": own.basis} if is_listed else {}
         own_cells = {"id": key, "has_unpriced_call": spend.has_unpriced_call}
         session.usage.append(row_of(**usage_cells(spend, session.row.get("began_at")), **own_cells, **replaced))
-        of_row = spend_cells(spend) | own_cells
+        of_row, old = spend_cells(spend) | own_cells, earlier.get(key, [])
         for part, (own_share, share) in enumerate(zip(own_parts, its_parts, strict=True)):
             cells = of_row | dict(zip(COUNTERS, share.counters, strict=True))
             cells.update(part=part, spent_at=share.time, total_tokens=share.total_tokens, cost_usd=share.cost)
             if is_listed:
                 cells["stored_cost_usd"] = own_share.cost
-            session.shares.append(without_nulls(cells))
+            cells = without_nulls(cells)
+            if part < len(old):  # ``share_among_turns`` corrects the turn.
+                cells = old_if_equal(cells | only(old[part], ["turn_id"]), old[part])
+            session.shares.append(cells)
     session.row = without_nulls(session.row | totals(priced))
 
 
@@ -97,11 +102,15 @@ def share_among_turns(family: Iterable[StoredSession]) -> None:
         spans = [TurnSpan(entry.id, entry.cells.get("timestamp"), turn.get("ended_at")) for entry, turn in begun]
         turn_at = turn_finder(spans)
         for session in sessions:
-            session.shares = [_in_turn(row, turn_at(row.get("spent_at"))) for row in session.shares]
+            session.shares = shares = list(session.shares)
+            for place, row in enumerate(shares):  # One at a time, so that a long session's are not in memory twice.
+                shares[place] = _in_turn(row, turn_at(row.get("spent_at")))
         parts = (share_of(row) for session in sessions for row in session.shares)
         for (entry, turn), spent in zip(begun, spend_by_turn(spans, parts), strict=True):
             entry.turn = without(turn, ["cost_usd"]) | row_of(total_tokens=spent.total_tokens, cost_usd=spent.cost)
 
 
 def _in_turn(share: Cells, turn_id: int | None) -> Cells:
+    if share.get("turn_id") == turn_id:
+        return share
     return without(share, ["turn_id"]) if turn_id is None else share | {"turn_id": turn_id}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection, Table, select
 
@@ -12,7 +13,7 @@ from ...rules.rows import comparable
 from ..database.batches import Writer, chunks, read, with_folded
 from ..privacy.censor import Censor, Forgotten
 from ..privacy.columns import PERSONAL, TEXT, redacted
-from ..stored_rows import Cells, Entry, Kind, MessageText, StoredSession, is_left_over, row_of, without
+from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, StoredSession, is_left_over, row_of, without
 from ..stored_sessions import read_sessions, with_ids
 
 _FLAGS = {
@@ -23,6 +24,7 @@ _FLAGS = {
 # A call or a turn repeats these from the message that made it.
 _OF_CALLER = ("message_id", "called_at", "is_undone")
 _OF_REQUEST = ("message_id", "started_at", "is_undone")
+_OFTEN_REPEATED = ("session_id", "model", "provider", "cost_basis", "author", "name")  # Each value is held once.
 _NO_TEXT = MessageText({}, {})
 
 
@@ -31,8 +33,12 @@ class Storage:
         self.writer, self._connection, self._censor = Writer(connection), connection, censor
         self.has_removed_text = False
 
-    def load(self, ids: Sequence[str]) -> dict[str, StoredSession]:
-        """Those of the sessions that are stored. They stay locked until the transaction ends."""
+    def load(self, ids: Sequence[str], in_file: Iterable[FileSession] = ()) -> dict[str, StoredSession]:
+        """Those of the sessions that are stored. They stay locked until the transaction ends.
+
+        A message that is the same ``in_file`` shares its cells with that one, which halves a long session's memory.
+        """
+        of_file = {entry.id: entry for session in in_file for entry in session.entries} if ids else {}
         found: dict[str, StoredSession] = {}
         for some in chunks(ids):
             rows = read_sessions(self._connection, None, with_ids(some), lock=True)
@@ -41,7 +47,9 @@ class Storage:
             for key, row in self._rows(tables.messages, some):
                 flags = {name: row.pop(name) for name in _FLAGS[Kind.HISTORY]}
                 kind = Kind.HISTORY if flags["in_history"] else Kind.OPENING if flags["is_copy"] else Kind.ASIDE
-                entry = Entry(key, row.pop("id"), kind, row)
+                stored_id, twin = row.pop("id"), of_file.get(row.get("hermes_id", 0))
+                cells, sent = (twin.cells, twin.sent) if twin and twin.cells == row else (row, None)
+                entry = Entry(key, stored_id, kind, cells, sent=sent)
                 entries[entry.id] = entry
                 found[key].entries.append(entry)
             for _, row in self._rows(tables.calls, some):
@@ -55,14 +63,15 @@ class Storage:
                 ("model_usage", tables.model_usage),
             ):
                 for key, row in self._rows(table, some):
-                    getattr(found[key], name).append(without(row, ["ordinal"]))
+                    getattr(found[key], name).append(without(row, ["ordinal"]) if "ordinal" in row else row)
         return found
 
     def _rows(self, table: Table, ids: Sequence[str]) -> Iterator[tuple[str, Cells]]:
         left_out = ("origin", *(TEXT[table] if table in (tables.messages, tables.calls) else ()))
         found = select(*(column for column in table.c if column.name not in left_out))
-        rows = read(self._connection, found.where(table.c.session_id.in_(ids)).order_by(*table.primary_key))
-        return ((row.pop("session_id"), row) for row in rows)
+        for row in read(self._connection, found.where(table.c.session_id.in_(ids)).order_by(*table.primary_key)):
+            row.update((name, sys.intern(row[name])) for name in _OFTEN_REPEATED if name in row)
+            yield row.pop("session_id"), row
 
     def words_of(self, entries: Sequence[Entry], *, redacts: bool) -> dict[Entry, Hashable]:
         """Hashes of the words of messages that have text, whether of the file or stored."""

@@ -9,11 +9,11 @@ from ...facts.pricing import Pricing
 from ...models import stored_tables as tables
 from ...rules.lineage import LINEAGE
 from ...rules.spend import ledger
+from ...rules.spend.closed_days import Gained, continued_shares
 from ...rules.spend.counters import Spend
 from ...rules.spend.ledger import Checkpoint
 from ..privacy.policy import TextPolicy
 from ..stored_rows import Cells, FileSession, StoredSession, is_left_over, only, without, without_nulls
-from ...rules.spend.closed_days import Gained, continued_shares
 from .judging import Verdict, Versions
 from .recognising import Recognition, WordsOf
 from .spend_rows import own_shares, own_usage, put_spend
@@ -51,7 +51,7 @@ class SessionUpdate:
     other origins that have sent the session.
     """
 
-    # ``families.merge_messages`` sets these two.
+    # ``family_update.merge_messages`` sets these two.
     recognition: Recognition
     verdict: Verdict
 
@@ -88,12 +88,12 @@ class SessionUpdate:
             self._note_checkpoint(total, is_older=True)
             return
         is_fresh = options.mirror or not self.before
-        is_whole = is_fresh or (self.recognition.is_plain and not self.verdict.has_fallen)
+        is_whole = is_fresh or (self.recognition.has_every_row and not self.verdict.has_fallen)
         usage = found.usage
         if not is_fresh:
             usage = ledger.add_up(total, self.counted_already(), found.usage, is_whole=is_whole)
         if not self.is_behind_others:
-            self.update_row(is_whole=is_whole and usage is found.usage, has_lost_relatives=has_lost_relatives)
+            self._update_row(is_whole=is_whole and usage is found.usage, has_lost_relatives=has_lost_relatives)
         elif "parent_id" in found.row and "parent_id" not in self.before:  # The other origin never saw the parent.
             stored.row = self.before | only(found.row, ("parent_session_id", *LINEAGE))
         # Shares that an upgrade from revision 1 guessed give way to the file's, unless it has lost rows.
@@ -101,17 +101,22 @@ class SessionUpdate:
         keeps_days = self.before and not self.verdict.is_older and not were_guessed
         earlier, gained = (own_shares(stored), self._gained(total, usage)) if keeps_days else ({}, None)
         put_spend(stored, usage, list(continued_shares(usage, found.timeline, earlier, gained)), options.pricing)
-        self.note_seen(usage, starts_afresh=is_fresh, is_whole=is_whole)
+        self._note_seen(usage, starts_afresh=is_fresh, is_whole=is_whole)
 
-    def update_row(self, *, is_whole: bool, has_lost_relatives: bool) -> None:
-        """Hermes makes a deleted session anew with next to nothing, and an import leaves columns out."""
+    def _update_row(self, *, is_whole: bool, has_lost_relatives: bool) -> None:
+        """Take the file's row if the session is whole. Otherwise lay it over the stored row, which fills its gaps.
+
+        There are gaps because Hermes makes a deleted session anew with almost no cells, and an import leaves some out.
+        """
         found, before, text = self.found.row, self.before, self.options.text
+        # A clone without news can be from before the session got its title or its end, so it clears no cell.
+        may_be_stale = bool(self._others) and not self.verdict.has_news
         if before and is_left_over(found) and not self.options.mirror:
             row = dict(before)
-        elif is_whole:
+        elif is_whole and not may_be_stale:
             row = text.applied(tables.sessions, found, before)
         else:
-            kept = without(before, (*_CLEARED, "is_left_over"))
+            kept = without(before, ("is_left_over", *(() if may_be_stale else _CLEARED)))
             kept = kept if text.keeps else text.applied(tables.sessions, kept)
             row = kept | text.applied(tables.sessions, found, before)
             if "began_at" in before and before["began_at"] < found.get("began_at", before["began_at"]):
@@ -131,7 +136,7 @@ class SessionUpdate:
             row["rewind_count"] = _highest(before.get("rewind_count"), found.get("rewind_count"))
         if not is_whole:
             row["last_active_at"] = _highest(before.get("last_active_at"), found.get("last_active_at"))
-        if not self.recognition.is_plain and "compaction_count" in before:
+        if not self.recognition.has_every_row and "compaction_count" in before:
             new = (entry for entry in self.found.entries if entry.counts and entry not in self.recognition.known)
             row["compaction_count"] = before["compaction_count"] + sum(entry.has_summary for entry in new)
         self.stored.row = without_nulls(row)
@@ -159,7 +164,7 @@ class SessionUpdate:
             is_as_before = last_active <= seen.get("settled_at", last_active)
         else:
             is_as_before = usage == total or (seen.get("counters") == self.found.counters and usage is self.found.usage)
-        after = max(seen.get("settled_at", 0), self.verdict.fork)
+        after = max(seen.get("settled_at", 0), self.verdict.fork, self.verdict.copies_until)
         return None if is_as_before else Gained(after, last_active if last_active > after else self.options.now)
 
     def _note_checkpoint(self, total: list[Spend], *, is_older: bool = False, starts_afresh: bool = False) -> None:
@@ -169,9 +174,10 @@ class SessionUpdate:
         points = ledger.with_checkpoint([] if starts_afresh else self.verdict.earlier_checkpoints, now)
         self.last_seen = self.last_seen | {"checkpoints": ledger.to_json(points)}
 
-    def note_seen(self, total: list[Spend], *, starts_afresh: bool, is_whole: bool) -> None:
+    def _note_seen(self, total: list[Spend], *, starts_afresh: bool, is_whole: bool) -> None:
         found, earlier = self.found, {} if is_whole else self.last_seen
         self._note_checkpoint(total, starts_afresh=starts_afresh)
+        last_id = self.last_seen.get("last_message_id")
         activity = found.row.get("last_active_at"), found.row.get("began_at"), *(it.last_seen for it in found.usage)
         self.last_seen = without_nulls(
             self.last_seen
@@ -179,7 +185,7 @@ class SessionUpdate:
                 "began_at": found.row.get("began_at", self.last_seen.get("began_at")),
                 "counters": found.counters,
                 "rewind_count": found.row.get("rewind_count"),
-                "last_message_id": max((entry.id for entry in found.entries), default=None),
+                "last_message_id": max((entry.id for entry in found.entries), default=last_id),
                 "latest_message_at": _highest(earlier.get("latest_message_at"), self.verdict.latest_message_at),
                 "settled_at": _highest(earlier.get("settled_at"), *activity),
             }

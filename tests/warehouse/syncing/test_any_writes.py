@@ -126,6 +126,7 @@ class Play:
             self.home.delete_session(key)
             self.home.ensure_session(key)
             self.chats[key] = Chat()
+            self.unseen.add(key)
             self.write(key)
 
     def prune(self):
@@ -186,6 +187,8 @@ class Play:
             self.child(key, self.context(key), self.chats[key].live, model_config={"_branched_from": key})
 
     def rename_host(self):
+        """Only its own origin knows that a session which was made anew, with no owner, is the old one."""
+        self.before_losing_rows()
         self.home.origin = self.random.choice(["a", "b", "c"])
 
     def back_up(self):

@@ -65,6 +65,16 @@ def test_clones_that_each_undid_another_turn_keep_both_undos_and_all_spend(chat,
     assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(4, 123)]
 
 
+def test_a_stale_clone_takes_neither_the_title_nor_the_end_but_a_new_turn_reopens(chat, twin, sqlite):
+    edit(chat, f"UPDATE sessions SET title = 'Tides', end_reason = 'user_exit', ended_at = {noon(2)}")
+    sync_file(chat, sqlite, "x", content=True)
+    sync_file(twin, sqlite, "y", content=True)
+    assert query(sqlite, "SELECT title, end_reason FROM hermes_sessions") == [("Tides", "user_exit")]
+    edit(twin, turn("a", "two", noon(3), 50))
+    sync_file(twin, sqlite, "y")
+    assert query(sqlite, "SELECT end_reason FROM hermes_sessions") == [(None,)]
+
+
 def test_a_session_keeps_the_profile_that_first_sent_it(chat, sqlite):
     (work := chat.parent / "profiles/work").mkdir(parents=True)
     sync_file(chat, sqlite, "h/default")
@@ -93,6 +103,14 @@ def test_a_clone_made_after_a_prune_counts_once(chat, sqlite, goes_on):
         edit(chat, turn("b", "three", noon(4), 4))
         sync_file(chat, sqlite, goes_on)
     assert sum(by_day(sqlite).values()) == (134 if goes_on else 130)
+
+
+def test_a_new_origin_puts_no_spend_on_the_copies_of_a_pruned_parent(chat, sqlite):
+    edit(chat, continued("a", "b", noon(2)))
+    sync_file(chat, sqlite, "old")
+    edit(chat, pruned("a") + turn("b", "two", noon(3), 30))
+    sync_file(chat, sqlite, "new")
+    assert by_day(sqlite) == {1: 100, 3: 30}
 
 
 @pytest.mark.parametrize("order", [1, -1])

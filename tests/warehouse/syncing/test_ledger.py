@@ -1,0 +1,88 @@
+"""The cases in the tables of ``rules.spend.ledger`` and ``rules.spend.closed_days``, on plain values."""
+
+import pytest
+
+from hermes_orm.rules.spend import ledger
+from hermes_orm.rules.spend.closed_days import Gained, continued_shares
+from hermes_orm.rules.spend.counters import Spend
+from hermes_orm.rules.spend.ledger import Checkpoint, Evidence
+from hermes_orm.rules.spend.shares import Share, Timeline
+
+
+def counters(tokens):
+    return [0, tokens, 0, 0, 0, 0]
+
+
+def spent(tokens):
+    return [Spend("m", "", "", counters(tokens), None, "unknown", from_counters=True)]
+
+
+def point(tokens, until, started=1.0, **more):
+    """In these files, each message has its time for an id."""
+    return Checkpoint(started, until, spent(tokens), until_id=until or None, **more)
+
+
+def counted(own, others, now, shared, *, went_on=True, deleted=(), replies=(10, 20, 30)):
+    evidence = Evidence(went_on, int(went_on), False, shared, replies, deleted.__contains__, order=replies)
+    return ledger.tokens_in(ledger.counted_already(own, others, now, evidence))
+
+
+@pytest.mark.parametrize(
+    ("now", "shared", "went_on", "expected"),
+    [
+        pytest.param(point(200, 50, started=40.0), [], True, 0, id="a-new-start"),
+        pytest.param(point(1000, 10), [10], False, 1000, id="an-earlier-file"),
+        pytest.param(point(2000, 50), [10, 20, 30], True, 1700, id="goes-on-from-the-last"),
+        pytest.param(point(200, 50), [], True, 0, id="has-begun-again"),
+        pytest.param(point(1500, 50), [10, 20], True, 1350, id="fell-unseen"),
+    ],
+)
+def test_what_an_origins_own_checkpoints_have_counted(now, shared, went_on, expected):
+    assert counted([point(1000, 10), point(1700, 30)], [], now, shared, went_on=went_on) == expected
+
+
+def test_a_backup_that_a_sync_has_seen_is_counted_although_it_passes_the_old_counters():
+    own = [point(1000, 10), point(1700, 30), point(1000, 10, is_older=True)]
+    assert counted(own, [], point(1900, 50), [10]) == 1000
+
+
+@pytest.mark.parametrize(
+    ("now", "shared", "how", "expected"),
+    [
+        pytest.param(point(1800, 0), [], {"went_on": False}, 1600, id="has-no-messages"),
+        pytest.param(point(1200, 50), [10], {}, 1000, id="parts-at-a-checkpoint"),
+        pytest.param(point(1900, 50), [10, 20], {"deleted": [30]}, 1600, id="deleted-the-last-message"),
+        pytest.param(point(1250, 20), [10, 20], {"went_on": False}, 1250, id="is-only-behind"),
+        pytest.param(point(1450, 50), [10, 20], {}, 1300, id="parts-between-two"),
+    ],
+)
+def test_what_another_origins_checkpoints_have_counted(now, shared, how, expected):
+    assert counted([], [point(1000, 10), point(1600, 30)], now, shared, **how) == expected
+
+
+def test_a_file_that_replaced_the_origins_own_goes_on_from_where_it_was_synced():
+    assert counted([point(1700, 30)], [point(1200, 20)], point(1900, 50), [10, 20]) == 1200
+
+
+def test_messages_keep_their_order_when_the_clock_is_set_back():
+    others = [point(1000, 30), point(1600, 20)]
+    assert counted([], others, point(1450, 15), [30, 10], replies=(30, 10, 20)) == 1300
+
+
+@pytest.mark.parametrize(("total", "now", "expected"), [(1000, 1700, 1700), (1700, 1300, 2000), (1000, 900, 900)])
+def test_the_file_replaces_a_total_that_it_accounts_for_and_otherwise_adds_its_gain(total, now, expected):
+    assert ledger.tokens_in(ledger.add_up(spent(total), spent(1000), spent(now), is_whole=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("now", "gained", "expected"),
+    [
+        pytest.param(600, Gained(after=2, otherwise_at=3), {1: 100, 2: 300, 3: 200}, id="has-gained"),
+        pytest.param(600, None, {1: 150, 2: 450}, id="raised-by-a-rule"),
+        pytest.param(200, None, {1: 50, 2: 150}, id="lowered-by-a-rule"),
+    ],
+)
+def test_stored_shares_keep_their_days(now, gained, expected):
+    earlier = {ledger.route_of(spent(0)[0]): [Share(1, counters(100), None), Share(2, counters(300), None)]}
+    (shares,) = continued_shares(spent(now), Timeline(), earlier, gained)
+    assert {share.time: share.total_tokens for share in shares} == expected
