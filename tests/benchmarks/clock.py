@@ -12,6 +12,10 @@ from pathlib import Path
 _SECONDS_BETWEEN_SAMPLES = 0.05
 
 
+def _command_of(pid):
+    return Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
 def _kilobytes(pid):
     """What a process and all its descendants hold now; or the most that it has held alone, if that is more."""
     now = most = 0
@@ -19,7 +23,9 @@ def _kilobytes(pid):
         sizes = dict(re.findall(r"(VmRSS|VmHWM):\s*(\d+)", Path(f"/proc/{pid}/status").read_text()))
         now, most = int(sizes["VmRSS"]), int(sizes["VmHWM"])
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            now += sum(_kilobytes(child) for child in (thread / "children").read_text().split())
+            children = (thread / "children").read_text().split()
+            # Until a new child runs its own program, it shares its parent's memory, which must not count twice.
+            now += sum(_kilobytes(child) for child in children if _command_of(child) != _command_of(pid))
     return max(now, most)
 
 

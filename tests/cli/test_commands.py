@@ -27,6 +27,7 @@ FOREVER = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT c
 
 
 @pytest.mark.parametrize("name", sorted(main.commands.keys() - {"origins", "forget"}))
+@pytest.mark.slow
 def test_every_command_runs_on_the_demo_and_refuses_a_bad_path_in_one_line(tmp_path, monkeypatch, copies, name):
     monkeypatch.chdir(tmp_path)
     arguments = [name, *ARGUMENTS.get(name, [])]
@@ -37,6 +38,7 @@ def test_every_command_runs_on_the_demo_and_refuses_a_bad_path_in_one_line(tmp_p
     assert (copies(), os.listdir(os.environ["TMPDIR"])) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_demo_has_what_makes_counting_hard():
     def one(sql):
         return list(cli_json("query", "--demo", sql)[0].values())
@@ -120,6 +122,7 @@ def test_search(small, build):
     assert "x needle y" in cli("search", "needle", "--db", long).stdout
 
 
+@pytest.mark.slow
 def test_search_says_what_hermes_wrote_in_a_persons_place(build):
     path = build(session("a") + message("a", "user", "[IMPORTANT: Background process p1 completed]"))
     assert cli("search", "process", "--db", path).stdout.splitlines()[0].endswith("  a  user  written by Hermes")
@@ -167,6 +170,7 @@ def on_terminal(*arguments, stream):
     "command", [["report"], ["search", "red"], ["show", "a"], ["query", "SELECT title FROM sessions"]]
 )
 @pytest.mark.posix
+@pytest.mark.slow
 def test_escapes_and_markup_never_act_on_a_terminal(build, command):
     evil = "[red]:cat:\x1b]0;x\x07\x9b\u202e"
     path = build(
@@ -180,6 +184,7 @@ def test_escapes_and_markup_never_act_on_a_terminal(build, command):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_slow_copy_shows_progress_on_a_terminal_only(small, monkeypatch):
     slow = "from hermes_orm.cli import main, progress; progress.QUIET_SECONDS = 0; main()"
     assert "Copying" in on_terminal("-c", slow, "info", "--db", small, stream="stderr")
@@ -204,6 +209,7 @@ def endless_query(path, copies, on_hangup=signal.SIG_DFL):
 
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 1), ("SIGTERM", 143), ("SIGHUP", 129)])
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, name, status):
     with endless_query(small, copies) as running:
         running.send_signal(getattr(signal, name))
@@ -212,6 +218,7 @@ def test_a_signal_stops_an_endless_query_and_the_copy_goes(small, copies, name, 
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_under_nohup_a_closed_terminal_stops_nothing(small, copies):
     with endless_query(small, copies, on_hangup=signal.SIG_IGN) as running:
         running.send_signal(signal.SIGHUP)
@@ -220,6 +227,7 @@ def test_under_nohup_a_closed_terminal_stops_nothing(small, copies):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_command_that_takes_no_snapshot_sweeps_the_copy_of_a_killed_one(small, copies):
     with endless_query(small, copies):
         pass
@@ -229,6 +237,7 @@ def test_a_command_that_takes_no_snapshot_sweeps_the_copy_of_a_killed_one(small,
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_error_message():
     pipeline = f"{sys.executable} -m hermes_orm query --demo --json 'SELECT * FROM messages, sessions' | head -n 1"
     done = subprocess.run(pipeline, shell=True, capture_output=True)
@@ -239,6 +248,7 @@ def test_the_version():
     assert run_python("-m", "hermes_orm", "--version").startswith("hermes-orm, version ")
 
 
+@pytest.mark.slow
 def test_a_loose_file_never_takes_a_profiles_origin(small, tmp_path):
     origins = (
         cli_json("sync", f"sqlite:///{tmp_path}/warehouse.db", "--host", "h", "--db", file)[0]["origin"]
@@ -255,6 +265,7 @@ def test_the_other_profiles_are_named(small):
     assert "--until is not included" in cli("report", "--since", "2026-06", "--until", "2026-06", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_search_counts_the_sessions_whose_text_was_not_kept(build):
     def chat(name):
         return session(name) + message(name, "user", "needle") + message(name, "assistant", None)

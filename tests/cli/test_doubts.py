@@ -18,12 +18,14 @@ def file(build):
     return build(thread + novel + at(40, "critic", "z") + at(50, "user", "s", display_kind="steer") + later, 31)
 
 
+@pytest.mark.slow
 def test_info_counts_unknown_kinds(file):
     assert cli_json("info", "--db", file)["unknown_kinds"] == {"display_kind novel": 2, "role critic": 1}
     assert "Rows of unknown role critic" in cli("info", "--db", file).stdout
 
 
 @pytest.mark.parametrize("is_archive", [False, True])
+@pytest.mark.slow
 def test_a_report_warns_of_unknown_kinds_and_by_owner_of_shared_threads(file, is_archive):
     def notes(*flags):
         found = cli_json("report", *flags, *(["--archive"] if is_archive else ["--db", file]))["notes"]
@@ -36,6 +38,7 @@ def test_a_report_warns_of_unknown_kinds_and_by_owner_of_shared_threads(file, is
     assert notes("--by", "owner_id", "--since", "2026-06-05") == []  # Both notes are about rows of 1 June.
 
 
+@pytest.mark.slow
 def test_a_reader_sees_who_spoke_in_a_shared_thread(file, tmp_path):
     assert "user (Kim)\n    tide?" in cli("show", "a", "--db", file).stdout
     assert [(hit["sender"], hit["text"]) for hit in cli_json("search", "tide", "--db", file)] == [("Kim", "tide?")]

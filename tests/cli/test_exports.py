@@ -48,6 +48,7 @@ def exported(build, tmp_path):
         ("messages", "id", [9, 10, 11, 12], [1, 2, 3, 4, 9, 10, 11, 12]),
     ],
 )
+@pytest.mark.slow
 def test_a_period_and_a_session(exported, what, name, from_third, one_conversation):
     assert exported(what, name, "--since", "2026-06-03") == from_third
     assert exported(what, name, "--session", "Hedges") == one_conversation
@@ -160,6 +161,7 @@ def test_no_key_reaches_a_file(planted, tmp_path, ending):
     ],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_no_key_gets_past_a_command(planted, tmp_path, monkeypatch, arguments):
     monkeypatch.chdir(tmp_path)
     for flags in ([], ["--redact"]):

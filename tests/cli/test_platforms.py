@@ -8,6 +8,7 @@ import pytest
 from ..support import cli, cli_json, message, run_python, session
 
 
+@pytest.mark.slow
 def test_a_star_in_an_argument_is_no_pattern_for_files(build, tmp_path):
     (tmp_path / "telegram.txt").touch()
     path = build(session("a") + message("a", "user", "Match tele* please"))

@@ -26,6 +26,7 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_it_adds_up_every_profile(home):
     report = cli_json("report")
     assert (report["total"]["total_tokens"], report["total"]["cost_usd"], report["total"]["unpriced_tokens"]) == (
@@ -47,6 +48,7 @@ def test_it_adds_up_every_profile(home):
     assert cli_json("report", "--profile", "work")["profiles"] == ["work"]
 
 
+@pytest.mark.slow
 def test_it_has_the_oracles_figures(corpus, oracle):
     report = cli_json("report", "--db", corpus.path)
     expected = {name: value for name, value in oracle.expected_usage(corpus.expected).items() if value is not None}
@@ -55,6 +57,7 @@ def test_it_has_the_oracles_figures(corpus, oracle):
     assert max(map(len, cli("report", "--db", corpus.path).stdout.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_the_text_says_what_is_unpriced_and_what_is_estimated(home):
     text = cli("report").stdout
     assert "50 tokens (2.2%) have no price" in text
@@ -65,6 +68,7 @@ def test_the_text_says_what_is_unpriced_and_what_is_estimated(home):
 
 
 @pytest.mark.parametrize("lost", ["state.db", "profiles/work/state.db"])
+@pytest.mark.slow
 def test_a_profile_that_cannot_be_read_is_named_and_the_others_are_reported(home, lost):
     (home / lost).write_text("destroyed")
     bad, total = ("default", "9 tokens") if lost == "state.db" else ("work", "2,250 tokens")
@@ -75,6 +79,7 @@ def test_a_profile_that_cannot_be_read_is_named_and_the_others_are_reported(home
     assert list(cli_json("report", status=2)["failed_profiles"]) == [bad]
 
 
+@pytest.mark.slow
 def test_by_takes_several_tables_and_several_dimensions(home):
     report = cli_json("report", "--by", "owner-id", "--by", "task,month")
     assert tokens(report, "owner_id") == {"7": 2200, None: 59}
@@ -122,6 +127,7 @@ def test_tools_come_most_used_first_then_by_name(build):
     assert [tool["name"] for tool in report["tools"]] == ["zip", "ls", "rm"]
 
 
+@pytest.mark.slow
 def test_an_empty_database_gives_an_empty_report(build, tmp_path):
     assert cli("report", "--db", build(), "--plot", tmp_path / "p.svg").stdout == "Hermes usage of default\nNo usage.\n"
 
@@ -151,6 +157,7 @@ def test_on_a_narrow_terminal_the_bars_give_way_to_the_dates(small, monkeypatch)
     assert days == ["2026-06-01   2,200               $0.64", "2026-06-02      50        50  no price"]
 
 
+@pytest.mark.slow
 def test_columns_line_up_where_the_terminal_needs_escapes(build, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     path = build(session("a", model="模型", input_tokens=22) + session("b", model="plain", input_tokens=11))
@@ -159,6 +166,7 @@ def test_columns_line_up_where_the_terminal_needs_escapes(build, monkeypatch):
     assert [line[:20] for line in lines if b"#" in line] == [b"\\u6a21\\u578b      22", b"plain             11"]
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_gets_ascii(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     output = subprocess.run(
@@ -168,6 +176,7 @@ def test_an_ascii_terminal_gets_ascii(monkeypatch):
     assert b"\\u" not in output
 
 
+@pytest.mark.slow
 def test_plots(build, tmp_path):
     names = ["$\\frac$", "_hidden", "<b>&模型", *(f"m{n}" for n in range(9))]
     path = build(
@@ -182,6 +191,7 @@ def test_plots(build, tmp_path):
     assert {*names[:9], "(others)", "Cost (USD)", "Tokens"} <= texts
 
 
+@pytest.mark.slow
 def test_models_with_long_names_that_begin_alike_stay_apart_in_a_plot(build, tmp_path):
     names = [f"{'x' * length}-{size}" for length in (64, 200) for size in ("large", "small")]
     path = build(session("a") + message("a", "assistant") + "".join(usage("a", m, input_tokens=9) for m in names))
@@ -202,6 +212,7 @@ def test_a_plot_that_cannot_be_drawn_is_refused_first(small, tmp_path, monkeypat
     )
 
 
+@pytest.mark.slow
 def test_turns_and_the_details_of_tools(build):
     asked = "".join(talk("a", "u:go call:c result:c a:done", 1000 * n, pace=n) for n in range(1, 21))
     failing = at(30_000, "assistant", "", tool_calls=calls(("f", "patch")), chat="b") + at(

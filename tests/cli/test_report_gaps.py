@@ -13,6 +13,7 @@ TYPED = '[IMPORTANT: The user has invoked the "{}" skill, indicating they want y
 LOADED = json.dumps([{"id": "c9", "function": {"name": "skill_view", "arguments": '{"name": "notes"}'}}])
 
 
+@pytest.mark.slow
 def test_it_shows_skills_and_the_cache_hit_rate(build):
     script = at(0, "user", TYPED.format("notes")) + at(5, "assistant", tool_calls=LOADED)
     path = build(session("a", input_tokens=100, cache_read_tokens=300) + script)
@@ -35,6 +36,7 @@ def test_the_table_by_profile_goes_by_whom_a_session_ran_for(build):
     assert [(row["profile"], row["total_tokens"]) for row in by] == [("shop", 20), ("default", 3)]
 
 
+@pytest.mark.slow
 def test_sessions_with_replies_and_no_usage_are_counted(build):
     script = session("paid", **PAID) + session("idle") + talk("idle", "u:hello", 0)
     script += session("silent") + usage("silent", "m", task="title_generation", **PAID)
@@ -55,6 +57,7 @@ def test_sessions_with_replies_and_no_usage_are_counted(build):
         (session("a", **PAID, cost_status="estimated"), 0),
     ],
 )
+@pytest.mark.slow
 def test_all_is_called_priced_only_if_no_status_says_otherwise(build, script, partly, period):
     report = cli_json("report", "--db", build(script), *period)
     assert (report["partly_priced_sessions"], ALL_PRICED in report["notes"]) == (partly, not partly)
@@ -62,6 +65,7 @@ def test_all_is_called_priced_only_if_no_status_says_otherwise(build, script, pa
 
 @pytest.mark.parametrize("details", [[], ["--details"]])
 @pytest.mark.parametrize(("named", "tokens", "count"), [("first", 1111, 4), ("next", 1111, 4), ("helper", 1100, 2)])
+@pytest.mark.slow
 def test_session_takes_one_conversation_with_its_subagents(build, named, tokens, count, details):
     script = session("first", input_tokens=1, end_reason="compression", ended_at=JUNE_1)
     script += session("next", input_tokens=10, parent_session_id="first")

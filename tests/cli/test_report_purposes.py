@@ -29,6 +29,7 @@ def where(request, build):
     return ["--archive"]
 
 
+@pytest.mark.slow
 def test_a_job_goes_by_the_name_in_its_latest_title(where):
     found = cli_json("report", *where, "--by", "cron_job")["by"]["cron_job"]
     assert [(row["cron_job"], row["job_name"], row["total_tokens"]) for row in found] == [

@@ -11,6 +11,7 @@ def texts(path, *arguments):
     return [hit["text"] for hit in cli_json("search", *arguments, "--db", path)]
 
 
+@pytest.mark.slow
 def test_a_hit_behind_many_newer_rows_that_do_not_count_is_found(build):
     undone = " ".join(f"u:tide-{number} a:no" for number in range(25))
     path = build(session("a") + talk("a", "u:tide a:high", 0) + session("b") + talk("b", undone, 100, **RETIRED))
@@ -27,6 +28,7 @@ def test_a_hit_behind_many_newer_rows_that_do_not_count_is_found(build):
         ("lost", ["lost"]),
     ],
 )
+@pytest.mark.slow
 def test_only_a_messages_own_words_are_searched(build, word, expected):
     thread = session("a", **THREAD) + at(0, "user", "[Kim] tide?") + at(5, "assistant", "High.")
     alone = session("b") + at(10, "user", "[Kim] is my name", "b") + at(15, "assistant", "Hello.", "b")

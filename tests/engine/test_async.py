@@ -78,6 +78,7 @@ async def test_every_builder_runs(small):
 
 
 @in_a_loop
+@pytest.mark.slow
 async def test_derived_attributes_load_with_undefer_or_run_sync(small):
     first = select(HermesSession).where(HermesSession.id == "chat")
     options = undefer(HermesSession.cost_usd), selectinload(HermesSession.messages).undefer(Message.author)
@@ -114,6 +115,7 @@ async def test_streaming_reflection_and_the_refusal_to_write(small):
 
 
 @in_a_loop
+@pytest.mark.slow
 async def test_max_age_moves_each_new_transaction_on(writer, copies):
     engine = engine_for(writer.path, "max_age=0")
     async with engine.connect() as held, AsyncSession(engine) as orm:
@@ -203,6 +205,7 @@ async def test_a_cancelled_task_ends_at_once_and_its_work_serves_the_next(small,
     assert (await scalar(engine, TOKENS), gate.calls) == (2250, 1)
 
 
+@pytest.mark.slow
 def test_a_program_that_never_disposes_of_its_engine_ends_and_leaves_nothing(small, copies):
     code = """
         import asyncio

@@ -44,6 +44,7 @@ def run(code, path):
     return run_script(START + textwrap.dedent(code), path)
 
 
+@pytest.mark.slow
 def test_a_fork_during_a_filling_or_a_refresh_leaves_a_child_that_works(small, copies):
     code = """
         def until_a_fork(function):
@@ -106,6 +107,7 @@ def test_a_query_without_end_does_not_stop_a_fork(small):
     assert run(code, small) == ["2250"]
 
 
+@pytest.mark.slow
 def test_a_child_whose_parent_has_closed_gets_the_error(small, copies):
     code = """
         for max_age in (None, 0):
@@ -117,6 +119,7 @@ def test_a_child_whose_parent_has_closed_gets_the_error(small, copies):
     assert (run(code, small), copies()) == (["closed", "closed"], [])
 
 
+@pytest.mark.slow
 def test_a_child_and_its_parent_refresh_apart(small, copies):
     code = """
         db = hermes_orm.open(path)
@@ -132,6 +135,7 @@ def test_a_child_and_its_parent_refresh_apart(small, copies):
     assert (run(code, small), copies()) == (["(2350, 7)", "2250", "2350", "2350"], [])
 
 
+@pytest.mark.slow
 def test_a_child_forked_during_the_first_connection_works(small):
     code = """
         db, has_begun, is_forked = hermes_orm.open(path), threading.Event(), threading.Event()
@@ -152,6 +156,7 @@ def test_a_child_forked_during_the_first_connection_works(small):
     assert run(code, small) == ["2250"]
 
 
+@pytest.mark.slow
 def test_a_fork_waits_for_a_connection_that_the_garbage_collector_is_closing(small):
     code = """
         import gc

@@ -80,6 +80,7 @@ def test_objects_can_be_shared_among_threads(db):
 
 
 @linux_only
+@pytest.mark.slow
 def test_100_finished_threads_leave_no_connections(db):
     found, all_have_read = [], threading.Barrier(100)
 

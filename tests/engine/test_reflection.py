@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import pytest
 from sqlalchemy import MetaData, Table, create_engine, func, inspect, select, text
 
 import hermes_orm
@@ -47,6 +48,7 @@ def test_what_is_not_listed_can_be_reached_by_name(db):
     assert "block" in Table("messages_fts_data", MetaData(), autoload_with=db.engine).c
 
 
+@pytest.mark.slow
 def test_without_padding_nothing_is_hidden_or_added(small):
     for engine in (hermes_orm.create_readonly_engine(small, pad=False), create_engine(f"hermes:///{small}?pad=0")):
         found = inspect(engine)

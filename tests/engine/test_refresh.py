@@ -58,6 +58,7 @@ def test_a_refresh_of_an_unchanged_file_copies_nothing_and_keeps_the_facts(small
         pytest.param(lambda path: create_engine(f"hermes:///{path}?max_age=3600"), id="url"),
     ],
 )
+@pytest.mark.slow
 def test_a_snapshot_serves_until_it_is_max_age_old(writer, later, make):
     engine = make(writer.path)
     writer.do("commit")
@@ -132,6 +133,7 @@ def test_a_failed_refresh_leaves_the_old_snapshot(small, copies):
 
 
 @pytest.mark.parametrize("hold", [lambda db: db.engine.connect(), lambda db: db.orm()], ids=["connection", "session"])
+@pytest.mark.slow
 def test_with_max_age_every_query_fails_until_a_refresh_succeeds(small, hold):
     aside = small.with_name("aside")
     with hermes_orm.open(small, max_age=0) as db, hold(db) as held:
@@ -187,6 +189,7 @@ def test_closing_during_a_refresh_leaves_nothing(writer, monkeypatch, copies):
         assert copies() == []
 
 
+@pytest.mark.slow
 def test_brought_tables_outlive_refreshes(writer, copies):
     with hermes_orm.open(writer.path) as db:
         tables = []

@@ -4,6 +4,7 @@ import asyncio
 import runpy
 
 import httpx
+import pytest
 
 from ..support import ROOT
 from .support import snapshots
@@ -21,6 +22,7 @@ def serve(monkeypatch, path, visit):
     asyncio.run(main())
 
 
+@pytest.mark.slow
 def test_it_serves_cost_by_day_and_never_old_figures(small, monkeypatch, copies):
     async def visit(client):
         assert (await client.get("/cost")).json() == [
@@ -36,6 +38,7 @@ def test_it_serves_cost_by_day_and_never_old_figures(small, monkeypatch, copies)
     assert snapshots(copies) == []
 
 
+@pytest.mark.slow
 def test_it_keeps_up_with_a_writer(writer, monkeypatch):
     async def visit(client):
         for _ in range(3):

@@ -52,6 +52,7 @@ def run(code, path):
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=ROOT)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_work_and_leaves_the_transaction_usable(small, copies):
     code = """
         with db.engine.connect() as connection:
@@ -67,6 +68,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_transaction_usable(small, copies):
     assert (done.stdout.split(), done.stderr, copies()) == (["8"] * 14 + ["2250", "2250"], "", [])
 
 
+@pytest.mark.slow
 def test_a_signal_is_kept_wherever_it_meets_the_watch_over_a_statement(small):
     code = """
         from hermes_orm.facts.sqlite_files import _watching, real_failure
@@ -90,6 +92,7 @@ def documented_handler():
 
 
 @pytest.mark.parametrize("kind", ["our-functions", "filling"])
+@pytest.mark.slow
 def test_the_documented_sigterm_handler_ends_the_process_and_removes_the_snapshot(small, copies, kind):
     """Another thread is in a query too, and the process cannot end until that does."""
     code = f"""

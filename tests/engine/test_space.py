@@ -34,6 +34,7 @@ ONE_OF_EACH_GROUP = {table.info["group"]: table.name for table in fact_tables.me
 FILL_ALL = "SELECT " + " + ".join(f"(SELECT count(*) FROM {ONE_OF_EACH_GROUP[group]})" for group in GROUPS)
 
 
+@pytest.mark.slow
 def test_the_space_that_the_error_asks_for_is_enough(build, copies, monkeypatch):
     path = build(SHORT_ROWS)
     with monkeypatch.context() as patch:
@@ -48,6 +49,7 @@ def test_the_space_that_the_error_asks_for_is_enough(build, copies, monkeypatch)
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_limit_on_file_sizes_gives_the_named_error_at_every_stage(build, copies):
     code = """
         from resource import RLIM_INFINITY, RLIMIT_FSIZE, setrlimit

@@ -57,6 +57,7 @@ def test_16_threads_each_see_one_instant_through_many_refreshes(writer, copies, 
 
 
 @linux_only
+@pytest.mark.slow
 def test_refreshes_leave_no_descriptors_files_or_objects(writer, copies):
     def held_after_a_refresh():
         writer.do("commit")
@@ -93,6 +94,7 @@ def test_threads_share_one_filling(db, monkeypatch):
 
 
 @ENGINES
+@pytest.mark.slow
 def test_the_pool_has_no_limit(small, make):
     engine = make(small, pool_timeout=0.01)
     engine.dispose()  # Which makes a new pool.

@@ -93,6 +93,7 @@ def test_only_a_family_that_changed_is_worked_out_again(path, folder, worked_on)
     assert worked_on == [None, b"a", b"c", None, b"a"]
 
 
+@pytest.mark.slow
 def test_its_size_follows_the_files_however_often_that_changes(path, folder):
     answers(path)
     size = sum(file.stat().st_size for file in folder.iterdir())
@@ -123,6 +124,7 @@ def test_a_time_without_an_offset_follows_the_local_zone(build, folder, local_zo
             assert column(db, select(Turn.started))[0].hour == hour
 
 
+@pytest.mark.slow
 def test_other_rules_use_no_entry_of_these(path, folder, worked_on, tmp_path):
     package = shutil.copytree(Path(hermes_orm.__file__).parent, tmp_path / "release" / "hermes_orm")
     show = "from hermes_orm.facts.digests import RULES_DIGEST; print(RULES_DIGEST)"
@@ -197,6 +199,7 @@ TROUBLES = {
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.slow
 def test_trouble_with_the_cache_changes_no_answer(path, folder, worked_on, trouble):
     expected = answers(path)
     TROUBLES[trouble](entries(folder))
@@ -204,6 +207,7 @@ def test_trouble_with_the_cache_changes_no_answer(path, folder, worked_on, troub
     assert worked_on == [None, b"a", b"c"] * 2
 
 
+@pytest.mark.slow
 def test_the_cache_may_vanish_during_the_work(path, folder, monkeypatch):
     expected, real = answers(path, cache=False), families.records_of
     monkeypatch.setattr(families, "records_of", lambda *given: shutil.rmtree(folder, True) or real(*given))
@@ -230,6 +234,7 @@ def test_processes_share_the_cache(path, folder, worked_on):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs setpriv")
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_passed_over(path, folder):
     folder.mkdir(0o500, parents=True)
     if os.geteuid() == 0:  # Root may write anywhere, unless it gives up that right.
@@ -246,6 +251,7 @@ def test_the_folder_of_another_user_is_not_used(path, folder, monkeypatch):
     assert entries(folder) == []
 
 
+@pytest.mark.slow
 def test_child_processes_write_and_read_the_same_entries(path, folder, worked_on, monkeypatch):
     expected = answers(path, cache=False)
     with monkeypatch.context() as patch:
@@ -274,6 +280,7 @@ def test_by_default_it_is_a_private_folder_among_the_users_caches(path, folder, 
     assert [stat.S_IMODE(place.stat().st_mode) for place in (made.parent, made)] == [0o700, 0o700]
 
 
+@pytest.mark.slow
 def test_entries_go_after_30_days_without_use(path, build, folder):
     def let_pass(days):
         for file in folder.iterdir():
@@ -306,6 +313,7 @@ def test_a_small_file_has_no_cache(path):
     assert not Path(os.environ["HERMES_ORM_CACHE"]).exists()
 
 
+@pytest.mark.slow
 def test_it_can_be_turned_off(path, folder):
     answers(path, cache=False)
     with create_engine(f"hermes:///{path}?cache=false").connect() as connection:

@@ -153,6 +153,7 @@ def test_a_command_works_on_only_the_families_that_it_touches(path, worked_on, l
     assert worked_on == {None, *expected}
 
 
+@pytest.mark.slow
 def test_a_report_counts_the_unknown_rows_of_its_own_period(path):
     def notes(*period):
         return [note for note in cli_json("report", "--db", path, *period)["notes"] if "does not know" in note]
@@ -168,6 +169,7 @@ def test_lazy_loads_work_on_one_family_and_a_statement_after_them_on_all(path, w
         assert orm.scalar(select(func.count()).select_from(ToolCall)) == 17
 
 
+@pytest.mark.slow
 def test_a_loop_over_all_sessions_soon_fills_all_families_at_once(path, copies):
     with hermes_orm.open(path) as db:
         assert sum(len(chat.tool_calls) for chat in db.sessions()) == 16

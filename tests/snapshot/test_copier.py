@@ -48,6 +48,7 @@ def copy_while(writer, target, acts, timeout=60):
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_every_copy_is_sound_and_fresh_whatever_the_writer_does(start_writer, tmp_path, journal, seed):
     writer, rng = start_writer(journal=journal, seed=seed), random.Random(seed)
     for number in range(8):

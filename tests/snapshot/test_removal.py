@@ -25,6 +25,7 @@ def script(path, ending):
     return f"import hermes_orm, os, signal, sys\ndb = hermes_orm.open({str(path)!r})\n{ending}"
 
 
+@pytest.mark.slow
 def test_collecting_the_engine_removes_the_copy_but_disposing_does_not(small, copies):
     with ThreadPoolExecutor() as thread:
         engine = thread.submit(hermes_orm.create_readonly_engine, small).result()
@@ -50,6 +51,7 @@ def test_remove_copies_removes_them_all(small, copies):
     ["", "1 / 0", "signal.raise_signal(signal.SIGINT)", "hermes_orm.remove_copies(); os._exit(0)"],
     ids=["exit", "crash", "ctrl-c", "handler"],
 )
+@pytest.mark.slow
 def test_the_copy_goes_with_its_process(small, copies, ending):
     done = subprocess.run(
         [sys.executable, "-c", script(small, f"print(db.units(), flush=True)\n{ending}")], capture_output=True
@@ -58,6 +60,7 @@ def test_the_copy_goes_with_its_process(small, copies, ending):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_forked_child_can_read_the_copy_and_leaves_it_to_its_parent(small, copies):
     ending = """
 db.units()
@@ -70,6 +73,7 @@ db.close()
     assert (run_python("-c", script(small, ending)).split(), copies()) == (["8", "8"], [])
 
 
+@pytest.mark.slow
 def test_the_next_open_sweeps_a_killed_owners_copy_and_no_other(small, copies):
     with hermes_orm.open(small) as ours:
         command = [sys.executable, "-c", script(small, "print(flush=True); input()")]
@@ -129,6 +133,7 @@ def test_a_killed_copier_is_a_clear_error(endless, copies):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_copier_whose_parent_is_killed_stops_and_clears_up(endless, copies):
     with subprocess.Popen(
         [sys.executable, "-c", f"import hermes_orm; hermes_orm.open({str(endless)!r}, timeout=600)"]
@@ -158,6 +163,7 @@ def test_too_little_space_is_refused_before_copying(small, tmp_path):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_write_that_fails_for_space_is_a_clear_error(small, copies):
     import resource
 
@@ -172,6 +178,7 @@ def test_a_write_that_fails_for_space_is_a_clear_error(small, copies):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_reading_goes_on_when_the_disk_fills_after_opening(small):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); db.engine.dispose(); print(db.units())"
     assert run_python("-B", "-c", script(small, full)) == "11\n"
@@ -189,6 +196,7 @@ def unprivileged(*command):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_read_only_folder_opens_and_an_unreadable_file_is_a_clear_error(small, copies):
     command = (sys.executable, "-c", script(small, "print(db.units())"))
     small.chmod(0o444)
