@@ -1,4 +1,4 @@
-"""The errors that this library raises. Each names a cause and a remedy, and never shows a conversation."""
+"""The errors that this library raises. Each gives a cause and a remedy, and none shows conversation content."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from pathlib import Path
 
 
 class HermesError(Exception):
-    """Base of this library's errors."""
+    """The base class of this library's errors."""
 
 
 class ErrNotHermes(HermesError):
-    """The file is not a Hermes database. ``missing`` lists what it lacks."""
+    """The file is not a Hermes database. ``missing`` lists the tables and columns that it lacks."""
 
     def __init__(self, path: Path, missing: Sequence[str]) -> None:
-        super().__init__(path, missing)  # Keeps the error picklable.
+        super().__init__(path, missing)  # Pickle rebuilds an error from the arguments that are passed here.
         self.path, self.missing = path, tuple(missing)
 
     def __str__(self) -> str:
@@ -48,12 +48,15 @@ class ErrCorrupt(HermesError):
     def __str__(self) -> str:
         return (
             f"{self.path} is damaged ({self.detail}). Restore it from a backup, or salvage it with "
-            "`hermes sessions recover --source FILE --output NEW`, which late builds of Hermes have."
+            "`hermes sessions recover --source FILE --output NEW`, if your version of Hermes has that command."
         )
 
 
 class ErrReadOnly(HermesError):
-    """Something tried to write. It is no ``SQLAlchemyError``, which pandas would wrap."""
+    """Something tried to write to the read-only database.
+
+    This does not derive from ``SQLAlchemyError``, because pandas would wrap such an error in one of its own.
+    """
 
     def __str__(self) -> str:
         return (
@@ -67,11 +70,11 @@ class BadInput(HermesError, ValueError):
 
 
 class MissingExtra(HermesError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed. ``purpose`` says what needed it, and ``extra`` is pip's name for it."""
 
     def __init__(self, purpose: str, extra: str) -> None:
         super().__init__(purpose, extra)
         self.purpose, self.extra = purpose, extra
 
     def __str__(self) -> str:
-        return f'{self.purpose} needs an extra. Run: pip install "hermes-agent-orm[{self.extra}]"'
+        return f'{self.purpose} needs an optional package. Run: pip install "hermes-agent-orm[{self.extra}]"'

@@ -1,4 +1,19 @@
-"""Builders of ``Select`` statements. They run nothing, so each can be extended with ``where`` or ``limit``."""
+"""Builders: functions that return a ``Select``. They run nothing, so you can extend it with ``where`` or ``limit``.
+
+This file has the public builders. Behind them:
+
+- The statements: ``usage_totals``, ``tools``, ``conversation_list`` and ``message_lists``.
+- Their shared parts: ``period`` (``since``, ``until`` and ``tz``), ``calendar`` (days in a time zone),
+  ``session_extras`` (facts about a session) and ``portable`` (the same order on every database).
+- Checks that raise an error if a user extends a statement so that its answer would be wrong. ``statement_checks``
+  says how they work. ``join_check`` guards all but ``message_counts``, ``repeats`` guards ``usage_by``, and
+  ``conversation_checks`` guards ``conversations``.
+- The queries behind methods of ``HermesDB``: ``match``, ``missing`` and ``strays``.
+- The queries behind commands: ``listings`` for exports, and ``report_figures`` for the report.
+
+A *segment* is one of the sessions that compression has chained into a conversation. A *share* is the part of a row of
+usage that is estimated to have been spent at one time. A *fact* is a derived value, from ``models.fact_tables``.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +41,12 @@ def usage_by(
     A dimension is ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"model"``, ``"provider"``, ``"source"``,
     ``"task"``, ``"cron_job"``, ``"owner_id"``, ``"project"``, ``"chat"``, ``"kanban_task"``, ``"origin"``,
     ``"conversation_id"``, ``"lineage_kind"``, ``"profile"``, or any column.
-    After them come ``api_calls``, the five kinds of token, ``total_tokens``, ``cost_usd``,
+    The result has the dimensions, then ``api_calls``, the five kinds of token, ``total_tokens``, ``cost_usd``,
     ``unpriced_tokens`` and ``cache_hit_rate``.
 
-    Hermes stores no usage for each day. With ``spread``, a session's usage is shared among its replies, which is
-    an estimate; without, it all falls on the session's start. ``since`` is inclusive and ``until`` exclusive.
-    Days and naive bounds are in ``tz``, by default local time.
+    Hermes stores a session's totals, but not when they were spent. So days and periods are estimates: the usage is
+    divided among the session's replies. With ``spread=False``, all of it is dated at the session's start instead.
+    ``since`` is inclusive and ``until`` exclusive. Days and naive bounds are in ``tz``, by default local time.
     """
     return usage_totals.usage_by(dimensions, Period.of(since, until, tz), spread=spread)
 
@@ -60,8 +75,11 @@ def conversations(
 
     The columns are ``id``, ``title``, ``source``, ``lineage_kind``, ``started``, ``last_active``, ``messages``,
     ``total_tokens``, ``unpriced_tokens`` and ``cost_usd`` over all its segments, and ``task_cost_usd``, which adds
-    its subagents. A subagent has a row too. Conditions can name ``Conversation``, and of ``HermesSession`` what all
-    segments share. A period keeps the conversations that began or have a message in it, with their whole figures.
+    the cost of its subagents. Each subagent also has a row of its own.
+
+    Conditions can use any attribute of ``Conversation``, and those attributes of ``HermesSession`` that hold for a
+    whole conversation, such as ``source``. ``since`` and ``until`` select the conversations that began or have a
+    message in that period. Their totals still cover the whole conversation.
     """
     return conversation_list.conversations(Period.of(since, until, tz))
 
@@ -69,16 +87,21 @@ def conversations(
 def history(
     session_id: str | None = None, since: Bound = None, until: Bound = None, tz: Zone = None
 ) -> Select[Message]:
-    """Select the messages of a session's whole conversation, or of all: each once, in order.
+    """Select the messages of a session's whole conversation, or of all conversations. Each appears once, in order.
 
-    Summaries, bookkeeping and undone rows are left out. A branch's history keeps the opening that it took from
-    its parent; the history of all has those messages only in the parent. A period keeps those sent in it.
+    Summaries, undone turns and Hermes' bookkeeping rows are left out. A branch begins with copies of its parent's
+    messages. ``history(branch_id)`` includes those copies, while ``history()`` has only the parent's originals.
+    ``since`` and ``until`` select the messages that were sent in that period.
     """
     return message_lists.history(session_id, Period.of(since, until, tz))
 
 
 def context(session_id: str) -> Select[Message]:
-    """Select the rows of one session that the model would see now: the live ones, with summaries and copies."""
+    """Select the messages of one session that the model would see now.
+
+    Unlike ``history``, this includes summaries and copied messages, and leaves out the rows that Hermes has marked
+    as inactive.
+    """
     return message_lists.context(session_id)
 
 

@@ -1,14 +1,18 @@
-"""Hours, days, weeks and months in a time zone, as plain SQL. The zone's offsets are spelt out in the statement."""
+"""SQL for the hour, day, week or month of a time, in any time zone.
+
+SQLite cannot convert to a named zone. So Python lists the zone's offsets from UTC, and writes that list into the
+statement. PostgreSQL gets the same list, so that both databases agree on where each day begins.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from bisect import bisect_right
-from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Dialect, Integer, literal_column, type_coerce
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -21,10 +25,19 @@ from ..rules.unix_times import LATEST
 
 UNITS = ("hour", "day", "week", "month")
 
-Offsets = tuple[tuple[int, int], ...]  # Each Unix second from which an offset from UTC holds, and that offset.
+# To find a zone's clock changes, we probe its offset every 3 days. No zone has changed twice in so short a time.
+_PROBE_INTERVAL = 3 * 86400
+_MAX_FLAT_CASE = 16  # With more offsets than this, the SQL uses nested CASE expressions.
 
-_STEP = 3 * 86400  # No zone has changed its offset twice in so short a time.
-_BRANCHES = 16
+
+class OffsetChange(NamedTuple):
+    """From the Unix time ``start`` on, a zone's clock is ``offset`` seconds ahead of UTC."""
+
+    start: int
+    offset: int
+
+
+Offsets = tuple[OffsetChange, ...]  # Oldest first.
 
 
 class _WholeSeconds(Portable):
@@ -33,29 +46,32 @@ class _WholeSeconds(Portable):
     postgresql = "CAST(floor({0}) AS BIGINT)"
 
 
-_POSTGRESQL_CLOCK = "(TIMESTAMP '1970-01-01' + {0} * INTERVAL '1 second')"
+_POSTGRESQL_TIMESTAMP = "(TIMESTAMP '1970-01-01' + {0} * INTERVAL '1 second')"
 
 
 class _Day(Portable):
     type = Day()
     sqlite = "date({0}, 'unixepoch')"
-    postgresql = f"CAST({_POSTGRESQL_CLOCK} AS DATE)"
+    postgresql = f"CAST({_POSTGRESQL_TIMESTAMP} AS DATE)"
 
 
 class _Week(Portable):
     type = Day()
     sqlite = "date({0}, 'unixepoch', '-6 days', 'weekday 1')"
-    postgresql = f"CAST(date_trunc('week', {_POSTGRESQL_CLOCK}) AS DATE)"
+    postgresql = f"CAST(date_trunc('week', {_POSTGRESQL_TIMESTAMP}) AS DATE)"
 
 
 class _Month(Portable):
     type = Month()
     sqlite = "substr(date({0}, 'unixepoch'), 1, 7)"
-    postgresql = f"to_char({_POSTGRESQL_CLOCK}, 'YYYY-MM')"
+    postgresql = f"to_char({_POSTGRESQL_TIMESTAMP}, 'YYYY-MM')"
 
 
-class _Offset(OwnSql):
-    """The second and third arguments are SQLite's and PostgreSQL's SQL, in which a question mark is the first."""
+class _OffsetLookup(OwnSql):
+    """A zone's offset at some time. The arguments are that time, an SQL template for SQLite, and one for PostgreSQL.
+
+    Each ``?`` in the template is replaced with the SQL of the time.
+    """
 
     type = Integer()
 
@@ -65,8 +81,11 @@ class _Offset(OwnSql):
         return str(lookup.name).replace("?", compiler.process(seconds, **options))
 
 
-class _Hour(Instant):
-    """Has a fixed offset. In a zone's own ``tzinfo``, Python takes the two hours of a clock change for equal."""
+class _HourStart(Instant):
+    """The type of the ``"hour"`` column. Its values have a fixed offset, such as +02:00, instead of the zone itself.
+
+    When clocks go back, an hour occurs twice. If both had the same ``tzinfo``, Python would compare them as equal.
+    """
 
     cache_ok = True
 
@@ -77,62 +96,79 @@ class _Hour(Instant):
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         if (value := super().process_result_value(value, dialect)) is None:
             return None
-        place = max(bisect_right(self.offsets, value.timestamp(), key=lambda change: change[0]) - 1, 0)
-        return value.astimezone(timezone(timedelta(seconds=self.offsets[place][1])))
+        index = max(bisect_right(self.offsets, value.timestamp(), key=lambda change: change.start) - 1, 0)
+        return value.astimezone(timezone(timedelta(seconds=self.offsets[index].offset)))
 
 
 def calendar(unit: str, seconds: Any, zone: tzinfo | None) -> ColumnElement[Any]:
-    """The hour, day, week or month in which Unix ``seconds`` fall. A ``zone`` of None is the local one."""
-    offsets, whole = _offsets_of(zone), _WholeSeconds(seconds)
-    clock = whole + offset_at(seconds, zone)
+    """Return the hour, day, week or month that contains the Unix time ``seconds``. ``zone=None`` means local time."""
+    offsets, utc_seconds = _offsets_of(zone), _WholeSeconds(seconds)
+    local_seconds = utc_seconds + offset_at(seconds, zone)
     if unit == "hour":
-        start = whole - (clock + literal_column("86400", Integer)) % literal_column("3600", Integer)
-        return type_coerce(from_seconds(start), _Hour(offsets))
-    return {"day": _Day, "week": _Week, "month": _Month}[unit](clock)
+        # West of Greenwich, the first hours of 1970 are negative. Adding a day keeps SQL's remainder positive.
+        into_hour = (local_seconds + literal_column("86400", Integer)) % literal_column("3600", Integer)
+        return type_coerce(from_seconds(utc_seconds - into_hour), _HourStart(offsets))
+    return {"day": _Day, "week": _Week, "month": _Month}[unit](local_seconds)
 
 
 def offset_at(seconds: Any, zone: tzinfo | None) -> ColumnElement[int]:
-    """The seconds by which a zone's clock is ahead of UTC at some Unix ``seconds``."""
+    """Return how many seconds a zone's clock is ahead of UTC at the Unix time ``seconds``."""
     offsets = _offsets_of(zone)
-    return _Offset(seconds, literal_column(_lookup(offsets)), literal_column(_array_lookup(offsets)))
+    return _OffsetLookup(seconds, literal_column(_case_lookup(offsets)), literal_column(_array_lookup(offsets)))
 
 
 def _array_lookup(offsets: Offsets) -> str:
-    """``width_bucket`` counts the changes up to a time, by a binary search."""
+    """Write PostgreSQL's template, which picks the offset from an array.
+
+    ``width_bucket`` does a binary search among the starts of the offsets, and so gives the index into that array.
+    """
     if len(offsets) == 1:
-        return _lookup(offsets)
+        return _case_lookup(offsets)
     starts, values = (",".join(map(str, numbers)) for numbers in zip(*offsets, strict=True))
-    place = f"greatest(1, width_bucket(CAST(? AS float8), CAST('{{{starts}}}' AS float8[])))"
-    return f"(CAST('{{{values}}}' AS integer[]))[{place}]"
+    index = f"greatest(1, width_bucket(CAST(? AS float8), CAST('{{{starts}}}' AS float8[])))"
+    return f"(CAST('{{{values}}}' AS integer[]))[{index}]"
 
 
-def _lookup(offsets: Sequence[tuple[int, int]]) -> str:
-    """A CASE of CASEs, so that a row takes few comparisons and SQLite's parser little depth."""
+def _case_lookup(offsets: Offsets) -> str:
+    """Write SQLite's template, such as ``CASE WHEN ? >= 1774746000 THEN (7200) ELSE (3600) END``.
+
+    A zone can have hundreds of offsets. One flat CASE would need as many comparisons for a row, and a binary tree
+    would nest too deeply for SQLite's parser. So we split the offsets into groups, with one inner CASE for each.
+    """
     if len(offsets) == 1:
-        return f"({offsets[0][1]})"
-    size = 1 if len(offsets) <= _BRANCHES else max(_BRANCHES, -(-len(offsets) // _BRANCHES))
-    first, *later = (offsets[start : start + size] for start in range(0, len(offsets), size))
-    branches = " ".join(f"WHEN ? >= {part[0][0]} THEN {_lookup(part)}" for part in reversed(later))
-    return f"CASE {branches} ELSE {_lookup(first)} END"
+        return f"({offsets[0].offset})"
+    group_size = 1 if len(offsets) <= _MAX_FLAT_CASE else max(_MAX_FLAT_CASE, math.ceil(len(offsets) / _MAX_FLAT_CASE))
+    first, *later = (offsets[start : start + group_size] for start in range(0, len(offsets), group_size))
+    branches = " ".join(f"WHEN ? >= {part[0].start} THEN {_case_lookup(part)}" for part in reversed(later))
+    return f"CASE {branches} ELSE {_case_lookup(first)} END"
 
 
 def _offsets_of(zone: tzinfo | None) -> Offsets:
-    if type(zone).__hash__ is None:  # As dateutil's zones are.
+    if type(zone).__hash__ is None:  # dateutil's zones cannot be hashed, so they must bypass the cache.
         return _find_offsets.__wrapped__(zone, None)
     return _find_offsets(zone, (os.environ.get("TZ"), time.tzname, time.timezone) if zone is None else None)
 
 
 @lru_cache(maxsize=32)
 def _find_offsets(zone: tzinfo | None, _local_settings: object) -> Offsets:
+    """List a zone's offsets from 1970 to the latest valid time.
+
+    ``_local_settings`` is only part of the cache key, so that we notice when a process changes its local zone.
+    """
+
     def offset(seconds: int) -> int:
         if zone is None:
             return time.localtime(seconds).tm_gmtoff
         return int((datetime.fromtimestamp(seconds, zone).utcoffset() or timedelta()).total_seconds())
 
-    found = [(0, offset(_STEP))]  # Windows knows no time before 1970, which is what second 0 is in the west.
-    for end in () if isinstance(zone, timezone) else range(2 * _STEP, LATEST + _STEP, _STEP):
-        if offset(end) != found[-1][1]:
-            span = range(end - _STEP, end + 1)
-            change = span[bisect_right(span, False, key=lambda second: offset(second) != found[-1][1])]
-            found.append((change, offset(end)))
-    return tuple(found)
+    # We do not probe second 0. West of Greenwich it falls in 1969, and Windows cannot convert such a time.
+    changes = [OffsetChange(0, offset(_PROBE_INTERVAL))]
+    if isinstance(zone, timezone):  # This class has one fixed offset.
+        return tuple(changes)
+    for probe in range(2 * _PROBE_INTERVAL, LATEST + _PROBE_INTERVAL, _PROBE_INTERVAL):
+        if offset(probe) != changes[-1].offset:
+            # The clock has changed since the previous probe. A binary search finds the exact second.
+            interval = range(probe - _PROBE_INTERVAL, probe + 1)
+            index = bisect_right(interval, False, key=lambda second: offset(second) != changes[-1].offset)
+            changes.append(OffsetChange(interval[index], offset(probe)))
+    return tuple(changes)

@@ -1,4 +1,4 @@
-"""The list of conversations."""
+"""The statement of ``conversations()``, and the lookup of a conversation's segments."""
 
 from __future__ import annotations
 
@@ -10,34 +10,39 @@ from ..models import Conversation, HermesSession, Message, fact_tables
 from ..models.conversation import title_of as title_of
 from ..models.message import in_history
 from ..models.sql import Incidental
-from .joined import in_scope
+from .conversation_checks import FirstSegmentCheck
+from .join_check import builder_condition
 from .period import Period
 from .portable import ascending
-from .segments import FirstSegmentId
 
 
 def conversations(period: Period) -> Select[*tuple[Any, ...]]:
-    c, first = Conversation, HermesSession.__table__
-    title = Incidental(c.title).label("title")  # The list is of use also where a warehouse has kept no titles.
-    about = c.id, title, c.source, c.lineage_kind, c.started, c.last_active
-    figures = c.message_count.label("messages"), c.total_tokens, c.unpriced_tokens, c.cost_usd, c.task_cost_usd
+    c, first_segment = Conversation, HermesSession.__table__
+    # A warehouse without text has no titles. ``Incidental`` makes them NULL there, instead of raising an error.
+    title = Incidental(c.title).label("title")
+    details = c.id, title, c.source, c.lineage_kind, c.started, c.last_active
+    totals = c.message_count.label("messages"), c.total_tokens, c.unpriced_tokens, c.cost_usd, c.task_cost_usd
     return (
-        select(*about, *figures)
-        .join_from(c, first, FirstSegmentId(first.c.id) == c.id)  # For conditions on HermesSession.
-        .where(in_scope(c.id), *([c.id.in_(_active_in(period))] if period.bounded else ()))
+        select(*details, *totals)
+        # No selected column needs this join. It lets users add conditions such as ``HermesSession.source == "cli"``.
+        .join_from(c, first_segment, FirstSegmentCheck(first_segment.c.id) == c.id)
+        .where(builder_condition(c.id), *([c.id.in_(_active_in(period))] if period.bounded else ()))
         .order_by(c.last_active.desc().nulls_last(), *ascending(c.id))
     )
 
 
 def _active_in(period: Period) -> Select[Any]:
-    """Select the ids of the conversations of which a segment began, or a message was written, in a period."""
+    """Select the ids of the conversations in which a segment began, or a message was sent, during a period."""
     segment = fact_tables.sessions.alias().c
-    written = select(Message.session_id).where(*period.holds(Message.sent), in_history()).correlate(None)
-    return select(segment.conversation_id).where(segment.id.in_(written) | and_(*period.holds(segment.started_at)))
+    with_message = select(Message.session_id).where(*period.holds(Message.sent), in_history()).correlate(None)
+    return select(segment.conversation_id).where(segment.id.in_(with_message) | and_(*period.holds(segment.started_at)))
 
 
 def segments_of(session_id: ColumnElement[str]) -> Any:
-    """Select the id of each session in the same conversation as this one, even if only its messages are left."""
-    named, segment = fact_tables.sessions.alias().c, fact_tables.sessions.alias().c
-    found = select(segment.id).where(named.id == session_id, segment.conversation_id == named.conversation_id)
-    return union_all(found, select(session_id))
+    """Select the ids of all segments of the conversation that ``session_id`` belongs to.
+
+    The result always includes ``session_id`` itself, because messages can outlive their session's row.
+    """
+    given, segment = fact_tables.sessions.alias().c, fact_tables.sessions.alias().c
+    segments = select(segment.id).where(given.id == session_id, segment.conversation_id == given.conversation_id)
+    return union_all(segments, select(session_id))

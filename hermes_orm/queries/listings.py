@@ -1,4 +1,4 @@
-"""The flat tables that the command exports, for a period and for one conversation."""
+"""The statements behind ``hermes-orm export``. Each selects one flat table, called a listing."""
 
 from __future__ import annotations
 
@@ -19,64 +19,75 @@ from .usage_totals import usage_by
 
 Listing = Select[*tuple[Any, ...]]
 
-_USAGE = tuple(column.name for column in view_of(Usage).selected_columns if column.name != "id")
-_FIRST = ("session_id", "task", "from_counters")  # These order the rows of usage.
-_CALLS, _TURNS = (tuple(view_of(model).selected_columns.keys()) for model in (ToolCall, Turn))
-_MESSAGES = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name", "author")
-# A list of calls or messages is useful without these, so it is not refused where a warehouse keeps no text.
-_TEXT = ("arguments", "result", "text", "tool_calls")
+_USAGE_COLUMNS = tuple(column.name for column in view_of(Usage).selected_columns if column.name != "id")
+_USAGE_SORT_COLUMNS = ("session_id", "task", "from_counters")
+_CALL_COLUMNS, _TURN_COLUMNS = (tuple(view_of(model).selected_columns.keys()) for model in (ToolCall, Turn))
+_MESSAGE_COLUMNS = ("id", "session_id", "role", "sent", "text", "tool_calls", "tool_call_id", "tool_name", "author")
+# A warehouse without text exports these columns as NULL instead of raising an error, because the others are useful.
+_TEXT_COLUMNS = ("arguments", "result", "text", "tool_calls")
 
 
 @dataclass(frozen=True)
 class Listings:
-    """``session`` stands for its whole conversation. ``with_origin`` adds the column ``origin``."""
+    """Builds each listing with the same filters.
+
+    If ``session`` is an id, only the rows of that session's whole conversation are listed. ``with_origin`` adds the
+    column ``origin``, which names the profile that a row came from.
+    """
 
     period: Period
     session: str | None
     with_origin: bool = False
 
-    def _origin(self, session_id: Any) -> list[Any]:
+    def _origin_column(self, session_id: Any) -> list[Any]:
         return [origin_of(session_id)] if self.with_origin else []
 
-    def _of_conversation(self, session_id: Any) -> list[ColumnElement[bool]]:
+    def _in_conversation(self, session_id: Any) -> list[ColumnElement[bool]]:
         return [] if self.session is None else [session_id.in_(conversation_list.segments_of(literal(self.session)))]
 
     def _columns(self, model: Any, names: tuple[str, ...]) -> list[Any]:
         columns = {name: getattr(model, name) for name in names}
-        columns |= {name: Incidental(columns[name].expression) for name in _TEXT if name in columns}
-        labelled = [*(column.label(name) for name, column in columns.items()), *self._origin(model.session_id)]
-        return sorted(labelled, key=lambda column: column.name == "skill")  # The newest column comes last.
+        columns |= {name: Incidental(columns[name].expression) for name in _TEXT_COLUMNS if name in columns}
+        labelled = [*(column.label(name) for name, column in columns.items()), *self._origin_column(model.session_id)]
+        # ``skill`` goes last, even after ``origin``, so that the columns of earlier releases keep their positions.
+        return sorted(labelled, key=lambda column: column.name == "skill")
 
     def conversations(self) -> Listing:
-        found = conversation_list.conversations(self.period).where(*self._of_conversation(Conversation.id))
-        return found.add_columns(*self._origin(Conversation.id))
+        statement = conversation_list.conversations(self.period).where(*self._in_conversation(Conversation.id))
+        return statement.add_columns(*self._origin_column(Conversation.id))
 
     def usage(self) -> Listing:
-        """A row for each row of usage; in a period, the part of it that falls there."""
-        names = "source", "conversation_id", "owner_id", "cron_job"
-        source, *others = (session_fact(name, HermesSession.id).label(name) for name in names)
-        origin = self._origin(Usage.session_id)
-        about = source, HermesSession.started.label("started"), *others, *origin
-        own = [getattr(Usage, name) for name in _USAGE if name not in (*COUNTERS, "total_tokens", "cost_usd", *_FIRST)]
-        spent = usage_by([*origin, *(getattr(Usage, name) for name in _FIRST), *own, Usage.id, *about], self.period)
-        shown = (spent.selected_columns[name] for name in _USAGE)
-        return spent.with_only_columns(*shown, *about).where(*self._of_conversation(Usage.session_id))
+        """List each row of ``Usage``. With a period, a row shows only what it spent in that period."""
+        facts = "source", "conversation_id", "owner_id", "cron_job"
+        source, *other_facts = (session_fact(name, HermesSession.id).label(name) for name in facts)
+        origin = self._origin_column(Usage.session_id)
+        session_columns = source, HermesSession.started.label("started"), *other_facts, *origin
+        summed = *COUNTERS, "total_tokens", "cost_usd"
+        not_summed = *_USAGE_SORT_COLUMNS, *(n for n in _USAGE_COLUMNS if n not in (*summed, *_USAGE_SORT_COLUMNS))
+        # ``usage_by`` adds up the shares in the period. Grouping by ``Usage.id`` gives one result for each row of
+        # usage. The other dimensions make their columns selectable, and their order is the sort order.
+        dimensions = [*origin, *(getattr(Usage, name) for name in not_summed), Usage.id, *session_columns]
+        totals = usage_by(dimensions, self.period)
+        usage_columns = (totals.selected_columns[name] for name in _USAGE_COLUMNS)
+        statement = totals.with_only_columns(*usage_columns, *session_columns)
+        return statement.where(*self._in_conversation(Usage.session_id))
 
     def spend(self) -> Listing:
-        names = "hour", "day", Usage.session_id, "owner_id", "source", "cron_job", "model", "provider", "task"
-        spent = usage_by([*names, *self._origin(Usage.session_id)], self.period)
-        return spent.where(*self._of_conversation(Usage.session_id))
+        """List what each session spent in each hour, by model, provider and task."""
+        dimensions = "hour", "day", Usage.session_id, "owner_id", "source", "cron_job", "model", "provider", "task"
+        totals = usage_by([*dimensions, *self._origin_column(Usage.session_id)], self.period)
+        return totals.where(*self._in_conversation(Usage.session_id))
 
-    def _events(self, model: Any, time: Any, names: tuple[str, ...]) -> Listing:
-        found = select(*self._columns(model, names))
-        return found.where(*self.period.holds(time), *self._of_conversation(model.session_id))
+    def _rows_in_period(self, model: Any, time: Any, names: tuple[str, ...]) -> Listing:
+        statement = select(*self._columns(model, names))
+        return statement.where(*self.period.holds(time), *self._in_conversation(model.session_id))
 
     def tool_calls(self) -> Listing:
-        return self._events(ToolCall, CALLED_AT, _CALLS).order_by(ToolCall.message_id, ToolCall.position)
+        return self._rows_in_period(ToolCall, CALLED_AT, _CALL_COLUMNS).order_by(ToolCall.message_id, ToolCall.position)
 
     def turns(self) -> Listing:
-        return self._events(Turn, Turn.__table__.c.started_at, _TURNS).order_by(Turn.message_id)
+        return self._rows_in_period(Turn, Turn.__table__.c.started_at, _TURN_COLUMNS).order_by(Turn.message_id)
 
     def messages(self) -> Listing:
         history = message_lists.history(self.session, self.period)
-        return history.with_only_columns(*self._columns(Message, _MESSAGES))
+        return history.with_only_columns(*self._columns(Message, _MESSAGE_COLUMNS))

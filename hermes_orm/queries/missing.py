@@ -1,4 +1,4 @@
-"""Finds what a statement reads, and a file never recorded or no longer does."""
+"""Finds the columns that a statement needs, but for which the database has no values. See ``HermesDB.missing``."""
 
 from __future__ import annotations
 
@@ -15,27 +15,32 @@ from ..statements.sql_text import split
 
 
 def missing(connection: Connection, statement: Executable | str) -> set[str]:
-    """The columns, as ``table.column``, whose values a statement wants and the connection's snapshot lacks."""
+    """Return each column, as ``table.column``, that a statement needs and the database has no values for.
+
+    There are three causes: the file's Hermes was too old to have the column, it was so new that it no longer filled
+    the column, or the database is a warehouse that did not keep the column.
+    """
     snapshot = contents_of(connection)
-    found: set[Name] = set()
+    lacking: set[Name] = set()
     direct: set[Name] = set()
-    for reading in readings(connection, statement):
+    for reading in _analyse(connection, statement):
         direct |= reading.direct
-        found |= reading.stored(with_hints=False) & snapshot.absent
-        found |= {(old.table, old.name) for old in reading.retired(snapshot.shape.version)}
-    return {".".join(name) for name in found} | snapshot.not_kept(connection, statement, direct)
+        lacking |= reading.stored(with_hints=False) & snapshot.absent
+        lacking |= {(old.table, old.name) for old in reading.retired(snapshot.shape.version)}
+    return {".".join(name) for name in lacking} | snapshot.not_kept(connection, statement, direct)
 
 
 def columns_read(connection: Connection, statement: Executable | str) -> set[Name]:
     """Return the stored columns that a statement needs, through views and derived attributes too."""
-    return {name for reading in readings(connection, statement) for name in reading.stored(with_hints=False)}
+    return {name for reading in _analyse(connection, statement) for name in reading.stored(with_hints=False)}
 
 
-def readings(connection: Connection, statement: Executable | str) -> list[Reading]:
+def _analyse(connection: Connection, statement: Executable | str) -> list[Reading]:
+    """Find out which columns a statement reads. SQL text can hold several statements, and each gets one entry."""
     with closing(Rehearsal(connection, contents_of(connection).shape)) as rehearsal:
         try:
             if isinstance(statement, str):
                 return [rehearsal.read_text(part.sql) for part in split(statement)]
             return [rehearsal.read(statement, with_hints=False)]
-        except sqlite3.Error as error:  # As running it would raise.
+        except sqlite3.Error as error:  # Raise the same class of error as executing the statement would.
             raise DBAPIError.instance(None, None, error, sqlite3.Error) from None

@@ -1,4 +1,4 @@
-"""What it takes for SQLite and PostgreSQL to give the same rows in the same order, and one table in another's place."""
+"""SQL constructs for both SQLite and PostgreSQL: a sort order that they agree on, and a join that swaps a table."""
 
 from __future__ import annotations
 
@@ -12,33 +12,37 @@ from sqlalchemy.sql.visitors import InternalTraversal
 from ..models.sql import Portable
 
 
-class Bytewise(Portable):
-    """Text that sorts, and changes its case, by code points alone. PostgreSQL would go by its locale."""
+class BinaryCollated(Portable):
+    """Makes PostgreSQL ignore its locale, as SQLite does: text sorts by bytes, and lower() changes only ASCII."""
 
     sqlite = "{0}"
     postgresql = '{0} COLLATE "C"'
 
 
 def ascending(*columns: Any) -> list[ColumnElement[Any]]:
-    return [(Bytewise(column) if isinstance(column.type, String) else column).nulls_first() for column in columns]
+    """Return ORDER BY terms that sort alike on both databases: NULL first, and text by its bytes."""
+    return [(BinaryCollated(column) if isinstance(column.type, String) else column).nulls_first() for column in columns]
 
 
-class StandIn(Join):
-    """``table LEFT JOIN other``, in which ``rows`` take the place and the name of ``table``.
+class SubstitutingJoin(Join):
+    """Looks like ``table LEFT JOIN other`` to SQLAlchemy, but compiles to ``substitute AS table LEFT JOIN other``.
 
-    So whatever a user adds to the statement reads those rows, while a subquery of its own reads the real table.
+    ``usage_by`` uses it to read shares under the name of the usage table. A condition that a user adds, such as
+    ``Usage.model == "x"``, then applies to the shares. A subquery with its own FROM still reads the real table.
     """
 
     inherit_cache = True
-    _traverse_internals = [*Join._traverse_internals, ("rows", InternalTraversal.dp_clauseelement)]  # noqa: RUF012
+    # SQLAlchemy caches compiled statements, so the substitute must be part of the cache key.
+    _traverse_internals = [*Join._traverse_internals, ("substitute", InternalTraversal.dp_clauseelement)]  # noqa: RUF012
 
-    def __init__(self, rows: Any, table: Any, other: FromClause, on: ColumnElement[bool]) -> None:
+    def __init__(self, substitute: Any, table: Any, other: FromClause, on: ColumnElement[bool]) -> None:
         super().__init__(table, other, on, isouter=True)
-        self.rows = rows.alias(table.name)
+        self.substitute = substitute.alias(table.name)
 
 
-@compiles(StandIn)
-def _stand_in(join: StandIn, compiler: SQLCompiler, **options: Any) -> str:
-    options |= {"from_linter": None}  # It would not know that the two names are one table.
-    rows, other = (compiler.process(side, **options | {"asfrom": True}) for side in (join.rows, join.right))
-    return f"{rows} LEFT OUTER JOIN {other} ON {compiler.process(join.onclause, **options | {'asfrom': False})}"  # type: ignore[arg-type]
+@compiles(SubstitutingJoin)
+def _compile_substituting_join(join: SubstitutingJoin, compiler: SQLCompiler, **options: Any) -> str:
+    # SQLAlchemy's linter would take the table and its substitute for two tables, and warn of a Cartesian product.
+    options |= {"from_linter": None}
+    left, right = (compiler.process(side, **options | {"asfrom": True}) for side in (join.substitute, join.right))
+    return f"{left} LEFT OUTER JOIN {right} ON {compiler.process(join.onclause, **options | {'asfrom': False})}"  # type: ignore[arg-type]

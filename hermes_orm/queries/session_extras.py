@@ -1,4 +1,4 @@
-"""Facts about a session that are no attribute of its model."""
+"""Looks up a fact about a session by its id, without a join to ``HermesSession``."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from ..models.sql import Fact
 
 
 def session_fact(name: str, session_id: Any) -> ColumnElement[Any]:
-    """A column of the fact table ``sessions`` or ``activity``. It is there even if the session's own row is gone."""
+    """Return SQL for one session's value in the column ``name`` of the fact table ``sessions`` or ``activity``.
+
+    This also works for a session whose row Hermes has deleted, as long as messages or usage still have its id.
+    """
     table = fact_tables.sessions if name in fact_tables.sessions.c else fact_tables.activity
     return Fact(table.c[name], session_id)
 

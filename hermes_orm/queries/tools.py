@@ -1,4 +1,4 @@
-"""Figures for each tool and each skill."""
+"""The statements of ``tool_stats()`` and ``skill_stats()``."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sqlalchemy import Select, false, func, select, union_all
 
 from ..models import HermesSession, ToolCall, fact_tables
 from ..models.sql import constant
-from .joined import in_scope
+from .join_check import builder_condition
 from .period import Period
 from .portable import ascending
 
@@ -17,7 +17,7 @@ CALLED_AT = ToolCall.__table__.c.called_at
 
 
 def call_counts(name: Any, called_at: Any, period: Period) -> Select[*tuple[Any, ...]]:
-    """Count the calls of each tool in a period. ``name`` and ``called_at`` are columns of one table of calls."""
+    """Count each tool's calls in a period. ``name`` and ``called_at`` are columns of ``ToolCall`` or a fact table."""
     count = func.count().label("calls")
     return select(name, count).where(*period.holds(called_at)).group_by(name).order_by(count.desc(), *ascending(name))
 
@@ -25,7 +25,7 @@ def call_counts(name: Any, called_at: Any, period: Period) -> Select[*tuple[Any,
 def tool_stats(period: Period) -> Select[*tuple[Any, ...]]:
     return (
         call_counts(ToolCall.name, CALLED_AT, period)
-        .where(in_scope(ToolCall.session_id))
+        .where(builder_condition(ToolCall.session_id))
         .add_columns(
             func.count().filter(ToolCall.failed.is_(True)).label("failures"),
             (func.count() - func.count(ToolCall.result_message_id)).label("unanswered"),
@@ -35,7 +35,8 @@ def tool_stats(period: Period) -> Select[*tuple[Any, ...]]:
 
 
 def skill_stats(period: Period, sessions: Collection[str] | None = None) -> Select[*tuple[Any, ...]]:
-    turn, call = fact_tables.unjudged_turns.c, fact_tables.unjudged_calls.c  # These need no result to be read.
+    # The "unjudged" tables do not say which calls failed. They are faster to fill, because no tool result is read.
+    turn, call = fact_tables.unjudged_turns.c, fact_tables.unjudged_calls.c
     invoked = select(turn.skill, turn.session_id, (turn.author == constant("person")).label("is_typed"))
     loaded = select(call.skill, call.session_id, false())
     uses_of_skills = union_all(
@@ -44,9 +45,14 @@ def skill_stats(period: Period, sessions: Collection[str] | None = None) -> Sele
     ).subquery("skill_uses")
     use = uses_of_skills.c
     uses = func.count().label("uses")
-    typed, users = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
-    found = select(use.skill.label("name"), uses, typed.label("typed"), users.label("sessions"))
+    typed, session_count = func.count().filter(use.is_typed), func.count(use.session_id.distinct())
+    statement = select(use.skill.label("name"), uses, typed.label("typed"), session_count.label("sessions"))
     if sessions is not None:
-        found = found.where(use.session_id.in_(sessions))
-    found = found.outerjoin_from(uses_of_skills, HermesSession, HermesSession.id == use.session_id)
-    return found.where(in_scope(use.session_id)).group_by(use.skill).order_by(uses.desc(), *ascending(use.skill))
+        statement = statement.where(use.session_id.in_(sessions))
+    # This join only lets users add conditions on ``HermesSession``.
+    statement = statement.outerjoin_from(uses_of_skills, HermesSession, HermesSession.id == use.session_id)
+    return (
+        statement.where(builder_condition(use.session_id))
+        .group_by(use.skill)
+        .order_by(uses.desc(), *ascending(use.skill))
+    )
