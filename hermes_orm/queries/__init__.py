@@ -9,7 +9,7 @@ This file has the public builders. Behind them:
   says how they work. ``join_check`` guards all but ``message_counts``, ``repeats`` guards ``usage_by``, and
   ``conversation_checks`` guards ``conversations``.
 - The queries behind methods of ``HermesDB``: ``match``, ``missing`` and ``strays``.
-- The queries behind commands: ``listings`` for exports, and ``report_figures`` for the report.
+- The queries behind commands: ``listings`` (export), ``report_figures`` (report) and ``narrow_search`` (search).
 
 A *segment* is one of the sessions that compression has chained into a conversation. A *share* is the part of a row of
 usage that is estimated to have been spent at one time. A *fact* is a derived value, from ``models.fact_tables``.

@@ -1,7 +1,8 @@
-"""Runs a search on one Hermes file, and works out the facts of only the families in which it finds something.
+"""Speeds up a search of one Hermes file, by computing facts only for the sessions that may have a hit.
 
-A search needs facts to leave out copies, and to tell where a request's own words begin. So it first lists the
-*candidates*: the rows that it would find for some value of their facts. Only the newest of those need real facts.
+A search needs facts about messages: which rows are copies, and where the user's words begin in a request. Computing
+them for a whole file is slow. So we first list the *candidates*: the rows that could match, whatever their facts turn
+out to be. Then we compute facts only for the newest candidates' sessions, and for the rest of those sessions' families.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ def newest_hits(connection: Connection, search: Search, limit: int) -> Sequence[
 
 def _candidates(search: Search) -> Search:
     """Select the rowid and session of each candidate, in the order of the search."""
+    # Try each combination of the facts. In the first, all are 0, as they are for every row that is not a user's.
     usual, *unusual = (
         _assuming(search.whereclause, dict(zip(_FACTS_OF_REQUESTS, values, strict=True), in_history=1))
         for values in product((0, 1), repeat=len(_FACTS_OF_REQUESTS))
@@ -50,7 +52,7 @@ def _candidates(search: Search) -> Search:
 
 
 def _assuming(condition: Any, facts: dict[str, int]) -> ColumnElement[bool]:
-    """The condition, with these values in place of the facts that it reads."""
+    """Return a copy of the condition in which each fact named in ``facts`` is replaced with the given value."""
 
     def replace(element: Any, **_options: Any) -> Any:
         return constant(facts[element.fact_name]) if isinstance(element, Fact) and element.fact_name in facts else None
