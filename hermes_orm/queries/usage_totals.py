@@ -16,7 +16,7 @@ from ..rules.spend.counters import COUNTERS
 from .calendar import UNITS, calendar
 from .join_check import builder_condition
 from .period import Period
-from .portable import SubstitutingJoin, ascending
+from .portable import StandIn, ascending
 from .repeats import UsageCheck, refuse_comparing_shares
 from .session_extras import origin_of, session_fact
 
@@ -42,7 +42,7 @@ def usage_by(dimensions: Sequence[Any], period: Period, *, spread: bool = True) 
         # ``shares`` is the smaller table, because it merges the shares within each quarter of an hour. A bound such
         # as 14:07 needs ``exact_shares``, which has one share for each reply.
         shares = fact_tables.shares if period.is_on_quarter_hours else fact_tables.exact_shares
-        statement = select().select_from(SubstitutingJoin(shares, Usage.__table__, HermesSession.__table__, on_session))
+        statement = select().select_from(StandIn(shares, Usage.__table__, HermesSession.__table__, on_session))
     else:
         statement = select().outerjoin_from(Usage, HermesSession, on_session)
 
