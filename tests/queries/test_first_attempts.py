@@ -89,6 +89,7 @@ def test_derived_attributes_keep_their_names(db, model, names):
             assert set(rows(db, select(outer))) == set(rows(db, inner))
 
 
+@pytest.mark.slow
 def test_every_model_can_be_subclassed(build):
     script = """
 import sys, hermes_orm as h, sqlalchemy as s
@@ -292,6 +293,7 @@ def test_a_star_import_hides_no_builtin():
     assert [name for name in hermes_orm.__all__ if hasattr(builtins, name)] == []
 
 
+@pytest.mark.slow
 def test_a_tool_can_hold_its_connection_until_exit(small):
     script = """
 import atexit, sys

@@ -43,6 +43,7 @@ def test_missing_sees_through_derived_attributes(opened, version, statement, exp
         (select(S.id).where(S.id.in_(["a", "b"]), S.cost_usd > 1), "sessions.cost_status"),
     ],
 )
+@pytest.mark.slow
 def test_missing_sees_through_builders(opened, statement, one_of_them):
     old = opened(version=1)
     assert one_of_them in old.missing(statement)

@@ -155,6 +155,7 @@ def run(db, compare, seeds):
 
 
 @pytest.mark.parametrize(("compare", "seeds"), COMPARISONS)
+@pytest.mark.slow
 def test_sql_and_python_give_the_same_answer(tmp_path, compare, seeds):
     cli("backup", "--demo", tmp_path / "state.db")
     with hermes_orm.open(tmp_path) as db:

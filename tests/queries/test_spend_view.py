@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+import pytest
 from sqlalchemy import MetaData, Table, select, text
 
 import hermes_orm
@@ -31,6 +32,7 @@ def test_a_plain_sum_is_right(opened):
     ]
 
 
+@pytest.mark.slow
 def test_a_warehouse_gives_the_same_columns_and_rows(opened, tmp_path):
     db, url = opened(SCRIPT), f"sqlite:///{tmp_path}/warehouse.db"
     warehouse.sync(db, url, origin=db.name)
