@@ -136,6 +136,7 @@ class MergedSession:
             shared=set(filter(None, shared)),
             replies=[message.sent for message in self.messages if message.chosen.is_reply and message.sent],
             was_deleted=version.profile.was_deleted,
+            order=[message.sent for message in self.messages if message.chosen.was_said and message.sent],
         )
 
     def _add_row(self, version: SessionVersion, now: Checkpoint, evidence: Evidence) -> bool:
