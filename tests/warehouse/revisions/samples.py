@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import MetaData, NullPool, create_engine
+from sqlalchemy import INTEGER, BigInteger, MetaData, NullPool, create_engine, event
 
 from hermes_orm import warehouse
 from hermes_orm.warehouse.revisions import v2, v3
@@ -99,6 +99,13 @@ def _create_on_server(connection, revision, script):
 
 def _tables_and_rows(url):
     metadata = MetaData()
+
+    @event.listens_for(metadata, "column_reflect")
+    def widen(_inspector, _table, column):
+        """SQLite's INTEGER has 64 bits, and PostgreSQL's only 32."""
+        if isinstance(column["type"], INTEGER):
+            column["type"] = BigInteger()
+
     with create_engine(url, poolclass=NullPool).connect() as connection:
         metadata.reflect(connection)
         return [(table, connection.execute(table.select()).mappings().all()) for table in metadata.tables.values()]
