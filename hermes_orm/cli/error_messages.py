@@ -28,7 +28,7 @@ def describe(error: Exception) -> str:
     from sqlalchemy.exc import DBAPIError
 
     if isinstance(error, DBAPIError):
-        text = f"SQLite refused the statement: {str(error.orig).rstrip('.')}. {_NAMES}"
+        text = f"The database refused the statement: {str(error.orig).rstrip('.')}. {_NAMES}"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else error.strerror
     else:
