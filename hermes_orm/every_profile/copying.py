@@ -26,18 +26,15 @@ _CREATE_ID_TABLES = """
     CREATE TABLE hermes_orm_session_ids (
         number INTEGER, key BLOB, new_id TEXT, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
     ) WITHOUT ROWID;
-    CREATE INDEX hermes_orm_session_ids_by_id ON hermes_orm_session_ids (new_id);
     -- Only the messages of merged sessions.
     CREATE TABLE hermes_orm_message_ids (
         number INTEGER, row INTEGER, new_id INTEGER, is_chosen, PRIMARY KEY (number, row)
     ) WITHOUT ROWID;
 """
-# The new id for a reference to a session. If its profile has deleted that session, and another profile has one with the
-# same id, the reference gets ID@ORIGIN, so that it does not point to that stranger.
+# The new id for a reference to a session. If the profile has deleted that session, the reference keeps Hermes' id, and
+# so finds the session in a clone that still has it.
 _NEW_SESSION_ID = """coalesce(
-    (SELECT new_id FROM hermes_orm_session_ids WHERE number = :number AND key = CAST({0} AS BLOB)),
-    (SELECT {0} || '@' || :name FROM hermes_orm_session_ids WHERE new_id = {0}),
-    {0}
+    (SELECT new_id FROM hermes_orm_session_ids WHERE number = :number AND key = CAST({0} AS BLOB)), {0}
 )"""
 _OF_MESSAGE = "(SELECT {} FROM hermes_orm_message_ids WHERE number = :number AND row = {})"
 _SESSION_IDS = ("parent_session_id", "parent_id", "conversation_id", "task_root_id")
@@ -84,7 +81,7 @@ def copy(
         connection.create_function("hermes_rowid", 1, profile.rowids.get)
     with _attached(connection, profile, group, only) as schema:
         for table in tables:
-            connection.execute(_insert(profile, table, schema), {"number": profile.number, "name": profile.name})
+            connection.execute(_insert(profile, table, schema), {"number": profile.number})
 
 
 @contextmanager
@@ -175,7 +172,7 @@ def copy_delegations(connection: sqlite3.Connection, profiles: Sequence[Profile]
             key = row["delegation_id"]
             key = ids.setdefault((key, row["dispatched_at"]), f"{key}@{profile.name}" if key in latest else key)
             if key not in latest or str(row["updated_at"] or "") >= str(latest[key]["updated_at"] or ""):
-                latest[key] = row | {"delegation_id": key, "number": profile.number, "name": profile.name}
+                latest[key] = row | {"delegation_id": key, "number": profile.number}
     values = (_NEW_SESSION_ID.format(f":{name}") if name in _SESSION_IDS else f":{name}" for name in names)
     insert = f"INSERT INTO {layout.DELEGATIONS.name} ({', '.join(names)}) VALUES ({', '.join(values)})"
     connection.executemany(insert, latest.values())

@@ -39,9 +39,10 @@ def test_two_origins_with_the_same_ids(together):
     assert [(row[0], row[7]) for row in rows(db, queries.usage_by("origin"))] == [("default", 111), ("work", 22)]
 
 
-def test_a_parent_that_is_gone_is_not_taken_for_another_origins_session(together):
+def test_a_parent_that_is_gone_is_found_in_the_origin_that_has_its_id(together):
+    """A session of which only the id is left has no start to tell it apart, so it is the same as its namesake."""
     db = together(default=chat("a", "peas", 1, 10), work=chat("kid", "pod", 2, 1, parent_session_id="a"))
-    assert [(s.id, s.parent, s.children) for s in db.sessions()] == [("a", None, []), ("kid", None, [])]
+    assert [(s.id, s.parent and s.parent.id) for s in db.sessions()] == [("a", None), ("kid", "a")]
 
 
 def test_a_new_id_is_not_one_that_a_session_has_already(together):
