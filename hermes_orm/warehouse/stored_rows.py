@@ -25,11 +25,12 @@ ID_STEP = 10**8
 
 
 def row_of(**cells: Any) -> Cells:
-    return without_nulls(cells) if None in cells.values() else cells
+    return without_nulls(cells)
 
 
 def without_nulls(cells: Cells) -> Cells:
-    return {name: cell for name, cell in cells.items() if cell is not None}
+    """The row itself if it has no NULL, and otherwise a copy."""
+    return {name: cell for name, cell in cells.items() if cell is not None} if None in cells.values() else cells
 
 
 def without(row: Cells, names: Iterable[str]) -> Cells:

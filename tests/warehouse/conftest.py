@@ -18,9 +18,9 @@ def second(tmp_path):
     return f"sqlite:///{tmp_path}/second.db"
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
+@pytest.fixture(params=[pytest.param("postgres", marks=pytest.mark.slow), "sqlite"])
 def url(request):
-    """An empty database of each kind in turn."""
+    """An empty database of each kind in turn. The rules are the same in both, so a quick run tries only SQLite."""
     return request.getfixturevalue(request.param)
 
 

@@ -30,6 +30,7 @@ def add_profile(home):
     write_database(home / "profiles/work/state.db", session("w", title="Work") + turn("w", "job", noon(9), 5, 0.25))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("profiles", [1, 2])
 def test_the_report_outlives_the_hermes_home(home, profiles):
     if profiles > 1:
@@ -50,6 +51,7 @@ def test_without_content_the_report_lacks_only_titles(home):
     }
 
 
+@pytest.mark.slow
 def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archive, request):
     def write_after_the_total(_connection, _cursor, statement, *_):
         if "GROUP BY" in statement:
@@ -63,6 +65,7 @@ def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archi
     assert report["total"]["total_tokens"] == sum(row["total_tokens"] for row in report["by"]["model"]) == 2250
 
 
+@pytest.mark.slow
 def test_query_export_search_and_show_outlive_it_too(home, tmp_path):
     def exported(what, *options):
         cli("export", what, file := tmp_path / "out.jsonl", *options)
@@ -90,6 +93,7 @@ def test_query_export_search_and_show_outlive_it_too(home, tmp_path):
     assert "At five past two." in (tmp_path / "out.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_commands_read_postgresql_too(postgres, tmp_path):
     commands = ["report", "--details"], ["show", "chat"], ["export", "transcripts", file := tmp_path / "out.jsonl"]
     before = [cli(*command).stdout for command in commands], file.read_text("utf-8")
@@ -104,6 +108,7 @@ def test_the_commands_read_postgresql_too(postgres, tmp_path):
     assert "does not exist" in cli("query", "SELECT * FROM sessions", "--warehouse", postgres, status=2).stderr
 
 
+@pytest.mark.slow
 def test_without_content_they_say_how_to_get_it(tmp_path):
     cli("sync")
     for command in (["search", "tide"], ["show", "chat"], ["export", "transcripts", tmp_path / "out.jsonl"]):
@@ -111,6 +116,7 @@ def test_without_content_they_say_how_to_get_it(tmp_path):
     assert "--content" in cli("export", "messages", tmp_path / "out.csv", "--archive").stderr
 
 
+@pytest.mark.slow
 def test_the_archive_is_never_written_by_a_reading_command(archive):
     cli("sync")
     before = archive.read_bytes()
@@ -148,12 +154,14 @@ def test_it_is_private_and_in_the_data_folder(db, monkeypatch, tmp_path):
         assert column(opened, text(TOTAL)) == [2250]
 
 
+@pytest.mark.slow
 def test_the_host_keeps_the_name_of_its_first_sync(monkeypatch, sqlite):
     for name, target in (("at-home", []), ("at-work", []), ("on-a-train", [sqlite])):
         monkeypatch.setattr(socket, "gethostname", lambda name=name: name)
         assert cli_json("sync", *target)[0]["origin"] == "at-home/default"
 
 
+@pytest.mark.slow
 def test_a_bare_sync_keeps_the_choice_of_content_and_redaction(hermes, home):
     cli("sync", "--content", "--redact")
     edit(hermes, message("chat", "user", f"My key is {KEY}"))
@@ -167,6 +175,7 @@ def test_a_bare_sync_keeps_the_choice_of_content_and_redaction(hermes, home):
     assert "--content" in cli("search", "my key", "--archive", status=2).stderr
 
 
+@pytest.mark.slow
 def test_prices_go_into_the_archive_and_leave_it_only_when_asked(tmp_path):
     (rates := tmp_path / "rates.csv").write_text("model,input,output,cache_read,cache_write\nlocal,1000,2000,0,0\n")
     cli("sync")
@@ -183,6 +192,7 @@ def test_prices_go_into_the_archive_and_leave_it_only_when_asked(tmp_path):
     assert cli_json("report", "--archive")["total"]["cost_usd"] == 0.64
 
 
+@pytest.mark.slow
 def test_an_unchanged_file_is_not_copied_unless_the_options_changed(hermes, monkeypatch):
     copied, real = [], hermes_orm.database.open
     monkeypatch.setattr(hermes_orm.database, "open", lambda *a, **options: copied.append(a) or real(*a, **options))
@@ -197,6 +207,7 @@ def test_an_unchanged_file_is_not_copied_unless_the_options_changed(hermes, monk
     assert cli_json("sync", "--host", "h")[0]["added"] == 1
 
 
+@pytest.mark.slow
 def test_the_command_takes_every_profile_and_names_a_bad_one(hermes, home, small, sqlite):
     add_profile(home)
     host = socket.gethostname()
@@ -212,6 +223,7 @@ def test_the_command_takes_every_profile_and_names_a_bad_one(hermes, home, small
     assert result.stdout.splitlines()[-1].split() == [f"{host}/work", "0", "0", "0", "0"]
 
 
+@pytest.mark.slow
 def test_a_restored_file_takes_away_no_message_even_if_no_counter_fell(hermes, tmp_path):
     older = shutil.copy(hermes, tmp_path / "older.db")
     edit(hermes, message("chat", "user", "zebra", timestamp=noon(9)))
@@ -221,12 +233,14 @@ def test_a_restored_file_takes_away_no_message_even_if_no_counter_fell(hermes, t
     assert [hit["text"] for hit in cli_json("search", "zebra", "--archive")] == ["zebra"]
 
 
+@pytest.mark.slow
 def test_it_says_that_pruned_sessions_keep_their_text(hermes):
     cli("sync", "--content")
     edit(hermes, pruned("helper"))
     assert "1 of its sessions keep text" in cli("sync", "--no-content").stderr
 
 
+@pytest.mark.slow
 def test_a_merge_of_clones_that_both_went_on_loses_no_message(hermes, tmp_path):
     older = shutil.copy(hermes, tmp_path / "older.db")
     for host, day in (("a", 8), ("b", 9)):

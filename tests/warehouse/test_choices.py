@@ -27,12 +27,14 @@ def test_text_stays_until_it_is_turned_off(build, url, caplog):
     assert caplog.messages == []
 
 
+@pytest.mark.slow
 def test_a_new_origin_has_no_text_whatever_others_have(build, url):
     send(build(chat("a", "Shared")), url, content=True)
     send(build(chat("b", "Private")), url, "two")
     assert requests(url) == ["Shared"]
 
 
+@pytest.mark.slow
 def test_a_server_redacts_unless_it_is_told_not_to(build, postgres):
     send(build(chat("a", f"A {KEY}")), postgres, content=True)
     send(file := build(chat("b", f"B {KEY}")), postgres, "two", redact=False)
@@ -40,6 +42,7 @@ def test_a_server_redacts_unless_it_is_told_not_to(build, postgres):
     assert [KEY in words for words in requests(postgres)] == [False, True]
 
 
+@pytest.mark.slow
 def test_in_a_file_a_new_origin_redacts_if_another_does(build, sqlite):
     send(build(chat("a", f"A {KEY}")), sqlite, content=True)
     send(file := build(chat("b", f"B {KEY}")), sqlite, "two", content=True, redact=True)
@@ -48,6 +51,7 @@ def test_in_a_file_a_new_origin_redacts_if_another_does(build, sqlite):
     assert [KEY in words for words in requests(sqlite)] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_a_price_list_is_kept_without_its_file_until_it_is_dropped(build, url, tmp_path):
     (prices := tmp_path / "prices.csv").write_text("model,since,input,output\nm,,1,1\nm,2026-01-01,3,15\n")
     file = build(chat("a"))
@@ -62,6 +66,7 @@ def test_a_price_list_is_kept_without_its_file_until_it_is_dropped(build, url, t
     assert cost(url) is None
 
 
+@pytest.mark.slow
 def test_reprice_is_remembered_with_the_list(build, sqlite):
     file = build(chat("a", estimated_cost_usd=0.5))
     with hermes_orm.open(file, prices=THREE_DOLLARS, reprice=True) as db:
@@ -73,6 +78,7 @@ def test_reprice_is_remembered_with_the_list(build, sqlite):
     assert costs == [3, 4, 0.5, 0.5]
 
 
+@pytest.mark.slow
 def test_the_published_list_is_remembered(build, sqlite):
     pytest.importorskip("genai_prices")
     spend = chat("a") + "UPDATE sessions SET model = 'gpt-4o', billing_provider = 'openai';"
@@ -81,6 +87,7 @@ def test_the_published_list_is_remembered(build, sqlite):
     assert cost(sqlite) == 2.5
 
 
+@pytest.mark.slow
 def test_costs_from_a_list_that_an_earlier_release_did_not_keep_are_not_dropped(build, tmp_path):
     listed = "UPDATE hermes_usage SET cost_basis = 'listed'; UPDATE hermes_origins SET stamp = NULL;"
     url = f"sqlite:///{write_database(tmp_path / 'old.db', fixture_sql('warehouse_3') + listed, None)}"

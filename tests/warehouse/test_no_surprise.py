@@ -23,6 +23,7 @@ def mirror(build, sqlite):
     return ["sync", sqlite, "--db", str(path), "--mirror"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "left"), [("n", 1230), ("y", 130)])
 def test_at_a_terminal_a_mirror_says_what_will_go_and_asks(mirror, sqlite, monkeypatch, answer, left):
     monkeypatch.setattr(syncing, "_is_at_a_terminal", lambda: True)
@@ -31,6 +32,7 @@ def test_at_a_terminal_a_mirror_says_what_will_go_and_asks(mirror, sqlite, monke
     assert ("with 1,100 tokens and $1.50." in said, query(sqlite, TOTAL)) == (True, [(left,)])
 
 
+@pytest.mark.slow
 def test_a_mirror_that_deletes_nothing_or_has_a_yes_does_not_ask(mirror, sqlite, monkeypatch):
     monkeypatch.setattr(syncing, "_is_at_a_terminal", lambda: True)
     assert cli_json(*mirror, "--yes")[0]["removed"] == 1
@@ -49,6 +51,7 @@ def test_a_real_terminal_is_asked(mirror, sqlite):
     os.close(theirs)
 
 
+@pytest.mark.slow
 def test_origins_has_text_for_as_long_as_a_pruned_session_keeps_its_own(build, url):
     path = build(session("a") + turn("a", "one", noon(1)) + session("b"))
     sync_file(path, url, content=True)
@@ -59,6 +62,7 @@ def test_origins_has_text_for_as_long_as_a_pruned_session_keeps_its_own(build, u
     assert cli_json("origins", "--warehouse", url)[0]["content"] is False
 
 
+@pytest.mark.slow
 def test_no_warning_recommends_a_mirror(build, sqlite, caplog):
     older = build(session("a", input_tokens=1))
     sync_file(build(session("a", input_tokens=5) + session("b") + turn("b", "one", noon(1))), sqlite, content=True)
@@ -66,6 +70,7 @@ def test_no_warning_recommends_a_mirror(build, sqlite, caplog):
     assert (len(caplog.messages) >= 2, "mirror" in " ".join(caplog.messages)) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_merge_keeps_the_only_text(build, sqlite):
     path = build(session("a") + turn("a", "one", noon(1), 1))
     sync_file(path, sqlite, "old", content=True)

@@ -87,13 +87,14 @@ class EntryReader:
                 hermes_id=own_id if type(own_id) is int else rowid,
                 timestamp=valid_seconds(time),
                 author=record.author or AUTHORS.get(role or "", "hermes"),
-                unknown_kind=text(record.unknown_kind),
                 is_undone=record.is_undone,
                 # A row that also makes calls is more than a summary.
                 _compressed_summary=int(
                     kind is Kind.ASIDE and own_id not in callers and is_summary(role, content, flagged, None)
                 ),
             )
+            if record.unknown_kind is not None:
+                cells["unknown_kind"] = text(record.unknown_kind)
             entry = by_id[own_id] = Entry(session, cells["hermes_id"], kind, cells)
             entries.append(entry)
             if kind is not Kind.COPY:

@@ -54,6 +54,7 @@ def test_a_first_sync_that_cannot_write_leaves_nothing(build, archive):
         assert warehouse.sync(db, origin="one").added == 1
 
 
+@pytest.mark.slow
 def test_no_checkpoint_runs_while_another_connection_could_commit(build, sqlite, tmp_path):
     send(build(chat("a", user_id="u")), sqlite, content=True)
     ours = sqlite3.connect(tmp_path / "warehouse.db", check_same_thread=False)
@@ -79,6 +80,7 @@ def test_no_checkpoint_runs_while_another_connection_could_commit(build, sqlite,
     assert ("locked" in seen, "a rival can write" in seen) == (True, False)
 
 
+@pytest.mark.slow
 def test_forgotten_bytes_leave_the_wal_while_another_program_is_connected(build, sqlite, tmp_path):
     send(build(chat("a", "Kept")), sqlite, content=True)
     with closing(sqlite3.connect(tmp_path / "warehouse.db")) as other:

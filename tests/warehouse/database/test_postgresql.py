@@ -40,6 +40,7 @@ def alter_database(url, setting):
     query(url, f"ALTER DATABASE {make_url(url).database} SET {setting}")
 
 
+@pytest.mark.slow
 def test_a_narrowed_reader_leaves_nothing_for_the_poolers_next_client(two_origins, pooled):
     two_origins(pooled)
     assert cli_json("query", SPENT, "--warehouse", pooled, "--origin", "two") == [{"n": 20}]
@@ -47,6 +48,7 @@ def test_a_narrowed_reader_leaves_nothing_for_the_poolers_next_client(two_origin
     assert (query(pooled, SPENT), query(pooled, LEFT_BEHIND)) == ([(120,)], [])
 
 
+@pytest.mark.slow
 def test_a_reader_needs_only_select_and_no_transaction_that_may_write(two_origins, postgres, pooled):
     two_origins(postgres)
     query(
@@ -62,6 +64,7 @@ def test_a_reader_needs_only_select_and_no_transaction_that_may_write(two_origin
     assert [row["origin"] for row in cli_json("origins", "--warehouse", reader)] == ["one", "two"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_engine", [False, True])
 def test_syncs_and_repeated_reads_prepare_no_statement(chat, pooled, own_engine):
     target = create_engine(pooled) if own_engine else pooled
@@ -78,6 +81,7 @@ def test_syncs_and_repeated_reads_prepare_no_statement(chat, pooled, own_engine)
         target.dispose()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["postgres", "pooled"])
 def test_the_servers_styles_for_dates_and_numbers_change_nothing(chat, postgres, route, request):
     alter_database(postgres, "DateStyle = 'SQL, DMY'")
@@ -115,6 +119,7 @@ def test_a_translated_schema_that_is_not_there_is_named(chat, url):
         sync_file(chat, engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [
@@ -131,6 +136,7 @@ def test_any_form_of_a_query_is_narrowed(two_origins, url, sql):
     assert list(row.values()) == [20]
 
 
+@pytest.mark.slow
 def test_a_narrowed_query_can_be_explained_and_cannot_write(two_origins, url):
     two_origins(url)
     narrowed = "--warehouse", url, "--origin", "two"
@@ -139,6 +145,7 @@ def test_a_narrowed_query_can_be_explained_and_cannot_write(two_origins, url):
     assert query(url, TOTAL) == [(120,)]
 
 
+@pytest.mark.slow
 def test_a_session_id_too_long_for_an_index_is_kept_apart_from_its_like(build, pooled):
     stem = "".join(hashlib.sha256(bytes([n])).hexdigest() for n in range(47))  # It must not compress.
     path = build("".join(session(stem + end) + turn(stem + end, end, noon(1), 10) for end in "ab"))

@@ -35,6 +35,7 @@ def test_the_view_shows_a_tenant_no_other_origin(build, postgres):
             sql(tenant, owners)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("yes", [[], ["--yes"]])
 def test_a_role_that_sees_only_some_origins_cannot_forget(build, postgres, yes):
     send(build(chat("a", user_id="u1")), postgres, "two", content=True)
@@ -43,6 +44,7 @@ def test_a_role_that_sees_only_some_origins_cannot_forget(build, postgres, yes):
     assert "Run it as 'analyst'" in cli("forget", "--warehouse", tenant, "--owner", "u1", *yes, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", [("forget", "--owner", "u-47"), ("origins", "forget", "one")])
 def test_forgetting_reaches_the_statistics(build, postgres, what):
     send(build(PATIENTS), postgres, content=True)
@@ -52,6 +54,7 @@ def test_forgetting_reaches_the_statistics(build, postgres, what):
     assert sql(postgres, SAMPLES) == []
 
 
+@pytest.mark.slow
 def test_a_role_that_cannot_clear_the_statistics_forgets_nothing(build, postgres):
     send(build(PATIENTS), postgres, content=True)
     sql(postgres, "ANALYZE")
@@ -69,6 +72,7 @@ def other(build, postgres, monkeypatch):
         yield connection
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holding", ["LOCK TABLE {}", "SELECT FROM {} FOR UPDATE"])
 def test_a_wait_is_announced_with_whom_it_is_for(build, postgres, other, monkeypatch, holding):
     process = other.exec_driver_sql("SELECT pg_backend_pid()").scalar()
@@ -82,6 +86,7 @@ def test_a_wait_is_announced_with_whom_it_is_for(build, postgres, other, monkeyp
     assert [("Waiting for another" in line, str(process) in line) for line in said] == [(True, True)]
 
 
+@pytest.mark.slow
 def test_a_wait_ends(build, postgres, other, monkeypatch):
     other.exec_driver_sql(f"LOCK TABLE {', '.join(tables_with_origin(postgres))}")
     monkeypatch.setattr(waiting, "WAIT_SECONDS", 1)
@@ -89,6 +94,7 @@ def test_a_wait_ends(build, postgres, other, monkeypatch):
         send(build(chat("b")), postgres)
 
 
+@pytest.mark.slow
 def test_a_host_that_falls_asleep_in_a_sync_stalls_no_other(build, postgres, monkeypatch):
     send(build(chat("a")), postgres)
     sleeper, added = create_engine(postgres, poolclass=NullPool), []

@@ -22,6 +22,7 @@ def zero_a_page_that_no_sync_reads(file):
         opened.write(bytes(PAGE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -50,6 +51,7 @@ def test_a_first_sync_that_fails_leaves_no_archive_that_passes_for_a_lost_one(sm
     assert sync_file(small, None).added == 3
 
 
+@pytest.mark.slow
 def test_a_transaction_holds_one_instant_while_a_sync_goes_on(small, build, url):
     sync_file(small, url, "first")
     with hermes_orm.open(warehouse=url) as opened, opened.orm() as orm:

@@ -38,6 +38,7 @@ def test_hermes_own_files_are_no_warehouse(db, small, tmp_path):
     assert ((small.read_bytes(), other.read_bytes()), list(small.parent.iterdir())) == (before, [small])
 
 
+@pytest.mark.slow
 def test_a_hermes_database_is_refused_whatever_its_main_file_shows(db, tmp_path):
     in_wal, with_ours = tmp_path / "in-wal.db", backup(tmp_path / "with-ours.db", db.path)
     edit(with_ours, "CREATE TABLE hermes_sessions (id)")
@@ -50,6 +51,7 @@ def test_a_hermes_database_is_refused_whatever_its_main_file_shows(db, tmp_path)
     close()
 
 
+@pytest.mark.slow
 def test_bad_arguments_are_named(db, monkeypatch):
     with pytest.raises(HermesError, match="cannot be an origin"):
         sync(db, "sqlite:///unused.db", origin=" ")
@@ -76,6 +78,7 @@ def test_a_password_is_never_printed(small, postgres):
     assert PASSWORD not in cli("sync", postgres.replace("+psycopg", ""), "--db", small).output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["file://{}", "file://localhost{}", "file:{}%00x"])
 @pytest.mark.posix
 def test_no_spelling_of_a_uri_leads_to_hermes_file(db, small, spelling):
@@ -94,6 +97,7 @@ def test_a_uri_of_no_file_is_refused(db, name):
         sync(db, f"sqlite:///{name}", origin="o")
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize("name", ["file:w.db?uri=true", "file:w.db"])
 def test_what_was_synced_to_a_url_opens_by_that_url(db, name, tmp_path, monkeypatch):
@@ -142,6 +146,7 @@ def test_a_callers_engine_in_memory_can_be_synced_and_opened(db):
     engine.dispose()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("begins_itself", [False, True])
 def test_a_callers_sqlite_connection_keeps_its_settings(db, sqlite, begins_itself):
     engine = create_engine(sqlite, poolclass=StaticPool, connect_args={"timeout": 1.5})
@@ -166,6 +171,7 @@ def test_a_callers_postgresql_connection_keeps_its_settings(db, postgres):
     engine.dispose()
 
 
+@pytest.mark.slow
 def test_a_sync_inside_the_callers_migration_leaves_its_op_working(db, sqlite):
     with (
         create_engine("sqlite://", poolclass=NullPool).begin() as connection,
@@ -176,6 +182,7 @@ def test_a_sync_inside_the_callers_migration_leaves_its_op_working(db, sqlite):
         assert inspect(connection).get_table_names() == ["theirs"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_changes_nothing(small, sqlite):
     sync_file(small, sqlite)
     edit(small, message("chat", "user", "long " * 50_000))
@@ -187,6 +194,7 @@ def test_a_full_disk_is_named_and_changes_nothing(small, sqlite):
     assert query(sqlite, "SELECT count(*), count(text) FROM hermes_messages") == [(8, 0)]
 
 
+@pytest.mark.slow
 def test_a_full_server_is_named(small, postgres):
     sync_file(small, postgres)
     query(
@@ -204,6 +212,7 @@ def test_a_file_that_is_no_database_is_named(small, sqlite, tmp_path):
         assert "warehouse.db is the warehouse" in cli(*arguments, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_server_with_another_encoding_takes_what_it_can_and_names_the_rest(build, postgres):
     path = build(session("a", input_tokens=5) + message("a", "user", "Grüße, 世界"))
     server = create_engine(postgres, poolclass=NullPool, isolation_level="AUTOCOMMIT")

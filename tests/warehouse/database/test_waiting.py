@@ -38,6 +38,7 @@ def lets_go_when_told(other, monkeypatch):
     return said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("doing", "own_engine"),
     [(WRITING, False), (ABOUT_TO_WRITE, False), (READING, False), (ABOUT_TO_WRITE, True), (READING, True)],
@@ -48,6 +49,7 @@ def test_a_sync_waits_for_writers_and_readers(other, lets_go_when_told, small, s
     assert (len(lets_go_when_told), query(sqlite, TOTAL)) == (1, [(2250,)])
 
 
+@pytest.mark.slow
 def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, lets_go_when_told, build, sqlite):
     """SQLite holds 2 MB of changes, and then wants the reader gone in the middle of a statement."""
     path = build(session("a") + message("a", "user", "Short") * 12)
@@ -58,6 +60,7 @@ def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, le
     assert (len(lets_go_when_told), lengths) == (1, [(600_000,)] * 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "sidecar"), [("DELETE", "journal"), ("WAL", "wal")])
 def test_a_report_shows_nothing_of_a_write_that_is_under_way(other, sqlite, mode, sidecar):
     other.executescript(

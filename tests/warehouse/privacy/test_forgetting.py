@@ -116,6 +116,7 @@ def test_a_forgotten_person_is_nowhere_whichever_host_syncs_again(build, url):
     assert (owners, texts(url, "thread")) == ([("forgotten", 307), ("other", 20)], ["Keep this", None, "On"])
 
 
+@pytest.mark.slow
 def test_a_request_holds_for_text_that_is_first_sent_after_it(build, sqlite):
     path = build(PERSON + OTHERS)
     sync_file(path, sqlite)
@@ -124,6 +125,7 @@ def test_a_request_holds_for_text_that_is_first_sent_after_it(build, sqlite):
     assert (traces(sqlite, *PRIVATE), texts(sqlite, "thread")) == ([], ["Keep this", None])
 
 
+@pytest.mark.slow
 def test_what_goes_on_from_a_forgotten_session_is_forgotten_and_a_new_one_is_not(build, sqlite):
     path = build(PERSON)
     sync_file(path, sqlite, content=True)
@@ -153,6 +155,7 @@ def test_what_goes_on_from_a_forgotten_session_is_forgotten_and_a_new_one_is_not
     assert traces(sqlite, WORDS) == []
 
 
+@pytest.mark.slow
 def test_a_clone_that_lacks_its_parent_is_forgotten_too_and_stays_so_under_another_name(build, url):
     script = of_person("own") + exchange("own", WORDS, noon(1)) + continued("own", "next", noon(2))
     whole, orphaned = build(script), build(script + pruned("own") + continued("next", "last", noon(3)))
@@ -167,6 +170,7 @@ def test_a_clone_that_lacks_its_parent_is_forgotten_too_and_stays_so_under_anoth
     assert traces(url, *PRIVATE) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["own", "next", "next@one"])
 def test_a_session_stands_for_its_conversation_and_subagents(build, sqlite, name):
     path = build(
@@ -188,6 +192,7 @@ def test_a_session_stands_for_its_conversation_and_subagents(build, sqlite, name
     )
 
 
+@pytest.mark.slow
 def test_an_id_with_an_origin_spares_another_session_of_that_id(build, sqlite):
     for origin, day in (("one", 1), ("two", 2)):
         path = build(session("a", started_at=noon(day)) + message("a", "user", origin, timestamp=noon(day)))
@@ -196,6 +201,7 @@ def test_an_id_with_an_origin_spares_another_session_of_that_id(build, sqlite):
     assert query(sqlite, "SELECT origin, text FROM hermes_messages ORDER BY 1") == [("one", None), ("two", "two")]
 
 
+@pytest.mark.slow
 def test_old_text_goes_and_does_not_come_back(build, url):
     path = build(PERSON + branch("fork", "own", noon(3)) + exchange("own", "recent", noon(4)))
     sync_file(path, url, "one", content=True)
@@ -209,6 +215,7 @@ def test_old_text_goes_and_does_not_come_back(build, url):
     assert traces(url, NAME, WORDS, "Result recent", "Latest") == ["Result recent", "Latest"]
 
 
+@pytest.mark.slow
 def test_a_time_to_come_keeps_out_nothing_that_is_written_later(build, sqlite):
     path = build(PERSON + message("own", "user", f"From a fast clock: {WORDS}", timestamp=LATER - 60))
     sync_file(path, sqlite, content=True)
@@ -218,6 +225,7 @@ def test_a_time_to_come_keeps_out_nothing_that_is_written_later(build, sqlite):
     assert traces(sqlite, WORDS, "Latest") == ["Latest"]
 
 
+@pytest.mark.slow
 def test_text_that_earlier_writes_left_in_free_pages_goes_too(build, sqlite):
     sync_file(build(PERSON), sqlite, content=True)
     spill = (
@@ -230,6 +238,7 @@ def test_text_that_earlier_writes_left_in_free_pages_goes_too(build, sqlite):
         assert traces(sqlite, *PRIVATE) == []
 
 
+@pytest.mark.slow
 def test_a_reader_that_keeps_the_bytes_in_the_file_is_named(build, sqlite, monkeypatch):
     sync_file(build(PERSON), sqlite, content=True)
     monkeypatch.setattr(waiting, "WAIT_SECONDS", 0)
@@ -261,6 +270,7 @@ def test_killed_halfway_it_has_done_nothing(build, url, after):
     assert [set(query(url, table.select())) for table in tables] == before
 
 
+@pytest.mark.slow
 def test_no_sync_can_write_while_a_request_is_carried_out(build, postgres, monkeypatch):
     path = build(PERSON)
     sync_file(path, postgres, "one", content=True)
@@ -279,6 +289,7 @@ def test_no_sync_can_write_while_a_request_is_carried_out(build, postgres, monke
     assert (refusals[0].match("lock timeout"), traces(postgres, *PRIVATE)) == (True, [])
 
 
+@pytest.mark.slow
 def test_the_command_says_what_will_go_and_asks(build, archive):
     path = build(PERSON + OTHERS)
     original = path.read_bytes()
@@ -296,11 +307,13 @@ def test_an_owner_without_a_session_is_told_how_to_leave_shared_threads(build, s
     assert re.search(r"shared thread.*--session", cli("forget", "--owner", ID, "--warehouse", sqlite, "-y").stderr)
 
 
+@pytest.mark.slow
 def test_an_owners_id_that_stays_in_a_sessions_id_is_mentioned(build, sqlite):
     sync_file(build(of_person(f"api-{ID}")), sqlite)
     assert "part of the id of 1 session" in cli("forget", "--owner", ID, "--warehouse", sqlite, "-y").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -324,6 +337,7 @@ def test_forgetting_makes_no_archive(archive):
     assert not archive.exists()
 
 
+@pytest.mark.slow
 def test_old_text_stays_away_when_hermes_writes_it_again_with_new_times(build, sqlite):
     path = build(session("a") + exchange("a", WORDS, noon(1)) + exchange("a", "recent", noon(3)))
     sync_file(path, sqlite, content=True)
@@ -335,6 +349,7 @@ def test_old_text_stays_away_when_hermes_writes_it_again_with_new_times(build, s
     assert traces(sqlite, WORDS, "Result recent", "Result day 6") == ["Result recent", "Result day 6"]
 
 
+@pytest.mark.slow
 def test_rows_that_a_deleted_session_left_behind_do_not_make_it_old(build, sqlite):
     path = build(session("a", started_at=noon(3), title="Recent") + exchange("a", "recent", noon(3)))
     sync_file(path, sqlite, content=True)
@@ -344,6 +359,7 @@ def test_rows_that_a_deleted_session_left_behind_do_not_make_it_old(build, sqlit
     assert query(sqlite, "SELECT title FROM hermes_sessions") == [("Recent",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", [1, 2, 3])
 def test_a_warehouse_of_an_earlier_revision_forgets(sqlite, revision):
     edit(make_url(sqlite).database, fixture_sql(f"warehouse_{revision}"))
@@ -354,6 +370,7 @@ def test_a_warehouse_of_an_earlier_revision_forgets(sqlite, revision):
     assert (traces(sqlite, WORDS), query(sqlite, TOTAL)) == ([], before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", [{"origin": "two"}, {"origin": "one", "mirror": True}], ids=["host", "mirror"])
 @pytest.mark.parametrize("options", [{"session": "own"}, {"text_before": "2026-06-03"}], ids=["session", "text"])
 def test_a_branchs_opening_stays_away_when_its_parent_is_gone(build, url, options, later):

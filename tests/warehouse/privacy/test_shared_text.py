@@ -30,6 +30,7 @@ def with_secrets(key):
     )
 
 
+@pytest.mark.slow
 def test_text_stays_while_any_origin_of_the_session_has_content(chat, url):
     sync_file(chat, url, "x", content=True)
     sync_file(chat, url, "y", content=True)
@@ -42,6 +43,7 @@ def test_text_stays_while_any_origin_of_the_session_has_content(chat, url):
     assert traces(url, "Tides", "Ask one", "Result two") == []
 
 
+@pytest.mark.slow
 def test_forgetting_the_last_origin_with_content_takes_the_text_until_another_asks_for_it(chat, url):
     for origin, content in (("x", True), ("y", True), ("z", False)):
         sync_file(chat, url, origin, content=content)
@@ -53,6 +55,7 @@ def test_forgetting_the_last_origin_with_content_takes_the_text_until_another_as
     assert query(url, REQUESTS) == [("Ask one",)]
 
 
+@pytest.mark.slow
 def test_a_session_is_redacted_if_any_of_its_origins_redacts(build, url):
     path = build(with_secrets("a"))
     sync_file(path, url, "open", content=True, redact=False)
@@ -84,6 +87,7 @@ def test_the_statistics_never_hold_text(build, postgres):
     assert sql(postgres, sampled.format(KEY)) == []
 
 
+@pytest.mark.slow
 def test_text_after_the_forgotten_time_stays_readable_through_the_models(chat, url):
     edit(chat, turn("a", "two", noon(3)))
     sync_file(chat, url, content=True)
@@ -102,6 +106,7 @@ def test_what_the_person_typed_is_kept_in_place_of_what_hermes_made_of_it(build,
     assert query(sqlite, REQUESTS) == [("Sum it up",)]
 
 
+@pytest.mark.slow
 def test_tenants_who_cannot_see_each_other_keep_sessions_of_one_id_apart(build, postgres):
     sync_file(build(), postgres, "admin")
     for table in tables_with_origin(postgres):

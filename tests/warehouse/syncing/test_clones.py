@@ -32,6 +32,7 @@ def tokens(url, *origins):
     return cli_json("report", "--warehouse", url, *narrowed)["total"]["total_tokens"]
 
 
+@pytest.mark.slow
 def test_a_renamed_host_adds_to_the_one_record_of_the_first(chat, url):
     sync_file(chat, url, "old", content=True)
     sync_file(chat, url, "new", content=True)
@@ -46,6 +47,7 @@ def test_a_renamed_host_adds_to_the_one_record_of_the_first(chat, url):
     assert [len(read(url, statement)) for statement in statements] == [1, 8, 8, 2]
 
 
+@pytest.mark.slow
 def test_a_clone_that_undid_a_turn_is_still_a_clone(chat, sqlite):
     sync_file(chat, sqlite, "old")
     edit(chat, "UPDATE messages SET active = 0;" + turn("a", "two", noon(2), 50))
@@ -53,6 +55,7 @@ def test_a_clone_that_undid_a_turn_is_still_a_clone(chat, sqlite):
     assert query(sqlite, COUNTED) == [("old", 150)]
 
 
+@pytest.mark.slow
 def test_clones_that_each_undid_another_turn_keep_both_undos_and_all_spend(chat, tmp_path, sqlite):
     edit(chat, turn("a", "two", noon(2), 20))
     twin = shutil.copyfile(chat, tmp_path / "twin.db")
@@ -65,6 +68,7 @@ def test_clones_that_each_undid_another_turn_keep_both_undos_and_all_spend(chat,
     assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(4, 123)]
 
 
+@pytest.mark.slow
 def test_a_stale_clone_takes_neither_the_title_nor_the_end_but_a_new_turn_reopens(chat, twin, sqlite):
     edit(chat, f"UPDATE sessions SET title = 'Tides', end_reason = 'user_exit', ended_at = {noon(2)}")
     sync_file(chat, sqlite, "x", content=True)
@@ -75,6 +79,7 @@ def test_a_stale_clone_takes_neither_the_title_nor_the_end_but_a_new_turn_reopen
     assert query(sqlite, "SELECT end_reason FROM hermes_sessions") == [(None,)]
 
 
+@pytest.mark.slow
 def test_a_session_keeps_the_profile_that_first_sent_it(chat, sqlite):
     (work := chat.parent / "profiles/work").mkdir(parents=True)
     sync_file(chat, sqlite, "h/default")
@@ -83,6 +88,7 @@ def test_a_session_keeps_the_profile_that_first_sent_it(chat, sqlite):
     assert query(sqlite, "SELECT profile, total_tokens FROM hermes_sessions") == [("default", 150)]
 
 
+@pytest.mark.slow
 def test_clones_that_both_went_on_are_one_session_and_a_namesake_is_another(chat, twin, build, sqlite):
     sync_file(chat, sqlite, "x")
     edit(chat, turn("a", "two", noon(2), 1))
@@ -93,6 +99,7 @@ def test_clones_that_both_went_on_are_one_session_and_a_namesake_is_another(chat
     assert query(sqlite, SESSIONS) == [("a", "x", 103), ("a@z", "z", 100)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goes_on", [None, "old", "new"])
 def test_a_clone_made_after_a_prune_counts_once(chat, sqlite, goes_on):
     edit(chat, continued("a", "b", noon(2)) + turn("b", "two", noon(3), 30))
@@ -105,6 +112,7 @@ def test_a_clone_made_after_a_prune_counts_once(chat, sqlite, goes_on):
     assert sum(by_day(sqlite).values()) == (134 if goes_on else 130)
 
 
+@pytest.mark.slow
 def test_a_new_origin_puts_no_spend_on_the_copies_of_a_pruned_parent(chat, sqlite):
     edit(chat, continued("a", "b", noon(2)))
     sync_file(chat, sqlite, "old")
@@ -113,6 +121,7 @@ def test_a_new_origin_puts_no_spend_on_the_copies_of_a_pruned_parent(chat, sqlit
     assert by_day(sqlite) == {1: 100, 3: 30}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("loss", ["DELETE FROM messages", "DELETE FROM messages; DELETE FROM sessions"])
 def test_a_clone_that_has_lost_its_messages_adds_no_spend(chat, tmp_path, sqlite, loss, order):
@@ -123,6 +132,7 @@ def test_a_clone_that_has_lost_its_messages_adds_no_spend(chat, tmp_path, sqlite
     assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(4, 100)]
 
 
+@pytest.mark.slow
 def test_a_mirror_deletes_a_session_only_when_no_other_origin_has_sent_it(chat, url):
     for origin in ("old", "new"):
         sync_file(chat, url, origin)
@@ -131,6 +141,7 @@ def test_a_mirror_deletes_a_session_only_when_no_other_origin_has_sent_it(chat, 
     assert (sync_file(chat, url, "new", mirror=True).removed, query(url, COUNTED)) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_mirror_of_an_older_clone_takes_nothing_from_a_shared_session(chat, twin, sqlite):
     edit(chat, turn("a", "two", noon(2), 50))
     sync_file(chat, sqlite, "ahead")
@@ -138,6 +149,7 @@ def test_a_mirror_of_an_older_clone_takes_nothing_from_a_shared_session(chat, tw
     assert query(sqlite, "SELECT message_count, total_tokens FROM hermes_sessions") == [(8, 150)]
 
 
+@pytest.mark.slow
 def test_an_origin_without_prices_keeps_to_the_list_of_another(chat, sqlite):
     sync_file(chat, sqlite, "priced", prices=[{"model": "m", "input": 1000}])
     edit(chat, turn("a", "two", noon(2), 50))
@@ -145,6 +157,7 @@ def test_an_origin_without_prices_keeps_to_the_list_of_another(chat, sqlite):
     assert by_day(sqlite, "cost_usd") == {1: 0.1, 2: 0.05}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_two_clones_that_sync_at_the_same_moment_both_count(chat, twin, build, postgres, is_stored):
     """The second sync runs whole after the first has read the warehouse, and before it writes a session."""
@@ -165,6 +178,7 @@ def test_two_clones_that_sync_at_the_same_moment_both_count(chat, twin, build, p
     ]
 
 
+@pytest.mark.slow
 def test_narrowed_to_some_origins_their_sessions_count_whole(chat, build, url):
     odd = "it's 100% :odd"
     for day, origin in enumerate(("a", odd), 2):
@@ -177,6 +191,7 @@ def test_narrowed_to_some_origins_their_sessions_count_whole(chat, build, url):
     assert "no origin 'b'. It has: a, it" in cli("report", "--warehouse", url, "--origin", "b", status=2).stderr
 
 
+@pytest.mark.slow
 def test_origins_are_listed_and_renamed(small, url):
     for origin in ("old", "other"):
         sync_file(small, url, origin)
@@ -192,6 +207,7 @@ def test_origins_are_listed_and_renamed(small, url):
     assert "2026-06-02 06:00" in cli("origins", "--warehouse", url).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
 def test_a_merge_keeps_all_that_either_origin_had(chat, url, order):
     edit(chat, session("gone", input_tokens=7))
@@ -202,6 +218,7 @@ def test_a_merge_keeps_all_that_either_origin_had(chat, url, order):
     assert (query(url, TOTAL), query(url, COUNTED)) == ([(157,)], [(order[1], 157)])
 
 
+@pytest.mark.slow
 def test_merged_origins_keep_different_sessions_of_one_id_apart(chat, build, sqlite):
     sync_file(chat, sqlite, "x")
     sync_file(namesake := build(session("a", started_at=noon(5), input_tokens=5)), sqlite, "y")
@@ -211,6 +228,7 @@ def test_merged_origins_keep_different_sessions_of_one_id_apart(chat, build, sql
     assert query(sqlite, SESSIONS) == [("a", "y", 100), ("a@y", "y", 5)]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_meant_is_refused(chat):
     for origin in "xy":
         sync_file(chat, None, origin)
@@ -225,6 +243,7 @@ def test_what_cannot_be_meant_is_refused(chat):
     assert [row["origin"] for row in cli_json("origins")] == ["x", "y"]
 
 
+@pytest.mark.slow
 def test_forgetting_an_origin_asks_first_and_leaves_what_another_has_sent(small, url):
     sync_file(small, url, "old")
     sync_file(small, url, "new")

@@ -38,6 +38,7 @@ def test_replies_that_cost_nothing_move_nothing(chat, sqlite):
     assert by_day(sqlite) == {1: 100}
 
 
+@pytest.mark.slow
 def test_a_gain_with_no_time_of_its_own_falls_on_the_day_of_the_sync(chat, sqlite):
     edit(chat, message("a", "user", "Never answered", timestamp=noon(2)))
     sync_file(chat, sqlite)
@@ -51,6 +52,7 @@ def test_a_gain_with_no_time_of_its_own_falls_on_the_day_of_the_sync(chat, sqlit
     assert str(began.date()) <= today <= str(datetime.now(UTC).date())
 
 
+@pytest.mark.slow
 def test_new_prices_keep_the_proportions_of_the_days(build, sqlite):
     path = build(session("a", started_at=noon(1), model="m") + turn("a", "one", noon(1), 100))
     sync_file(path, sqlite)
@@ -64,6 +66,7 @@ def test_new_prices_keep_the_proportions_of_the_days(build, sqlite):
     assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900, 3: 50}, {1: 2.0, 2: 18.0, 3: 1.0})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -78,6 +81,7 @@ def test_usage_that_changes_its_row_keeps_its_days(chat, sqlite, change):
     assert (by_day(sqlite), by_day(sqlite, "cost_usd")) == ({1: 100, 2: 900}, {1: 0.5, 2: 0.75})
 
 
+@pytest.mark.slow
 def test_each_share_stays_at_the_time_of_its_reply(chat, sqlite):
     sync_file(chat, sqlite)
     edit(chat, turn("a", "two", noon(1) + 60, 10))
@@ -94,6 +98,7 @@ def backup(chat, tmp_path):
     return older
 
 
+@pytest.mark.slow
 def test_a_restored_backup_overwrites_nothing_unless_in_a_mirror(chat, backup, url, caplog):
     sync_file(chat, url, "o")
     before = contents(url, "o")
@@ -105,6 +110,7 @@ def test_a_restored_backup_overwrites_nothing_unless_in_a_mirror(chat, backup, u
     assert (query(url, TOTAL), by_day(url)) == ([(105,)], {1: 105})
 
 
+@pytest.mark.slow
 def test_the_command_says_each_time_what_it_kept(chat, backup):
     cli("sync", "--db", chat, "--host", "h")
     shutil.copyfile(backup, chat)
@@ -112,6 +118,7 @@ def test_the_command_says_each_time_what_it_kept(chat, backup):
     assert "older than the last sync" in cli("sync", "--db", chat, "--host", "h").stderr
 
 
+@pytest.mark.slow
 def test_a_corrected_rule_that_lowers_a_figure_gets_through_in_proportion(chat, sqlite, monkeypatch):
     def doubled(spend):
         return spend._replace(counters=[2 * amount for amount in spend.counters], cost=2 * spend.cost)

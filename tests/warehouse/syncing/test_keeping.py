@@ -55,6 +55,7 @@ def test_words_and_names_go_only_with_content_wherever_they_hide(build, url):
     assert query(url, "SELECT task_json FROM hermes_stored_delegations") == [('{"goal": "HIDDEN"}',)]
 
 
+@pytest.mark.slow
 def test_a_prompt_is_kept_once_under_the_hash_of_what_is_kept(build, url):
     path = build(session("a", system_prompt=f"Use {SECRET}") + session("b", system_prompt=f"Use {SECRET}"))
     sync_file(path, url, content=True, redact=True)
@@ -65,6 +66,7 @@ def test_a_prompt_is_kept_once_under_the_hash_of_what_is_kept(build, url):
     assert query(url, "SELECT * FROM hermes_stored_prompts") == []
 
 
+@pytest.mark.slow
 def test_a_delegation_outlives_hermes_queue_and_never_goes_back(build, url):
     path = build(session("a") + delegation("one") + delegation("two", state="completed", updated_at=noon(2)))
     sync_file(path, url)
@@ -76,6 +78,7 @@ def test_a_delegation_outlives_hermes_queue_and_never_goes_back(build, url):
     assert query(url, states) == [("two", "running")]
 
 
+@pytest.mark.slow
 def test_hermes_own_cost_stays_beside_a_listed_one(build, sqlite):
     path = build(session("a") + usage("a", "m", input_tokens=1_000_000, estimated_cost_usd=0.5))
     with hermes_orm.open(path, prices=[{"model": "m", "input": 2, "output": 2}], reprice=True) as db:
@@ -84,6 +87,7 @@ def test_hermes_own_cost_stays_beside_a_listed_one(build, sqlite):
     assert query(sqlite, costs) == [(2.0, "listed", 0.5, "estimated")]
 
 
+@pytest.mark.slow
 def test_a_cell_of_the_wrong_type_fits_its_column_or_is_left_out(build, url):
     sync_file(
         build(session("a", cwd=b"\xff", git_branch="a\0b", rewind_count="many", ended_at="2026-06-02 00:00Z")), url
@@ -92,6 +96,7 @@ def test_a_cell_of_the_wrong_type_fits_its_column_or_is_left_out(build, url):
     assert query(url, cells) == [("\\xff", "a␀b", None, 1780358400)]
 
 
+@pytest.mark.slow
 def test_only_the_families_that_changed_are_read(build, sqlite, monkeypatch):
     path = build("".join(session(key) + turn(key, key, noon(1), 5) for key in "abcd"))
     sync_file(path, sqlite, content=True)
@@ -109,6 +114,7 @@ def test_only_the_families_that_changed_are_read(build, sqlite, monkeypatch):
     assert sorted(read) == ["b", "c", "d"]
 
 
+@pytest.mark.slow
 def test_a_fingerprint_cannot_be_made_without_this_machines_secret(small, sqlite, monkeypatch):
     sync_file(small, sqlite, "here")
     monkeypatch.setattr("hermes_orm.warehouse.syncing.run.salt", lambda: "another")
@@ -118,11 +124,13 @@ def test_a_fingerprint_cannot_be_made_without_this_machines_secret(small, sqlite
     assert sync_file(small, sqlite, "here") == SyncResult(0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_database_without_padding_is_refused_by_name(small, sqlite):
     with hermes_orm.open(small, pad=False) as db, pytest.raises(HermesError, match="pad=False"):
         warehouse.sync(db, sqlite, origin="o")
 
 
+@pytest.mark.slow
 def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_lost_in_silence(build, sqlite, caplog):
     path = build(session("a") + message("a", "user", f"Use {SECRET}"))
     sync_file(path, sqlite, content=True)
@@ -134,6 +142,7 @@ def test_the_only_copy_of_a_message_is_redacted_when_asked_but_never_lost_in_sil
     assert "1 of its sessions keep text" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_id_too_long_for_an_index_is_shortened_and_stays_apart_from_its_like(build, url):
     key = random.Random(1).randbytes(1500).hex()
     path = build(

@@ -32,6 +32,7 @@ def with_children(monkeypatch):
     return use
 
 
+@pytest.mark.slow
 def test_children_and_batches_change_nothing(large, sqlite, second, with_children, monkeypatch):
     sync_file(large, second, "alone", content=True)
     with_children()
@@ -42,6 +43,7 @@ def test_children_and_batches_change_nothing(large, sqlite, second, with_childre
     assert (query(sqlite, counts), query(sqlite, TOTAL)) == ([(5,)] * 5 + [(6,)], [(60,)])
 
 
+@pytest.mark.slow
 def test_a_sync_that_fails_leaves_no_child_behind(large, build, sqlite, with_children, monkeypatch):
     sync_file(build(), sqlite)
     query(sqlite, "CREATE TRIGGER no BEFORE INSERT ON hermes_stored_messages BEGIN SELECT RAISE(ABORT, 'refused'); END")

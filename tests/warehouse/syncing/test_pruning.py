@@ -88,6 +88,7 @@ def test_a_child_that_keeps_growing_keeps_its_lineage_and_its_copies_stay_copies
     assert (query(url, COUNTS), by_day(url)) == ([(20, 5, 5)], {1: 200, 3: 30, 4: 4, 5: 5})
 
 
+@pytest.mark.slow
 def test_a_child_that_is_compacted_after_the_prune_counts_each_message_once(orphaned, sqlite):
     path = orphaned(sqlite)
     edit(path, carried_over("second", "second", noon(4)) + turn("second", "four", noon(5), 5))
@@ -100,6 +101,7 @@ def test_a_child_that_is_compacted_after_the_prune_counts_each_message_once(orph
     assert read(sqlite, select(Conversation.message_count, Conversation.total_tokens)) == [(20, 242)]
 
 
+@pytest.mark.slow
 def test_an_undo_after_the_prune_still_gets_through(orphaned, sqlite):
     path = orphaned(sqlite)
     edit(path, f"UPDATE messages SET active = 0 WHERE timestamp >= {noon(3)}")
@@ -107,6 +109,7 @@ def test_an_undo_after_the_prune_still_gets_through(orphaned, sqlite):
     assert (said(sqlite), query(sqlite, COUNTS)) == (["one", "two"], [(8, 3, 3)])
 
 
+@pytest.mark.slow
 def test_rows_that_hermes_writes_anew_after_the_prune_count_as_before(orphaned, sqlite):
     path = orphaned(sqlite)
     edit(path, "UPDATE messages SET id = id + 100;" + turn("second", "four", noon(4)))
@@ -114,6 +117,7 @@ def test_rows_that_hermes_writes_anew_after_the_prune_count_as_before(orphaned, 
     assert (said(sqlite), query(sqlite, COUNTS)) == (["one", "two", "three", "four"], [(16, 4, 4)])
 
 
+@pytest.mark.slow
 def test_a_branch_keeps_its_opening_and_a_task_its_cost(build, sqlite):
     path = build(
         session("trunk", started_at=noon(1), ended_at=noon(2), end_reason="branched", user_id="7")
@@ -137,6 +141,7 @@ def test_a_branch_keeps_its_opening_and_a_task_its_cost(build, sqlite):
     ]
 
 
+@pytest.mark.slow
 def test_a_mirror_forgets_what_hermes_forgot(orphaned, sqlite):
     assert sync_file(orphaned(sqlite), sqlite, mirror=True) == SyncResult(0, 1, 1)
     assert query(sqlite, LINEAGE) == [("second", "root", "second", None)]

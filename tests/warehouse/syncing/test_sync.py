@@ -49,6 +49,7 @@ def test_content_goes_only_when_asked_for_and_can_be_taken_back(small, url):
         assert [words in everything for words in (*private, "Be brief")] == [content] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "updated"),
     [
@@ -68,6 +69,7 @@ def test_a_changed_session_is_replaced_whole(small, sqlite, second, change, upda
     assert figures(sqlite) == figures(second)
 
 
+@pytest.mark.slow
 def test_what_a_deleted_session_leaves_behind_replaces_it_only_in_a_mirror(small, url, second):
     sync_file(small, url)
     before = contents(url, "host/default")
@@ -80,6 +82,7 @@ def test_what_a_deleted_session_leaves_behind_replaces_it_only_in_a_mirror(small
     assert contents(url, "host/default") != before
 
 
+@pytest.mark.slow
 def test_rows_that_never_had_a_session_are_kept_up_to_date(build, url):
     path = build(usage("gone", "m", input_tokens=5))
     sync_file(path, url)
@@ -87,6 +90,7 @@ def test_rows_that_never_had_a_session_are_kept_up_to_date(build, url):
     assert (sync_file(path, url), query(url, TOTAL)) == (SyncResult(0, 1, 0), [(7,)])
 
 
+@pytest.mark.slow
 def test_awkward_values_never_stop_a_sync(build, url):
     path = build(
         session("nul\0", title="a\0b", started_at=float("inf"), input_tokens="many", model=b"\xff")
@@ -140,6 +144,7 @@ def test_two_origins_and_one_of_them_twice_sync_at_once_into_an_empty_database(s
     assert query(url, "SELECT sum(total_tokens) FROM hermes_spend") == [(2250,)]
 
 
+@pytest.mark.slow
 def test_a_sync_from_a_file_with_a_stale_index_is_healed_by_the_next(build, sqlite):
     index = "CREATE INDEX idx_messages_session ON messages (session_id)"
     path = build(
@@ -154,6 +159,7 @@ def test_a_sync_from_a_file_with_a_stale_index_is_healed_by_the_next(build, sqli
     assert query(sqlite, "SELECT hermes_id FROM hermes_stored_messages ORDER BY id") == [(1,), (2,), (3,), (4,)]
 
 
+@pytest.mark.slow
 def test_each_sessions_rows_are_read_through_an_index(db, sqlite):
     statements = []
     sync(db, sqlite, origin="o")  # This fills the facts, which is not what is looked at here.
@@ -174,6 +180,7 @@ def test_a_file_that_has_lost_a_column_is_refused(small, sqlite):
         sync_file(small, sqlite)
 
 
+@pytest.mark.slow
 def test_redaction_covers_titles_text_arguments_and_results(build, url):
     key = "sk-" + "q7Zk2" * 10
     call = json.dumps([{"id": "c", "function": {"name": "ls", "arguments": json.dumps({"key": key})}}])
