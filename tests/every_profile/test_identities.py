@@ -205,4 +205,6 @@ def test_several_origins_are_those_opened_one_by_one(seed, way, gather, tmp_path
     with hermes_orm.open(**gather(files)) as db:
         assert Counter(described(db)) == Counter(fullest.values())
         assert column(db, select(func.sum(Usage.total_tokens))) == [sum(found[1] for found in fullest.values())]
-        assert column(db, select(func.count(Message.id))) == [sum(len(found[3]) for found in fullest.values())]
+        assert column(db, select(func.count(Message.id)).where(~Message.is_copy)) == [
+            sum(len(found[3]) for found in fullest.values())
+        ]
