@@ -5,7 +5,8 @@ import re
 
 from .support import ROOT
 
-_OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
+# Named tuples and SQLAlchemy's rows begin their public names with an underscore.
+_OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_mapping", "_replace"}
 _PRIVATE = re.compile(r"_[a-z]\w*")
 
 

@@ -43,6 +43,8 @@ def segments_of(session_id: ColumnElement[str]) -> Any:
 
     The result always includes ``session_id`` itself, because messages can outlive their session's row.
     """
-    given, segment = fact_tables.sessions.alias().c, fact_tables.sessions.alias().c
-    segments = select(segment.id).where(given.id == session_id, segment.conversation_id == given.conversation_id)
+    given, segment = fact_tables.sessions.alias(), fact_tables.sessions.alias().c
+    # With a join in place of this subquery, PostgreSQL would expect thousands of segments, and read all messages.
+    conversation = select(given.c.conversation_id).where(given.c.id == session_id).correlate_except(given)
+    segments = select(segment.id).where(segment.conversation_id == conversation.scalar_subquery())
     return union_all(segments, select(session_id))
