@@ -69,7 +69,7 @@ class OwnSql(FunctionElement[Any]):
         cls.inherit_cache = True  # SQLAlchemy does not take it from a base class.
 
     @property
-    def clauses(self) -> Any:  # type: ignore[override]
+    def clauses(self) -> Any:
         """The arguments. SQLAlchemy would remember them, and so miss that a join has adapted them to an alias."""
         return self.clause_expr.element
 
@@ -120,7 +120,8 @@ class Fact(OwnSql):
 
     @property
     def key_column(self) -> ColumnElement[Any]:
-        return self.clauses.clauses[0]
+        key: ColumnElement[Any] = self.clauses.clauses[0]
+        return key
 
     @property
     def fact_name(self) -> str:

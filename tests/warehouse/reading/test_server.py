@@ -71,11 +71,14 @@ def test_a_poolers_connection_is_left_as_it_was(file, elsewhere, postgres, poole
     fill(postgres, file, elsewhere)
     state = """SELECT current_setting('jit'), current_setting('TimeZone'), current_setting('transaction_read_only'),
                (SELECT count(*) FROM pg_prepared_statements), (SELECT count(*) FROM pg_cursors WHERE name <> '')"""
+    reader_of(postgres, "reader")  # The pooler knows that name.
+    pooled = make_url(pooled).set(username="reader")
     before = query(pooled, state)
     for target in (pooled, engine := create_engine(pooled)):
         assert_everything_works(target, tmp_path)
     engine.dispose()
     assert query(pooled, state) == before
+    query(postgres, "DROP OWNED BY reader; DROP ROLE reader")
 
 
 @pytest.mark.parametrize("how", ["search_path", "schema_translate_map"])
