@@ -17,10 +17,11 @@ def new_database(server, name):
 
 
 def reader_of(postgres, name=None):
-    """The URL of a new user who may only select, and may not even make a temporary table."""
+    """The URL of a user who may only select, and may not even make a temporary table."""
     database = make_url(postgres).database
     name = name or f"reader_of_{database}"
-    query(postgres, f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
+    if not query(postgres, f"SELECT 1 FROM pg_roles WHERE rolname = '{name}'"):  # A role outlasts its test's database.
+        query(postgres, f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
     query(postgres, f"REVOKE TEMPORARY ON DATABASE {database} FROM PUBLIC")
     query(postgres, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {name}")
     return make_url(postgres).set(username=name)

@@ -78,7 +78,6 @@ def test_a_poolers_connection_is_left_as_it_was(file, elsewhere, postgres, poole
         assert_everything_works(target, tmp_path)
     engine.dispose()
     assert query(pooled, state) == before
-    query(postgres, "DROP OWNED BY reader; DROP ROLE reader")
 
 
 @pytest.mark.parametrize("how", ["search_path", "schema_translate_map"])
