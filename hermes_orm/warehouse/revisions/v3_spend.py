@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...facts.usage_rows import spend_of
@@ -34,11 +34,17 @@ class OldSpend(NamedTuple):
         cost, tokens = self.own.cost, sum(self.own.tokens)
         return [share._replace(cost=_part_of(cost, share.total_tokens, tokens)) for share in self.shares]
 
-    def own_before(self, time: float) -> Spend:
-        """The part of ``own`` that was spent before ``time``."""
-        earlier = [share for share in self.own_shares if (share.time or 0) < time - _ROUNDING_SECONDS]
-        counters = [sum(share.counters[place] for share in earlier) for place in range(len(self.own.counters))]
-        return self.own._replace(counters=counters, cost=self.own.cost and sum(share.cost or 0 for share in earlier))
+    def before(self, time: float) -> OldSpend:
+        """The part of this row that was spent before ``time``."""
+        return self._only(lambda share: (share.time or 0) < time - _ROUNDING_SECONDS)
+
+    def since(self, time: float) -> OldSpend:
+        """The rest, which ``before`` leaves out."""
+        return self._only(lambda share: (share.time or 0) >= time - _ROUNDING_SECONDS)
+
+    def _only(self, is_wanted: Callable[[Share], bool]) -> OldSpend:
+        own_shares, shares = list(filter(is_wanted, self.own_shares)), list(filter(is_wanted, self.shares))
+        return OldSpend(_sum_of(own_shares, self.own), _sum_of(shares, self.priced), shares)
 
     def latest(self, gain: Spend) -> OldSpend:
         """The last shares of this row that add up to ``gain``. Of 1,000, 400 and 300, a gain of 500 has 200 and 300."""
@@ -57,6 +63,12 @@ class OldSpend(NamedTuple):
         cost = None if self.priced.cost is None else sum(share.cost or 0 for share in shares)
         own = self.own._replace(counters=counters, cost=gain.cost if self.priced.basis == "listed" else cost)
         return OldSpend(own, self.priced._replace(counters=counters, cost=cost), shares)
+
+
+def _sum_of(shares: Sequence[Share], whole: Spend) -> Spend:
+    """A row of usage like ``whole``, with the figures of only some of its shares."""
+    counters = [sum(share.counters[place] for share in shares) for place in range(len(whole.counters))]
+    return whole._replace(counters=counters, cost=whole.cost and sum(share.cost or 0 for share in shares))
 
 
 def _part_of(cost: float | None, tokens: int, all_tokens: int) -> float | None:

@@ -17,6 +17,7 @@ from functools import cached_property
 from ...facts.usage_rows import spend_of
 from ...models import stored_tables as tables
 from ...rules.lineage import LINEAGE
+from ...rules.sameness import is_same_moment
 from ...rules.spend import ledger
 from ...rules.spend.counters import Spend
 from ..privacy.columns import columns_with_words
@@ -37,13 +38,7 @@ class VersionMerge(SessionUpdate):
     ) -> None:
         self._old_points = ledger.from_json(found.old_row.get("checkpoints"))
         self._had_messages = bool(stored.entries)
-        if others:
-            # A checkpoint has the counters as one sync saw them. Those of this origin that lie in the shared past
-            # help as much as another origin's to tell what was spent before the two parted.
-            times = {entry.sent.timestamp() for entry in stored.entries if entry.sent}
-            in_common = [point for point in self._old_points[:-1] if point.until in times]
-            others = [*others, {"checkpoints": ledger.to_json(in_common)}]
-        self._checkpoint_times = {point.until for row in others for point in ledger.from_json(row.get("checkpoints"))}
+        self._others_points = [point for row in others for point in ledger.from_json(row.get("checkpoints"))]
         super().__init__(found, stored, last_seen, others, options)
 
     @cached_property
@@ -86,37 +81,43 @@ class VersionMerge(SessionUpdate):
         self._put_spend(self.found.spend)
 
     def add_spend(self) -> None:
-        """Add what this version spent beyond the past that it shares with the stored one, from its latest shares."""
-        rows = self._stored_spend()
-        places = {ledger.route_of(row.own): place for place, row in enumerate(rows)}
-        gains = {ledger.route_of(gain): gain for gain in ledger.gain(self._spend_in_common(), self.found.usage)}
-        for whole in self.found.spend:
-            route = ledger.route_of(whole.own)
-            if route not in gains or not (more := whole.latest(gains.pop(route))).shares:
-                continue
-            if route in places:
-                row = rows[places[route]]
-                (own,), (priced,) = ledger.plus([row.own], [more.own]), ledger.plus([row.priced], [more.priced])
-                shares = sorted([*row.shares, *more.shares], key=lambda share: share.time or 0)
-                rows[places[route]] = OldSpend(own, priced, shares)
-            else:
-                rows.append(more)
-        self._put_spend(rows)
+        """Add what this version spent outside the past that it shares with the stored one."""
+        spend, additions = self.found.spend, []
+        # Hermes makes a deleted session anew, with a later start. If the stored version knows only that later start,
+        # all that this one spent before it is new.
+        stored_start = self.before.get("began_at", 0)
+        start = self.found.row.get("began_at", stored_start)
+        if start < stored_start and not is_same_moment(start, stored_start):
+            additions += [row.before(stored_start) for row in spend]
+            spend = [row.since(stored_start) for row in spend]
+        gained = ledger.gain(self._spend_in_common(spend), [row.own for row in spend])
+        gains = {ledger.route_of(gain): gain for gain in gained}
+        for row in spend:
+            if gain := gains.pop(ledger.route_of(row.own), None):
+                additions.append(row.latest(gain))
+        self._put_spend(_added_by_route(self._stored_spend(), additions))
 
-    def _spend_in_common(self) -> list[Spend]:
-        """What this version had spent when it parted from the stored one."""
-        is_only_usage = is_left_over(self.found.row) and not self.found.entries
-        was_only_usage = is_left_over(self.before) and not self._had_messages
-        if is_only_usage or was_only_usage:  # No message shows where they parted, so only an excess can be new.
+    def _spend_in_common(self, spend: Sequence[OldSpend]) -> list[Spend]:
+        """How much of ``spend`` this version had spent when it parted from the stored one."""
+        said = {entry: entry.sent.timestamp() for entry in self.found.entries if entry.was_said and entry.sent}
+        parted_at = max((time for entry, time in said.items() if entry in self.recognition.known), default=0)
+        went_on_at = min((time for time in said.values() if time > parted_at), default=None)
+        if went_on_at is None or (is_left_over(self.before) and not self._had_messages):
+            # No message shows that it went its own way, so only an excess over the stored total can be new.
             return own_usage(self.stored)
-        fork = self.verdict.fork
-        unknown = (it.sent for it in self.found.entries if it.was_said and it not in self.recognition.known)
-        went_on_at = min((sent.timestamp() for sent in unknown if sent and sent.timestamp() > fork), default=None)
-        if went_on_at is None or fork in self._checkpoint_times:
-            return self.counted_already()
-        # No checkpoint has the counters of that moment: revision 2 kept none, and revision 3 only the last few. The
-        # shares are the next best record, and are exact if the origin was synced between the shared past and its own.
-        return [row.own_before(went_on_at) for row in self.found.spend]
+        # A checkpoint has the exact counters that a sync saw. Hermes' counters begin again when it makes a session
+        # anew, so only those since the first start are comparable with the total.
+        began = self.found.row.get("began_at")
+        at_parting = [
+            point.usage
+            for point in (*self._old_points, *self._others_points)
+            if point.until == parted_at and is_same_moment(point.started, began)
+        ]
+        if at_parting:
+            return max(at_parting, key=ledger.tokens_in)
+        # Revision 2 kept no checkpoints, and revision 3 only the last few. The shares are the next best record: they
+        # are exact if this origin was synced before it went on, and otherwise an estimate.
+        return [row.before(went_on_at).own for row in spend]
 
     def _stored_spend(self) -> list[OldSpend]:
         stored = self.stored
@@ -142,3 +143,18 @@ class VersionMerge(SessionUpdate):
             latest_message_at=max(times, default=None),
             settled_at=old.get("settled_at", seconds(old.get("last_active"))),
         )
+
+
+def _added_by_route(stored: Sequence[OldSpend], additions: Sequence[OldSpend]) -> list[OldSpend]:
+    """Add each addition to the stored row of the same model, provider and task, or else make it a new row."""
+    rows = list(stored)
+    places = {ledger.route_of(row.own): place for place, row in enumerate(rows)}
+    for more in (addition for addition in additions if addition.shares):
+        place = places.setdefault(ledger.route_of(more.own), len(rows))
+        if place == len(rows):
+            rows.append(more)
+            continue
+        row = rows[place]
+        (own,), (priced,) = ledger.plus([row.own], [more.own]), ledger.plus([row.priced], [more.priced])
+        rows[place] = OldSpend(own, priced, sorted([*row.shares, *more.shares], key=lambda share: share.time or 0))
+    return rows

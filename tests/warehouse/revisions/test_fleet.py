@@ -21,6 +21,13 @@ def requests(url, session_id):
     return [text for (text,) in query(url, found)]
 
 
+def drop_origin(url, origin):
+    """Take an origin out of the old tables. The others then all count, until a test marks their clones anew."""
+    for table in ("sessions", "messages", "tool_calls", "turns", "usage", "shares", "origins"):
+        query(url, f"DELETE FROM hermes_{table} WHERE origin = '{origin}'")
+    query(url, "DELETE FROM hermes_clones")
+
+
 def sync_all(url, build, name):
     """Each host that is left syncs its last file again. Only a price list that was not kept must be given."""
     for origin in ("server/default", "laptop/default", "priced/default"):
@@ -125,9 +132,7 @@ def test_a_request_to_forget_reaches_the_text_that_a_clone_brought(sample):
 def test_text_that_only_a_clone_had_is_kept(sample):
     """Without the laptop, the server's versions count. It sent no text, but the host that is gone did."""
     url = sample("3_fleet")
-    for table in ("sessions", "messages", "tool_calls", "turns", "usage", "shares", "origins", "clones"):
-        query(url, f"DELETE FROM hermes_{table} WHERE origin = 'laptop/default'")
-    query(url, "DELETE FROM hermes_clones")
+    drop_origin(url, "laptop/default")
     counted = (
         "SELECT origin, id, 'server/default' FROM hermes_sessions WHERE origin = 'former/default' AND id <> 'pruned'"
     )
@@ -145,10 +150,40 @@ def test_text_that_only_a_clone_had_is_kept(sample):
 def test_a_shared_past_counts_once_although_no_checkpoint_saw_the_clones_part(sample, name):
     """Revision 2 kept no checkpoints, and revision 3 only the last few. The shares still tell what came before."""
     url = sample(name)
-    for table in ("sessions", "messages", "tool_calls", "turns", "usage", "shares", "origins", "clones"):
-        query(url, f"DELETE FROM hermes_{table} WHERE origin = 'former/default'")
-    query(url, "DELETE FROM hermes_clones")
+    drop_origin(url, "former/default")
     if name == "3_fleet":
         query(url, "UPDATE hermes_sessions SET checkpoints = NULL")
     assert by_day(upgraded(url)) == {day: tokens for day, tokens in TOKENS.items() if day != 6}
     assert by_day(url, "cost_usd") == {day: cost for day, cost in COSTS.items() if day != 6}
+
+
+def test_a_clone_keeps_a_turn_that_is_earlier_than_the_other_clones_last(sample):
+    """The laptop is copied first. Here it went on after the server did, and not before."""
+    url = sample("2_fleet")
+    for table, times in {"sessions": ["last_active"], "messages": ["sent"], "turns": ["started", "ended"]}.items():
+        for name in times:
+            moment = f"'2026-06-20' || substr(CAST({name} AS TEXT), 11)"
+            moment = moment if url.startswith("sqlite") else f"CAST({moment} AS timestamptz)"
+            query(url, f"UPDATE hermes_{table} SET {name} = {moment} WHERE CAST({name} AS TEXT) LIKE '2026-06-04%'")
+    query(url, f"UPDATE hermes_shares SET spent_at = spent_at + {noon(20) - noon(4)} WHERE total_tokens = 700")
+    assert by_day(upgraded(url)) == {20 if day == 4 else day: tokens for day, tokens in TOKENS.items()}
+
+
+def test_what_a_session_spent_before_hermes_made_it_anew_is_kept(sample):
+    """The laptop, which is copied first, now knows "shared" only from its start anew on day 4. The server had that turn
+    too, and also the first.
+    """
+    url, own = sample("3_fleet"), "origin = 'laptop/default' AND session_id = 'shared'"
+    drop_origin(url, "former/default")
+    for table, of_day_3 in {"messages": "id < 13", "tool_calls": "message_id < 13", "turns": "message_id < 13"}.items():
+        query(url, f"DELETE FROM hermes_{table} WHERE {own} AND {of_day_3}")
+    query(url, f"DELETE FROM hermes_shares WHERE {own} AND total_tokens = 1000")
+    query(url, f"UPDATE hermes_usage SET input_tokens = 700, total_tokens = 700, cost_usd = 0.7 WHERE {own}")
+    start = f"started = (SELECT min(sent) FROM hermes_messages WHERE {own}), started_at = {noon(4)}, checkpoints = NULL"
+    query(url, f"UPDATE hermes_sessions SET {start} WHERE origin = 'laptop/default' AND id = 'shared'")
+    cells = "session_id, id + 100, role, sent, tool_call_id, author, size"
+    same_turn = f"SELECT 'server/default', ordinal + 100, {cells} FROM hermes_messages WHERE {own}"
+    names = f"origin, ordinal, {cells.replace(' + 100', '')}"
+    query(url, f"INSERT INTO hermes_messages ({names}) {same_turn}")
+    assert by_day(upgraded(url)) == {day: tokens for day, tokens in TOKENS.items() if day != 6}
+    assert query(url, "SELECT message_count FROM hermes_sessions WHERE id LIKE 'shared%'") == [(12,)]
