@@ -48,7 +48,8 @@ class OldSpend(NamedTuple):
 
     def latest(self, gain: Spend) -> OldSpend:
         """The last shares of this row that add up to ``gain``. Of 1,000, 400 and 300, a gain of 500 has 200 and 300."""
-        wanted, cost_wanted, shares = list(gain.counters), gain.cost or 0, []
+        wanted, cost_wanted = list(gain.counters), gain.cost or 0
+        shares: list[Share] = []
         for share in sorted(self.shares, key=lambda share: share.time or 0, reverse=True):
             counters = list(map(min, share.counters, wanted))
             wanted = [rest - used for rest, used in zip(wanted, counters, strict=True)]

@@ -85,20 +85,20 @@ class VersionMerge(SessionUpdate):
         spend, additions = self.found.spend, []
         # Hermes makes a deleted session anew, with a later start. If the stored version knows only that later start,
         # all that this one spent before it is new.
-        stored_start = self.before.get("began_at", 0)
-        start = self.found.row.get("began_at", stored_start)
+        stored_start: float = self.before.get("began_at", 0)
+        start: float = self.found.row.get("began_at", stored_start)
         if start < stored_start and not is_same_moment(start, stored_start):
             additions += [row.before(stored_start) for row in spend]
             spend = [row.since(stored_start) for row in spend]
-        gained = ledger.gain(self._spend_in_common(spend), [row.own for row in spend])
+        gained = ledger.gain(self._spend_in_common(spend, max(start, stored_start)), [row.own for row in spend])
         gains = {ledger.route_of(gain): gain for gain in gained}
         for row in spend:
             if gain := gains.pop(ledger.route_of(row.own), None):
                 additions.append(row.latest(gain))
         self._put_spend(_added_by_route(self._stored_spend(), additions))
 
-    def _spend_in_common(self, spend: Sequence[OldSpend]) -> list[Spend]:
-        """How much of ``spend`` this version had spent when it parted from the stored one."""
+    def _spend_in_common(self, spend: Sequence[OldSpend], start: float) -> list[Spend]:
+        """How much of ``spend``, which is this version's since ``start``, came before it parted from the stored one."""
         said = {entry: entry.sent.timestamp() for entry in self.found.entries if entry.was_said and entry.sent}
         parted_at = max((time for entry, time in said.items() if entry in self.recognition.known), default=0)
         went_on_at = min((time for time in said.values() if time > parted_at), default=None)
@@ -106,12 +106,11 @@ class VersionMerge(SessionUpdate):
             # No message shows that it went its own way, so only an excess over the stored total can be new.
             return own_usage(self.stored)
         # A checkpoint has the exact counters that a sync saw. Hermes' counters begin again when it makes a session
-        # anew, so only those since the first start are comparable with the total.
-        began = self.found.row.get("began_at")
+        # anew, so only those that began at ``start`` can be compared with ``spend``.
         at_parting = [
             point.usage
             for point in (*self._old_points, *self._others_points)
-            if point.until == parted_at and is_same_moment(point.started, began)
+            if point.until == parted_at and is_same_moment(point.started, start)
         ]
         if at_parting:
             return max(at_parting, key=ledger.tokens_in)
