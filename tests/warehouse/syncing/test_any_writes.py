@@ -121,8 +121,9 @@ class Play:
             self.write(key)  # Without a new message, fallen counters are taken for a backup's.
 
     def delete(self):
+        """The new session has no owner, and only an origin that has sent the old one knows that the two are one."""
         if key := self.pick():
-            self.before_losing_rows()
+            self.sync()
             self.home.delete_session(key)
             self.home.ensure_session(key)
             self.chats[key] = Chat()
@@ -187,7 +188,6 @@ class Play:
             self.child(key, self.context(key), self.chats[key].live, model_config={"_branched_from": key})
 
     def rename_host(self):
-        """Only its own origin knows that a session which was made anew, with no owner, is the old one."""
         self.before_losing_rows()
         self.home.origin = self.random.choice(["a", "b", "c"])
 
