@@ -185,5 +185,11 @@ def test_what_a_session_spent_before_hermes_made_it_anew_is_kept(sample):
     same_turn = f"SELECT 'server/default', ordinal + 100, {cells} FROM hermes_messages WHERE {own}"
     names = f"origin, ordinal, {cells.replace(' + 100', '')}"
     query(url, f"INSERT INTO hermes_messages ({names}) {same_turn}")
+    servers = own.replace("laptop", "server")
+    query(url, f"UPDATE hermes_usage SET input_tokens = 2000, total_tokens = 2000, cost_usd = 2.0 WHERE {servers}")
+    copied = "model, provider, task, api_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens"
+    copied += ", reasoning_tokens, total_tokens, cost_usd, cost_basis, from_counters, spent_at, session_id, ordinal"
+    its_shares = f"SELECT 'server/default', part + 100, {copied} FROM hermes_shares WHERE {own}"
+    query(url, f"INSERT INTO hermes_shares (origin, part, {copied}) {its_shares}")
     assert by_day(upgraded(url)) == {day: tokens for day, tokens in TOKENS.items() if day != 6}
     assert query(url, "SELECT message_count FROM hermes_sessions WHERE id LIKE 'shared%'") == [(12,)]

@@ -59,13 +59,13 @@ def test_a_host_that_may_not_upgrade_changes_nothing_and_is_told_who_may(postgre
 def test_a_restricted_role_reads_and_syncs_only_its_own_origin(postgres, owner, build):
     as_tenant = role_that_may(postgres, WRITE)
     restrict(postgres, "priced/default")
-    upgraded(postgres)
+    ((before,),) = sql(upgraded(postgres), TOTAL)
     more = FILES["priced/default"] + turn("priced", "more", noon(11), 11)
     assert sync_file(build(more), as_tenant, "priced/default", prices=PRICES).added == 0
     for table in tables_with_origin(postgres):
         assert sql(as_tenant, f"SELECT FROM {table} WHERE origin <> 'priced/default'") == []
     assert set(read(as_tenant, select(Message.session_id))) == {("priced",)}
-    assert sql(postgres, TOTAL) == [(1_004_550 + 11,)]
+    assert sql(postgres, TOTAL) == [(before + 11,)]
     if int(sql(postgres, "SHOW server_version_num")[0][0]) >= 150000:
         assert sum(by_day(as_tenant).values()) == 1_000_000 + 11
     with pytest.raises(HermesError, match="row-level security"):
