@@ -1,6 +1,7 @@
 """The questions that every store must answer alike."""
 
 import io
+import json
 import re
 from contextlib import redirect_stdout
 from dataclasses import astuple, is_dataclass
@@ -51,7 +52,8 @@ def typed_rows(rows):
 
 
 def unordered(rows):
-    return sorted(rows, key=lambda row: repr([sorted(v.items()) if isinstance(v, dict) else v for _, v in row]))
+    """PostgreSQL gives the keys of a JSON object in an order of its own, which must not change that of the rows."""
+    return sorted(rows, key=lambda row: json.dumps(row, sort_keys=True, default=repr))
 
 
 def attributes(model, kinds):
