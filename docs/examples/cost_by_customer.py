@@ -29,7 +29,7 @@ with hermes_orm.open(*sys.argv[2:]) as db, db.orm() as orm:
         .join_from(Usage, Usage.session)
         .outerjoin(customer, customer.id == HermesSession.owner_id)  # Outer, so that the rows add up to the total.
         .group_by(customer.id)
-        .order_by(customer.name)
+        .order_by(customer.name.nulls_first())
     )
     for name, tokens, cost in orm.execute(costs):
         print(f"{name or '(no customer)':16} {tokens:12,} tokens  {'no price' if cost is None else f'${cost:.2f}'}")
