@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary, WeakSet, finalize
 
 from sqlalchemy import Connection, Dialect, Engine, event, select, text
 from sqlalchemy.engine import ExceptionContext
@@ -70,6 +70,8 @@ class Server:
         self._gaps = Gaps("The warehouse", lambda connection: self._once(connection, self._count_sessions))
         self._counted: tuple[object, SessionCounts] = None, {}  # The origins' last syncs, and the counts after them.
         self._own_engine = None if isinstance(target, Engine) else _own_engine(target, engine_options)
+        if self._own_engine:  # As a snapshot goes with its engine, so do these connections.
+            finalize(self, self._own_engine.dispose)
         self._brought: dict[str, str] = {}
         try:
             with explained(self._url, "The warehouse cannot be read", "read its tables"):
