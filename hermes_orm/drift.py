@@ -11,8 +11,8 @@ from .engine.backends import backend_of
 from .profiles import StrPath, absolute, profile_name
 from .schema import baseline as baselines
 from .schema.compare import DriftReport, compare
-from .schema.relevance import judge
-from .statements.uses import Statements, gather, uses
+from .schema.relevance import reassess
+from .statements.needs import Statements, needs_of, read_statements
 
 
 def check_drift(
@@ -27,7 +27,7 @@ def check_drift(
     the ``Path`` of a SQL file, and none is run. Give a mapping to choose the names that messages use for them.
     """
     expected = None if baseline is None else baselines.read(absolute(baseline))
-    given = None if statements is None else gather(statements)
+    given = None if statements is None else read_statements(statements)
     with nullcontext(source) if isinstance(source, HermesDB) else database.open(source, verify=False, pad=False) as db:
         if given is None:
             parts = backend_of(db.engine).snapshot.parts()
@@ -36,8 +36,8 @@ def check_drift(
             # Connect before looking at the snapshot, because with max_age, connecting can replace the snapshot.
             with db.engine.connect() as connection:
                 parts = backend_of(db.engine).snapshot.parts()
-                needs = [(compare(it.shape, expected), uses(connection, given, it.shape, expected)) for it in parts]
-            reports = [judge(report, used, has_baseline=expected is not None) for report, used in needs]
+                needs = [(compare(it.shape, expected), needs_of(connection, given, it.shape, expected)) for it in parts]
+            reports = [reassess(report, used, has_baseline=expected is not None) for report, used in needs]
     if len(parts) > 1:
         reports = [
             _with_profile_name(profile_name(part.source), report) for part, report in zip(parts, reports, strict=True)

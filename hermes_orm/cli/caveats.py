@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..queries.calendar import UNITS
 from ..queries.report_figures import Figures, Grouping
-from ..rules.spend.counters import DEAREST_TOKEN_USD
+from ..rules.spend.counters import MAX_USD_PER_TOKEN
 from .output import counted, dollars
 
 
@@ -21,7 +21,7 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
         found.append(f"Unreadable cells in {counted(strays, 'row')} are left out: see `hermes-orm info`.")
     if too_dear := sum(profile.soundness.too_dear_sessions for profile in figures.profiles):
         found.append(
-            f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${DEAREST_TOKEN_USD} a token, which no "
+            f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${MAX_USD_PER_TOKEN} a token, which no "
             "model costs. Those tokens count as unpriced: see `hermes-orm info`, and price them with --prices."
         )
     if unknown := figures.rows_of_unknown_kinds:
@@ -35,7 +35,7 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     if figures.blank_rates:
         found.append(f"The price list leaves blank a rate that is needed for: {', '.join(figures.blank_rates)}.")
     found += _gaps_in_cost(figures)
-    if total.total_tokens and (figures.period.bounded or any(name in UNITS for names in by for name in names)):
+    if total.total_tokens and (figures.period.is_bounded or any(name in UNITS for names in by for name in names)):
         found.append("The split by day is an estimate: a session's usage is shared among its replies.")
     return found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import date, tzinfo
 
 from ..errors import BadInput
-from ..queries.period import FORMS, Period, parse_time, zone_of
+from ..queries.period import TIME_EXAMPLES, Period, parse_time, zone_of
 
 
 def period_of(since: str | None, until: str | None, tz: str | None) -> Period:
@@ -20,4 +20,4 @@ def moment_of(option: str, text: str | None, zone: tzinfo | None) -> date | None
     try:
         return None if text is None else parse_time(text, zone)
     except ValueError:
-        raise BadInput(f"{option} {text!r} is not a time. Use a form such as {FORMS}.") from None
+        raise BadInput(f"{option} {text!r} is not a time. Use a form such as {TIME_EXAMPLES}.") from None

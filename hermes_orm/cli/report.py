@@ -17,7 +17,7 @@ from ..models.loading import QUESTION, Question
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report_figures import Figures, Grouping, Profile, Sums, with_subagents
-from ..queries.strays import Soundness, soundness_of
+from ..queries.strays import DataQuality, soundness_of
 from ..rules.spend.counters import COUNTERS
 from . import plot
 from .caveats import caveats
@@ -76,7 +76,7 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, dict[str, Profile]]]:
         yield connection, named
 
 
-def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, Soundness]:
+def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, DataQuality]:
     """What is wrong with each profile's file, by the name of the profile or origin."""
     snapshot: Any = backend_of(db.engine).snapshot
     if not backend_of(db.engine).is_one_file:
@@ -84,7 +84,7 @@ def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, Soundness]:
     return {db.name: soundness_of(connection, has_lost_columns=bool(snapshot.lost))}
 
 
-def _named(origins: Mapping[str, Soundness]) -> dict[str, Profile]:
+def _named(origins: Mapping[str, DataQuality]) -> dict[str, Profile]:
     """Where all origins are profiles of one host, each goes by its profile's name, as in a report of Hermes' files."""
     parts = [_HOST_AND_REST.fullmatch(origin) for origin in origins]
     names = [part and (part["profile"] or profile_name(Path(part["path"]))) for part in parts]

@@ -14,12 +14,12 @@ from sqlalchemy.orm import undefer
 from ..engine.backends import backend_of
 from ..errors import BadInput
 from ..models import HermesSession, Message
+from ..models.conversation import title_of
 from ..models.loading import QUESTION, Question
-from ..queries.conversation_list import title_of
+from ..queries.fact_lookups import origin_of
 from ..queries.message_lists import history as history_of
 from ..queries.message_lists import search as search_for
 from ..queries.narrow_search import newest_hits
-from ..queries.session_extras import origin_of
 from ..rules import calls
 from ..rules.cells import without_surrogates
 from .chosen import Chosen

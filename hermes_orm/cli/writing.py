@@ -13,7 +13,7 @@ from ..interop.formats import write_file
 from ..interop.markdown import write_markdown
 from ..interop.transcripts import transcripts
 from ..profiles import absolute
-from ..queries.listings import Listings
+from ..queries.listings import ExportQueries
 from ..queries.period import Period
 from ..rules.unix_times import to_local
 from .chosen import Chosen
@@ -50,7 +50,7 @@ def export(
         raise BadInput(f"--whole-conversations is for transcripts. Leave it out to export {what}.")
     with chosen.read() as db, db.engine.connect() as connection:
         key = None if session is None else find_session(connection, session)
-        listings = Listings(period, key, with_origin=True)
+        listings = ExportQueries(period, key)
         if what != "transcripts":
             print_written(
                 exporting.export(db, getattr(listings, what.replace("-", "_"))(), file, redact=redact), file, as_json

@@ -13,7 +13,7 @@ from ..facts import sqlite_files
 from ..facts.groups import Facts
 from ..models.loading import Question
 from ..snapshot.forks import Work, lock_for
-from ..statements.sql_tokens import moved_from_main
+from ..statements.sql_tokens import with_other_schema
 from .statement_errors import explain, hide_values
 
 _REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
@@ -150,7 +150,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             self.guarded(self.facts.attach, self, group)
             self._attached.add(group)
         # The views in "main" are only there to be listed.
-        return moved_from_main(statement, self.snapshot.view_names, to="temp")
+        return with_other_schema(statement, self.snapshot.view_names, to="temp")
 
 
 class Cursor(sqlite3.Cursor):

@@ -10,7 +10,7 @@ from sqlalchemy.dialects import registry
 
 from ..errors import HermesError
 from ..profiles import StrPath, locate
-from ..schema.identify import IDENTIFYING, lacking
+from ..schema.identify import IDENTIFYING, missing_identifying_columns
 from ..snapshot import child
 from ..snapshot.verify import sidecars
 from .snapshot import Options, Snapshot
@@ -33,7 +33,7 @@ def probe(path: StrPath) -> bool:
     """Return whether a file, or the ``state.db`` in a folder, is a Hermes database. Never raises."""
     with suppress(HermesError, OSError, TypeError, ValueError):
         source = locate(path).resolve()
-        if not lacking(child.columns(source, list(IDENTIFYING))):
+        if not missing_identifying_columns(child.columns(source, list(IDENTIFYING))):
             return True
         if any(sidecar.exists() and sidecar.stat().st_size for sidecar in sidecars(source)):
             Snapshot(source, Options(verify=False, pad=False)).close()  # The schema itself may be only in the WAL.

@@ -36,8 +36,8 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         return lending.unlimited(QueuePool)
 
     @property
-    def is_unpacked(self) -> bool:
-        return self.store.subject.is_unpacked
+    def is_every_profile(self) -> bool:
+        return self.store.subject.is_every_profile
 
     @property
     def is_warehouse(self) -> bool:

@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Engine, event
 from ..errors import HermesError
 from ..models import Base
 from ..models.recorded import parameters_for
-from ..statements.rehearsal import Rehearsal
-from ..statements.sql_text import split
+from ..statements.dry_run import DryRun
+from ..statements.sql_text import split_statements
 from .lending import ours, snapshot_of
 from .snapshot import Snapshot
 from .store import Store
@@ -61,9 +61,9 @@ def _refuse_lost_columns(conn: Connection, statement: str, context: Any, **_othe
 
 
 def _columns_read(connection: Connection, statement: str) -> set[str]:
-    with closing(Rehearsal(connection, snapshot_of(connection).shape)) as rehearsal:
+    with closing(DryRun(connection, snapshot_of(connection).shape)) as dry_run:
         try:
-            readings = [rehearsal.read_text(part.sql) for part in split(statement)]
+            readings = [dry_run.read_text(part.sql) for part in split_statements(statement)]
         except SqliteError:  # It is no query, or running it will say what is wrong.
             return set()
     # Hints count here too: the rules can do without them in an old file, but losing one changes the answers.

@@ -12,7 +12,7 @@ from sqlalchemy.types import TypeEngine
 from ..facts.views import VIEWS
 from ..models.times import Instant
 from ..schema.identify import QuietReflection
-from ..schema.shape import search_internals
+from ..schema.shape import search_index_tables
 from .store import Store
 
 
@@ -22,7 +22,7 @@ class Reflection(QuietReflection):
     store: Store
 
     def _shown(self, connection: Connection, names: list[str]) -> list[str]:
-        hidden = {*search_internals(connection), *self.store.snapshot.hidden_names} if self.store.options.pad else ()
+        hidden = {*search_index_tables(connection), *self.store.snapshot.hidden_names} if self.store.options.pad else ()
         return [name for name in names if name not in hidden]
 
     def get_table_names(self, connection: Connection, *args: Any, **options: Any) -> list[str]:

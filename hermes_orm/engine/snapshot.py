@@ -25,8 +25,8 @@ from ..facts.sqlite_files import closed, connect, connect_to_write, read_only_ur
 from ..models.loading import Question
 from ..profiles import profile_name
 from ..schema import indexes
-from ..schema.compare import lost
-from ..schema.identify import identify, reflect, reflecting_engine
+from ..schema.compare import lost_columns
+from ..schema.identify import reflect, reflecting_engine, require_hermes_tables
 from ..schema.pad import absent, pad
 from ..schema.shape import read_shape
 from ..snapshot.folder import Folder
@@ -91,7 +91,7 @@ class Snapshot:
         )
         # Padding adds every column that the file lacks. Only the schema version tells whether the file is merely
         # older than a column, or has lost it.
-        self.lost = lost(self.shape) if options.pad and self.shape.version else []
+        self.lost = lost_columns(self.shape) if options.pad and self.shape.version else []
         self.absent = {(column.table.name, column.name) for column in absent(self.reflected)}
 
     def _stamp_now(self) -> str | None:
@@ -127,15 +127,15 @@ class Snapshot:
         file = self.file
         with free_pages_set_aside(file), writing(file) as connection:
             self.reflected = reflect(connection)
-            identify(self.reflected, self.source)
+            require_hermes_tables(self.reflected, self.source)
             with checking_pages(self.source, file, self.reflected.tables) if verify else nullcontext():
                 self.shape = read_shape(connection)
                 if self.is_padded:
                     pad(connection, self.reflected)
-                    indexes.add_ours(connection, trust_hermes=not verify)
+                    indexes.create_needed(connection, trust_hermes=not verify)
                     views.list_in_schema(connection)
             if verify:
-                indexes.renew(connection, self.source, self.reflected.tables, has_ours=self.is_padded)
+                indexes.rebuild_copied(connection, self.source, self.reflected.tables, has_ours=self.is_padded)
 
     def is_current_at(self, moment: float) -> bool:
         """Whether it is sure to hold all that was committed before ``moment``, in Unix seconds."""

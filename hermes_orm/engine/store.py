@@ -33,14 +33,14 @@ class Subject(Protocol):
     name: str
     url: URL  # The ``hermes://`` URL that stands for it.
     is_one_file: bool  # It is one profile's ``state.db``.
-    is_unpacked: bool  # Its snapshot combines several profiles' files, for which some SQL is spelt differently.
+    is_every_profile: bool  # Its snapshot combines several profiles' files, for which some SQL is spelt differently.
     is_warehouse: bool
 
     def snapshot(self, options: Options) -> Snapshot: ...
 
 
 class OneFile:
-    is_one_file, is_unpacked, is_warehouse = True, False, False
+    is_one_file, is_every_profile, is_warehouse = True, False, False
 
     def __init__(self, path: Path) -> None:
         self.path, self.name, self.url = path, profile_name(path), URL.create("hermes", database=str(path))

@@ -23,7 +23,7 @@ from ..facts.sqlite_files import connect_to_write
 from ..models import fact_tables
 from ..models.loading import Question
 from ..profiles import EVERY, StrPath, absolute, find_profiles, locate, profile_name
-from ..queries.strays import Soundness
+from ..queries.strays import DataQuality
 from ..rules.lineage import Key
 from ..schema import indexes
 from ..schema.shape import read_shape
@@ -62,7 +62,7 @@ def _give_up(_name: str, error: Exception) -> None:
 class EveryProfile:
     """The profiles of a Hermes home, which are looked for again at each refresh."""
 
-    name, is_one_file, is_unpacked, is_warehouse = EVERY, False, True, False
+    name, is_one_file, is_every_profile, is_warehouse = EVERY, False, True, False
 
     def __init__(self, home: StrPath | None, on_failure: OnFailure = _give_up) -> None:
         self._home, self.on_failure = None if home is None else absolute(home), on_failure
@@ -155,7 +155,7 @@ class _ProfilesSnapshot(Snapshot):
         self.reflected = layout.hermes_tables()
         with writing(self.file) as connection:
             layout.create(connection, self.reflected)
-            indexes.add_ours(connection, trust_hermes=True)
+            indexes.create_needed(connection, trust_hermes=True)
             version = max(filter(None, (part.shape.version for part in self.parts())), default=None)
             self.shape = replace(read_shape(connection), version=version)
         with closing(connect_to_write(self.file)) as database:
@@ -197,7 +197,7 @@ class _ProfilesSnapshot(Snapshot):
     def parts(self) -> Sequence[Snapshot]:
         return [profile.snapshot for profile in self._profiles.values()]
 
-    def soundness(self) -> dict[str, Soundness]:
+    def soundness(self) -> dict[str, DataQuality]:
         """How far the figures of each profile can be trusted, by its name."""
         return {profile.name: profile.soundness() for profile in self._profiles.values()}
 

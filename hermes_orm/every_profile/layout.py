@@ -58,5 +58,5 @@ def temporary_views() -> list[str]:
     return [
         f"CREATE TEMP VIEW messages AS SELECT {columns} FROM {message_rows.name}",
         "CREATE TEMP VIEW system_prompts AS SELECT hash, hermes_kept_prompt(hash) AS prompt FROM main.system_prompts",
-        *views.temporary_views(is_unpacked=True),
+        *views.temporary_views(is_every_profile=True),
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..models import fact_tables
-from ..rules.admissions import ADMISSIONS, FURTHER_TABLES, META
+from ..rules.admissions import ADMISSIONS, META, TABLES_WITHOUT_MODELS
 from ..rules.rows import COLUMNS
 from ..rules.spend.counters import TOKENS
 
@@ -43,8 +43,8 @@ _SESSION = _of("sessions", "id")
 _MESSAGE = _of("messages", "id", "session_id", "role")
 _START = _of("sessions", "started_at") | _of("messages", "session_id", "timestamp")
 _CODEX = _hints(_of("messages", "session_id", "role", "timestamp", "finish_reason", "tool_calls", "message_uid"))
-_ADMITTED = _hints(_of(ADMISSIONS, *FURTHER_TABLES[ADMISSIONS]))
-_JOB = _ADMITTED | _hints(_of(META, *FURTHER_TABLES[META]) | _of("sessions", "user_id"))
+_ADMITTED = _hints(_of(ADMISSIONS, *TABLES_WITHOUT_MODELS[ADMISSIONS]))
+_JOB = _ADMITTED | _hints(_of(META, *TABLES_WITHOUT_MODELS[META]) | _of("sessions", "user_id"))
 _SURFACE = _of("sessions", "source") | _hints(_of("sessions", "created_source"))
 _LINEAGE = (
     _of("sessions", "id", "parent_session_id", "session_key", "ended_at", "end_reason", "model_config")

@@ -23,7 +23,7 @@ def functions() -> dict[str, Callable[..., Any]]:
     calls_of, terms_of = lru_cache(maxsize=1)(calls.calls), lru_cache(maxsize=8)(json.loads)
 
     def holds(cell: bytes | None, terms: str) -> bool:
-        text = content.folded(cells.as_text(cell) or "")
+        text = content.fold_for_search(cells.as_text(cell) or "")
         return all(term in text for term in terms_of(terms))
 
     return {
@@ -35,7 +35,7 @@ def functions() -> dict[str, Callable[..., Any]]:
         "hermes_object": lambda cell: None if (found := cells.json_object(cell)) is None else cells.to_json(found),
         "hermes_json_problem": cells.json_problem,
         "hermes_is_utf8": lambda cell: cell is None or cells.decode(cell).encode() == cell,
-        "hermes_is_too_dear": counters.is_too_dear,
+        "hermes_is_too_dear": counters.is_implausible_cost,
         "hermes_seconds": lambda cell: unix_times.valid_seconds(cells.as_text(cell)),
         "hermes_time": unix_times.utc_text,
         "hermes_utc": _utc,

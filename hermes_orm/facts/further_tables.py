@@ -8,10 +8,10 @@ from collections.abc import Collection
 from ..rules.admissions import (
     ADMISSIONS,
     CRON_REQUEST,
-    FURTHER_TABLES,
     KANBAN_REQUEST,
     META,
     POLICY_KEY,
+    TABLES_WITHOUT_MODELS,
     CronJob,
     job_in_policy,
     job_in_request,
@@ -32,7 +32,7 @@ def columns_of(connection: sqlite3.Connection, table: str) -> set[str]:
 
 
 def _is_usable(connection: sqlite3.Connection, table: str) -> bool:
-    return columns_of(connection, table).issuperset(FURTHER_TABLES[table])
+    return columns_of(connection, table).issuperset(TABLES_WITHOUT_MODELS[table])
 
 
 def cron_jobs(connection: sqlite3.Connection, of_scheduler: Collection[Key]) -> dict[Key, CronJob]:

@@ -53,7 +53,7 @@ class Pricing:
         return spend.basis != "actual" and (spend.cost is None or self.reprice)
 
     def _goes_by_time(self, spend: Spend) -> bool:
-        return self.prices.goes_by_time(spend.model, spend.provider)
+        return self.prices.depends_on_time(spend.model, spend.provider)
 
     def _priced(self, spend: Spend, parts: Sequence[Share]) -> Spend:
         """A row is priced whole or not at all, since a part of its cost would pass for all of it."""

@@ -14,8 +14,8 @@ from ..models.times import valid
 from ..rules.admissions import SCHEDULER, CronJob
 from ..rules.cells import decode, json_object
 from ..rules.content import BOOKKEEPING_ROLES, plain_text
-from ..rules.editor_forks import COMPARED_BYTES, EDITOR, Glimpse, find_forks
-from ..rules.lineage import Key, Lineage, Link, alone, markers_of, task_costs, trace
+from ..rules.editor_forks import COMPARED_BYTES, EDITOR, RowPreview, find_forks
+from ..rules.lineage import Key, Lineage, Link, markers_of, own_lineage, task_costs, trace_lineages
 from ..rules.purposes import (
     IMPORT_HINT,
     KANBAN,
@@ -88,7 +88,7 @@ class _Stored(NamedTuple):
     def alone(self, kanban_task: str | None) -> Lineage:
         owner = decode(self.owner) if self.owner else None
         routing = Chat(self.surface, self.session_key, self.chat_type, self.chat, self.thread_id, owner)
-        return alone(
+        return own_lineage(
             self.key,
             owner=self.owner if has_person(routing) else None,
             cron_job=self.job.id.encode() if self.job else None,
@@ -122,7 +122,7 @@ def fill(filling: Filling) -> None:
     lineages = _lineages(filling, sessions)
     named = {key for (key,) in filling.read(f"SELECT CAST(session_id AS BLOB) FROM ({_NAMED_BY_MESSAGES})")}
     for key in sorted(key for key in named | usage.keys() if key is not None and key not in sessions):
-        sessions[key], lineages[key] = _Stored(key), alone(key)._replace(cron_job=None)
+        sessions[key], lineages[key] = _Stored(key), own_lineage(key)._replace(cron_job=None)
     if filling.pricing:
         usage = _priced(filling, filling.pricing, usage, sessions, lineages)
     filling.write(fact_tables.usage, _usage_rows(sessions, usage))
@@ -188,7 +188,7 @@ def _lineages(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Li
     for key, parent in _forks(filling, sessions).items():
         if links[key].parent is None:
             links[key] = links[key].forked_from(parent)
-    return trace(own, links, same_opening)
+    return trace_lineages(own, links, same_opening)
 
 
 def _kanban_tasks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, str | None]:
@@ -200,8 +200,10 @@ def _kanban_tasks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key
 
 
 def _forks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Key]:
-    def glimpses(key: Key) -> list[Glimpse]:
-        return [Glimpse(role, mark, valid_seconds(time), uid) for role, mark, time, uid in filling.read(_GLIMPSES, key)]
+    def glimpses(key: Key) -> list[RowPreview]:
+        return [
+            RowPreview(role, mark, valid_seconds(time), uid) for role, mark, time, uid in filling.read(_GLIMPSES, key)
+        ]
 
     editors = [session for session in sessions.values() if EDITOR in (session.source, session.created_source)]
     editors.sort(key=lambda session: session.started_at or 0)

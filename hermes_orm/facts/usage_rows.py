@@ -16,7 +16,7 @@ from ..models.sql import blob, constant, number
 from ..models.times import valid
 from ..rules.lineage import Key
 from ..rules.spend.codex import AssistantRow, without_cached_input
-from ..rules.spend.counters import COUNTERS, Spend, believed, has_room_for, remainder, stored_cost
+from ..rules.spend.counters import COUNTERS, Spend, counters_cover, remainder, stored_cost, without_implausible_cost
 from ..rules.unix_times import valid_seconds
 from .filling import as_sql
 from .further_tables import columns_of
@@ -43,15 +43,19 @@ class _Spent(NamedTuple):
 def read_usage(connection: sqlite3.Connection) -> UsageBySession:
     """Hermes' own split of each session's spend, and then what only the session's counters hold."""
     split, stranded = _by_session(_read_spend(connection, _split)), _by_session(_read_stranded(connection))
-    usage: UsageBySession = defaultdict(list, {key: list(map(believed, rows)) for key, rows in split.items()})
+    usage: UsageBySession = defaultdict(
+        list, {key: list(map(without_implausible_cost, rows)) for key, rows in split.items()}
+    )
     for own in _read_spend(connection, _sessions):
         rows = split.get(own.key, []) if own.key is not None else []
-        if own.key in stranded and has_room_for(own.spend, [*stranded[own.key], *rows]):
+        if own.key in stranded and counters_cover(own.spend, [*stranded[own.key], *rows]):
             rows = [*stranded[own.key], *rows]
-            usage[own.key] = list(map(believed, rows))
+            usage[own.key] = list(map(without_implausible_cost, rows))
         # The session's cost includes its rows' costs as stored, even those that are too high to be believed.
         if rest := remainder(own.spend, rows, own.status, own.mode):
-            usage[own.key].append(rest if believed(own.spend) is own.spend else believed(rest))
+            usage[own.key].append(
+                rest if without_implausible_cost(own.spend) is own.spend else without_implausible_cost(rest)
+            )
     for key, spends in usage.items():
         spends[:] = [without_cached_input(spend, _assistant_rows(connection, key)) for spend in spends]
     return usage

@@ -118,9 +118,12 @@ TABLES_BEHIND: dict[str, tuple[Table, ...]] = {
 
 
 @cache
-def temporary_views(*, is_unpacked: bool = False) -> list[str]:
+def temporary_views(*, is_every_profile: bool = False) -> list[str]:
     """The statements that create the views on a connection. Only a temporary view may read from other files."""
-    return [f"CREATE TEMP VIEW {name} AS {as_sql(query, is_unpacked=is_unpacked)}" for name, query in VIEWS.items()]
+    return [
+        f"CREATE TEMP VIEW {name} AS {as_sql(query, is_every_profile=is_every_profile)}"
+        for name, query in VIEWS.items()
+    ]
 
 
 def list_in_schema(connection: Connection) -> None:

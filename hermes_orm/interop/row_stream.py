@@ -15,7 +15,7 @@ from sqlalchemy.types import TypeEngine
 
 from ..engine.types import true_type
 from ..errors import BadInput
-from ..statements.sql_text import split
+from ..statements.sql_text import split_statements
 
 Batch = Sequence[Sequence[Any]]
 
@@ -79,7 +79,7 @@ def streamed(connection: Connection, statement: Executable | str, batch_rows: in
 
 def _is_one_query(sql: str) -> bool:
     """PostgreSQL streams rows through a cursor, which takes nothing else."""
-    statements = list(split(sql))
+    statements = list(split_statements(sql))
     return len(statements) == 1 and _QUERY.match(statements[0].sql) is not None
 
 

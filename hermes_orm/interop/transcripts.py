@@ -38,7 +38,7 @@ def transcripts(
     heads = heads.order_by(None).order_by(*ascending(columns.started, columns.id))
     cells = (getattr(Message, name).label(name) for name in _CELLS + _FOR_READING * for_reading)
     history = conversation_history(bindparam("id")).with_only_columns(Message.content, *cells)
-    history = history.where(*period.holds(Message.sent))
+    history = history.where(*period.conditions_on(Message.sent))
 
     def batches() -> Iterator[Batch]:
         for head in connection.execute(heads).all():

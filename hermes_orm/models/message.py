@@ -25,7 +25,7 @@ from sqlalchemy.orm import Mapped, relationship
 
 from ..rules import calls, content
 from ..rules.cells import JsonObject
-from ..rules.content import Words
+from ..rules.content import ParsedContent
 from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
@@ -119,12 +119,14 @@ class Message(Base):
         rule = case((cls.role == constant("user"), func.hermes_sender(*cls._cells_for_words())))
         return type_coerce(ByStore(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
 
-    def _words(self) -> Words:
+    def _words(self) -> ParsedContent:
         if self._is_from_warehouse:
-            return Words(self.content and ("" if self.compressed_summary else self.content), self._kept_sender())
+            return ParsedContent(
+                self.content and ("" if self.compressed_summary else self.content), self._kept_sender()
+            )
         is_stored = inspect(self).has_identity  # One that a program has made up has no facts.
         shared = follows_delivery = False
-        if is_stored and content.needs_neighbours(self.role, self.content):
+        if is_stored and content.needs_session_facts(self.role, self.content):
             shared = loaded_once(self, "_has_sender", lambda: bool(fact_of(self, _facts.has_sender)))
             follows_delivery = loaded_once(
                 self, "_follows_delivery", lambda: bool(fact_of(self, _facts.follows_delivery))
@@ -241,7 +243,7 @@ def _load_what_needs_a_session(message: Message, context: Any) -> None:
             _ = message.sender
     elif cells.get("role") != "tool" and cells.keys() >= _NEEDED_FOR_WORDS:
         role, cell = cells["role"], cells["content"]
-        if content.needs_neighbours(role, cell) or content.needs_items(role, cell, cells["tool_calls"]):
+        if content.needs_session_facts(role, cell) or content.needs_items(role, cell, cells["tool_calls"]):
             _ = message.text
     if cells.get("active") == 0:
         _ = message.is_undone

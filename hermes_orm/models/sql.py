@@ -243,13 +243,13 @@ class Either(OwnSql):
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         in_a_file, unpacked = self.clauses
-        chosen = unpacked if is_unpacked(compiler, options) else in_a_file
+        chosen = unpacked if is_every_profile(compiler, options) else in_a_file
         return compiler.process(chosen, **options | {"add_to_result_map": None})
 
 
-def is_unpacked(compiler: SQLCompiler, options: dict[str, Any]) -> bool:
+def is_every_profile(compiler: SQLCompiler, options: dict[str, Any]) -> bool:
     """Whether a statement is being spelt for the snapshot of every profile."""
-    return bool(options.get("is_unpacked", getattr(compiler.dialect, "is_unpacked", False)))
+    return bool(options.get("is_every_profile", getattr(compiler.dialect, "is_every_profile", False)))
 
 
 class Incidental(OwnSql):

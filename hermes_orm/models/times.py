@@ -78,7 +78,7 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
         raw = isinstance(self.expr.type, Epoch)
         subject = type_coerce(valid(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
         start, after = (
-            literal(unix_times.first_second(bound)) if raw else literal(bound, self.expr.type)
+            literal(unix_times.smallest_stored_time(bound)) if raw else literal(bound, self.expr.type)
             for bound in unix_times.span(moment)
         )
         return {
@@ -175,7 +175,7 @@ class _Difference(Portable):
 
 def valid(column: Any) -> ColumnElement[float]:
     """A stored time as a number, or NULL if it is none. ``valid_seconds`` decides all but the plain numbers."""
-    zero, latest = (cast(constant(bound), FLOAT) for bound in (0, unix_times.LATEST))
+    zero, latest = (cast(constant(bound), FLOAT) for bound in (0, unix_times.LATEST_VALID_SECONDS))
     plain = type_coerce(column, FLOAT).between(zero, latest), cast(column, FLOAT)
     text = func.typeof(column) == constant("text"), func.hermes_seconds(blob(column))
     return type_coerce(ByStore(case(plain, text), case(plain)), Epoch)

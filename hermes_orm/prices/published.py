@@ -125,7 +125,7 @@ class PublishedPrices:
                 schedule = self._schedule(reused_name.successor, provider)
         return schedule.rates(time) if schedule else None
 
-    def goes_by_time(self, model: str, provider: str) -> bool:
+    def depends_on_time(self, model: str, provider: str) -> bool:
         schedule = self._schedule(model, provider)
         return schedule is not None and (schedule.varies or schedule.reused_name is not None)
 

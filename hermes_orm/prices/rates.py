@@ -43,5 +43,5 @@ class PriceList(Protocol):
         If ``time`` is None, rates are returned only if they do not depend on the time.
         """
 
-    def goes_by_time(self, model: str, provider: str) -> bool:
+    def depends_on_time(self, model: str, provider: str) -> bool:
         """Whether the model's rates depend on the date or on the time of day."""

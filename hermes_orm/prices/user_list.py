@@ -39,7 +39,7 @@ class UserPrices:
                 return row.rates
         return None
 
-    def goes_by_time(self, model: str, provider: str) -> bool:
+    def depends_on_time(self, model: str, provider: str) -> bool:
         rows = self._rows_for(model, provider)
         return bool(rows) and rows[0].since is not None
 

@@ -4,9 +4,9 @@ This file has the public builders. Behind them:
 
 - The statements: ``usage_totals``, ``tools``, ``conversation_list`` and ``message_lists``.
 - Their shared parts: ``period`` (``since``, ``until`` and ``tz``), ``calendar`` (days in a time zone),
-  ``session_extras`` (facts about a session) and ``portable`` (the same order on every database).
+  ``fact_lookups`` (facts about a session) and ``portable`` (the same order on every database).
 - Checks that raise an error if a user extends a statement so that its answer would be wrong. ``statement_checks``
-  says how they work. ``join_check`` guards all but ``message_counts``, ``repeats`` guards ``usage_by``, and
+  says how they work. ``join_check`` guards all but ``message_counts``, ``usage_checks`` guards ``usage_by``, and
   ``conversation_checks`` guards ``conversations``.
 - The queries behind methods of ``HermesDB``: ``match``, ``missing`` and ``strays``.
 - The queries behind commands: ``listings`` (export), ``report_figures`` (report) and ``narrow_search`` (search).

@@ -21,7 +21,7 @@ from ..models.days import Day
 from ..models.months import Month
 from ..models.sql import OwnSql, Portable
 from ..models.times import Instant, from_seconds
-from ..rules.unix_times import LATEST
+from ..rules.unix_times import LATEST_VALID_SECONDS
 
 UNITS = ("hour", "day", "week", "month")
 
@@ -100,7 +100,7 @@ class _HourStart(Instant):
         return value.astimezone(timezone(timedelta(seconds=self.offsets[index].offset)))
 
 
-def calendar(unit: str, seconds: Any, zone: tzinfo | None) -> ColumnElement[Any]:
+def truncate_time(unit: str, seconds: Any, zone: tzinfo | None) -> ColumnElement[Any]:
     """Return the hour, day, week or month that contains the Unix time ``seconds``. ``zone=None`` means local time."""
     offsets, utc_seconds = _offsets_of(zone), _WholeSeconds(seconds)
     local_seconds = utc_seconds + offset_at(seconds, zone)
@@ -165,7 +165,7 @@ def _find_offsets(zone: tzinfo | None, _local_settings: object) -> Offsets:
     changes = [OffsetChange(0, offset(_PROBE_INTERVAL))]
     if isinstance(zone, timezone):  # This class has one fixed offset.
         return tuple(changes)
-    for probe in range(2 * _PROBE_INTERVAL, LATEST + _PROBE_INTERVAL, _PROBE_INTERVAL):
+    for probe in range(2 * _PROBE_INTERVAL, LATEST_VALID_SECONDS + _PROBE_INTERVAL, _PROBE_INTERVAL):
         if offset(probe) != changes[-1].offset:
             # The clock has changed since the previous probe. A binary search finds the exact second.
             interval = range(probe - _PROBE_INTERVAL, probe + 1)

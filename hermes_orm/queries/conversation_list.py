@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, select, union_all
 
 from ..models import Conversation, HermesSession, Message, fact_tables
-from ..models.conversation import title_of as title_of
 from ..models.message import in_history
 from ..models.sql import Incidental
 from .conversation_checks import FirstSegmentCheck
@@ -26,7 +25,7 @@ def conversations(period: Period) -> Select[*tuple[Any, ...]]:
         select(*details, *totals)
         # No selected column needs this join. It lets users add conditions such as ``HermesSession.source == "cli"``.
         .join_from(c, first_segment, FirstSegmentCheck(first_segment.c.id) == c.id)
-        .where(builder_condition(c.id), *([c.id.in_(_active_in(period))] if period.bounded else ()))
+        .where(builder_condition(c.id), *([c.id.in_(_active_in(period))] if period.is_bounded else ()))
         .order_by(c.last_active.desc().nulls_last(), *ascending(c.id))
     )
 
@@ -34,8 +33,10 @@ def conversations(period: Period) -> Select[*tuple[Any, ...]]:
 def _active_in(period: Period) -> Select[Any]:
     """Select the ids of the conversations in which a segment began, or a message was sent, during a period."""
     segment = fact_tables.sessions.alias().c
-    with_message = select(Message.session_id).where(*period.holds(Message.sent), in_history()).correlate(None)
-    return select(segment.conversation_id).where(segment.id.in_(with_message) | and_(*period.holds(segment.started_at)))
+    with_message = select(Message.session_id).where(*period.conditions_on(Message.sent), in_history()).correlate(None)
+    return select(segment.conversation_id).where(
+        segment.id.in_(with_message) | and_(*period.conditions_on(segment.started_at))
+    )
 
 
 def segments_of(session_id: ColumnElement[str]) -> Any:

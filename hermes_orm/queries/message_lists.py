@@ -14,12 +14,12 @@ from ..models.message import in_history
 from ..models.sql import Kept, OwnSql, Portable, blob, constant
 from ..models.stores import reads_warehouse
 from ..rules.cells import without_nul, without_surrogates
-from ..rules.content import folded
+from ..rules.content import fold_for_search
 from .conversation_list import segments_of
+from .fact_lookups import session_fact
 from .join_check import builder_condition
 from .period import ALL_TIME, Period
 from .portable import BinaryCollated
-from .session_extras import session_fact
 
 NEWEST_FIRST = Message.sent.desc().nulls_last(), Message.id.desc()
 
@@ -52,7 +52,7 @@ def history(session_id: str | None, period: Period = ALL_TIME) -> Select[Any]:
         statement = select(Message).where(in_history()).order_by(Message.id)
     else:
         statement = conversation_history(literal(session_id))
-    return statement.where(*period.holds(Message.sent), builder_condition(Message.session_id))
+    return statement.where(*period.conditions_on(Message.sent), builder_condition(Message.session_id))
 
 
 def context(session_id: str) -> Select[Any]:
@@ -92,13 +92,13 @@ def message_counts() -> Select[*tuple[Any, ...]]:
 
 
 def search(text: str) -> Select[Any]:
-    terms = folded(without_surrogates(text)).split()
+    terms = fold_for_search(without_surrogates(text)).split()
     if not terms:
         raise BadInput("The search text is empty. Give at least one word.")
     # On SQLite, a Python function folds the case of each message, and looks for the terms.
     on_sqlite = func.hermes_holds(blob(Message.text), json.dumps(terms), type_=Boolean)
     # PostgreSQL's lower() agrees with Python only for ASCII. So for a message with other characters, the warehouse
-    # also stores the text as Python folded it, in the column ``folded``.
+    # also stores the text as Python folded it, in the column ``fold_for_search``.
     folded_text = func.coalesce(Kept("messages", "folded", Message.id), func.lower(BinaryCollated(Message.text)))
     on_postgresql = and_(*(func.strpos(folded_text, without_nul(term)) > constant(0) for term in terms))
     has_all_terms = _DialectSwitch(on_sqlite, and_(Message.text != constant(""), on_postgresql))

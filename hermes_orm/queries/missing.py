@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
 from ..engine.backends import contents_of
-from ..statements.columns_read import Name, Reading
-from ..statements.rehearsal import Rehearsal
-from ..statements.sql_text import split
+from ..statements.columns_read import ColumnName, ColumnsRead
+from ..statements.dry_run import DryRun
+from ..statements.sql_text import split_statements
 
 
 def missing(connection: Connection, statement: Executable | str) -> set[str]:
@@ -21,8 +21,8 @@ def missing(connection: Connection, statement: Executable | str) -> set[str]:
     the column, or the database is a warehouse that did not keep the column.
     """
     snapshot = contents_of(connection)
-    lacking: set[Name] = set()
-    direct: set[Name] = set()
+    lacking: set[ColumnName] = set()
+    direct: set[ColumnName] = set()
     for reading in _analyse(connection, statement):
         direct |= reading.direct
         lacking |= reading.stored(with_hints=False) & snapshot.absent
@@ -30,17 +30,17 @@ def missing(connection: Connection, statement: Executable | str) -> set[str]:
     return {".".join(name) for name in lacking} | snapshot.not_kept(connection, statement, direct)
 
 
-def columns_read(connection: Connection, statement: Executable | str) -> set[Name]:
+def columns_read(connection: Connection, statement: Executable | str) -> set[ColumnName]:
     """Return the stored columns that a statement needs, through views and derived attributes too."""
     return {name for reading in _analyse(connection, statement) for name in reading.stored(with_hints=False)}
 
 
-def _analyse(connection: Connection, statement: Executable | str) -> list[Reading]:
+def _analyse(connection: Connection, statement: Executable | str) -> list[ColumnsRead]:
     """Find out which columns a statement reads. SQL text can hold several statements, and each gets one entry."""
-    with closing(Rehearsal(connection, contents_of(connection).shape)) as rehearsal:
+    with closing(DryRun(connection, contents_of(connection).shape)) as dry_run:
         try:
             if isinstance(statement, str):
-                return [rehearsal.read_text(part.sql) for part in split(statement)]
-            return [rehearsal.read(statement, with_hints=False)]
+                return [dry_run.read_text(part.sql) for part in split_statements(statement)]
+            return [dry_run.read(statement, with_hints=False)]
         except sqlite3.Error as error:  # Raise the same class of error as executing the statement would.
             raise DBAPIError.instance(None, None, error, sqlite3.Error) from None

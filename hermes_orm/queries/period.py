@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement
 from ..errors import BadInput
 from ..models.times import Instant
 from ..rules.spend.shares import QUARTER_HOUR
-from ..rules.unix_times import first_second, parse_bound, to_utc
+from ..rules.unix_times import parse_bound, smallest_stored_time, to_utc
 
 Bound = date | str | None
 Zone = tzinfo | str | None
@@ -22,7 +22,7 @@ _AGO = re.compile(r"([0-9]{1,5}) ?([hdw])")
 _AGO_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 # Examples of the text that ``parse_time`` accepts, for error messages.
-FORMS = "2026-06-01, 2026-06, '2026-06-01 14:30', today, yesterday, 12h, 7d or 4w"
+TIME_EXAMPLES = "2026-06-01, 2026-06, '2026-06-01 14:30', today, yesterday, 12h, 7d or 4w"
 
 
 def zone_of(tz: Zone) -> tzinfo | None:
@@ -57,7 +57,7 @@ class Period:
         return cls(start, end, zone)
 
     @property
-    def bounded(self) -> bool:
+    def is_bounded(self) -> bool:
         return bool(self.since or self.until)
 
     @property
@@ -65,12 +65,12 @@ class Period:
         """Whether each bound is on a full quarter of an hour, such as 14:00 or 14:15."""
         return not any(bound.timestamp() % QUARTER_HOUR for bound in (self.since, self.until) if bound)
 
-    def holds(self, time: Any) -> list[ColumnElement[bool]]:
+    def conditions_on(self, time: Any) -> list[ColumnElement[bool]]:
         """Return the WHERE conditions that keep the rows whose ``time`` is in the period.
 
         ``time`` is a datetime column or a column of Unix seconds. If the period has a bound, a NULL time is left out.
         """
-        comparable: Any = (lambda moment: moment) if isinstance(time.type, Instant) else first_second
+        comparable: Any = (lambda moment: moment) if isinstance(time.type, Instant) else smallest_stored_time
         return [
             *([time >= comparable(self.since)] if self.since else ()),
             *([time < comparable(self.until)] if self.until else ()),
@@ -81,7 +81,7 @@ ALL_TIME = Period(None, None, None)
 
 
 def parse_time(text: str, zone: tzinfo | None) -> date:
-    """Read a bound that is given as text, in one of the ``FORMS``. Raises ``ValueError``."""
+    """Read a bound that is given as text, in one of the ``TIME_EXAMPLES``. Raises ``ValueError``."""
     word = text.strip().lower()
     if ago := _AGO.fullmatch(word):
         return datetime.now(UTC) - timedelta(**{_AGO_UNITS[ago[2]]: int(ago[1])})
@@ -94,4 +94,6 @@ def _bound_in_utc(name: str, bound: Bound, zone: tzinfo | None) -> datetime | No
     try:
         return None if bound is None else to_utc(parse_time(bound, zone) if isinstance(bound, str) else bound, zone)
     except (TypeError, ValueError):
-        raise BadInput(f"{name}={bound!r} is not a time. Give a date, a datetime, or text such as {FORMS}.") from None
+        raise BadInput(
+            f"{name}={bound!r} is not a time. Give a date, a datetime, or text such as {TIME_EXAMPLES}."
+        ) from None

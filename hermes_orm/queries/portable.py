@@ -24,7 +24,7 @@ def ascending(*columns: Any) -> list[ColumnElement[Any]]:
     return [(BinaryCollated(column) if isinstance(column.type, String) else column).nulls_first() for column in columns]
 
 
-class StandIn(Join):
+class SubstitutingJoin(Join):
     """Looks like ``table LEFT JOIN other`` to SQLAlchemy, but compiles to ``substitute AS table LEFT JOIN other``.
 
     ``usage_by`` uses it to read shares under the name of the usage table. A condition that a user adds, such as
@@ -40,8 +40,8 @@ class StandIn(Join):
         self.substitute = substitute.alias(table.name)
 
 
-@compiles(StandIn)
-def _compile_stand_in(join: StandIn, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(SubstitutingJoin)
+def _compile_substituting_join(join: SubstitutingJoin, compiler: SQLCompiler, **options: Any) -> str:
     # SQLAlchemy's linter would take the table and its substitute for two tables, and warn of a Cartesian product.
     options |= {"from_linter": None}
     left, right = (compiler.process(side, **options | {"asfrom": True}) for side in (join.substitute, join.right))

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
 from ..models import HermesSession, Message, ToolCall, Usage, fact_tables
+from ..models.conversation import title_of
 from ..rules.spend.counters import MAIN_LOOP
 from .calendar import UNITS
-from .conversation_list import title_of
+from .fact_lookups import origin_of, session_fact
 from .period import Period
 from .portable import ascending
-from .session_extras import origin_of, session_fact
-from .strays import Soundness
+from .strays import DataQuality
 from .tools import CALLED_AT, call_counts, skill_stats, tool_stats
 from .usage_totals import usage_by
 
@@ -30,7 +30,7 @@ Sums = Any  # A row of ``usage_by``.
 
 class Profile(NamedTuple):
     name: str
-    soundness: Soundness
+    soundness: DataQuality
 
 
 class TopConversation(NamedTuple):
@@ -114,7 +114,7 @@ class Figures:
 
     def _chosen_turns(self) -> list[ColumnElement[bool]]:
         turns = fact_tables.unjudged_turns.c
-        return [*self.period.holds(turns.started_at), *self._chosen(turns.session_id)]
+        return [*self.period.conditions_on(turns.started_at), *self._chosen(turns.session_id)]
 
     def _usage_by(self, *dimensions: Any) -> Select[*tuple[Any, ...]]:
         return usage_by(dimensions, self.period).where(*self._chosen(Usage.session_id))
@@ -156,7 +156,7 @@ class Figures:
     def _rows_of_unknown_kinds(self) -> int:
         facts = fact_tables.messages.c
         unknown = select(func.count()).select_from(fact_tables.messages).where(facts.unknown_kind.is_not(None))
-        if chosen := [*self.period.holds(Message.sent), *self._chosen(Message.session_id)]:
+        if chosen := [*self.period.conditions_on(Message.sent), *self._chosen(Message.session_id)]:
             unknown = unknown.where(select(Message.id).where(Message.id == facts.id, *chosen).exists())
         return self._connection.execute(unknown).scalar_one()
 
@@ -208,7 +208,7 @@ class Figures:
             return [row._asdict() for row in run(counts)]
         durations, chosen = defaultdict(list), self._chosen(ToolCall.session_id)
         for name, duration in run(
-            select(ToolCall.name, ToolCall.duration).where(*self.period.holds(CALLED_AT), *chosen)
+            select(ToolCall.name, ToolCall.duration).where(*self.period.conditions_on(CALLED_AT), *chosen)
         ):
             durations[name].append(duration)
         return [

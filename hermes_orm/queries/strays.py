@@ -28,7 +28,7 @@ from ..models import Base
 from ..models.sql import blob, number
 from ..models.times import Epoch, valid
 from ..rules.content import STRUCTURED
-from ..rules.spend.counters import DEAREST_TOKEN_USD, MAX_COST, MAX_COUNTER, TOKENS
+from ..rules.spend.counters import MAX_COST, MAX_COUNTER, MAX_USD_PER_TOKEN, TOKENS
 
 _COST_COLUMNS = ("estimated_cost_usd", "actual_cost_usd")
 # The columns that say how much was spent, and when.
@@ -44,7 +44,7 @@ class Stray(NamedTuple):
     reason: str
 
 
-class Soundness(NamedTuple):
+class DataQuality(NamedTuple):
     """The problems in one profile's file that can make its totals wrong. The report warns about them."""
 
     unreadable_rows: int  # Rows of sessions or usage with an unreadable counter, cost or start time.
@@ -56,7 +56,7 @@ def strays(connection: Connection) -> list[Stray]:
     return [stray for table in Base.metadata.tables.values() for stray in _strays_of(connection, table)]
 
 
-def soundness_of(connection: Connection, *, has_lost_columns: bool) -> Soundness:
+def soundness_of(connection: Connection, *, has_lost_columns: bool) -> DataQuality:
     """Count the problems in the connection's file. ``has_lost_columns`` is only copied into the result."""
     options = {"hermes_reads_lost_columns": True}  # Without this, reading a lost column would raise an error.
     unreadable, too_dear = 0, set()
@@ -65,7 +65,7 @@ def soundness_of(connection: Connection, *, has_lost_columns: bool) -> Soundness
     ):
         unreadable += has_problem
         too_dear |= {session} if is_implausible else set()
-    return Soundness(unreadable, len(too_dear), has_lost_columns)
+    return DataQuality(unreadable, len(too_dear), has_lost_columns)
 
 
 @cache
@@ -90,7 +90,7 @@ def _is_implausible_cost(cost: Column[Any]) -> ColumnElement[bool]:
 
 def _strays_of(connection: Connection, table: Table) -> Iterator[Stray]:
     checks = [(column.name, problem) for column in table.columns if (problem := _cell_problem(column)) is not None]
-    too_dear = f"is over {DEAREST_TOKEN_USD} USD a token, as if a price for a million were taken for one"
+    too_dear = f"is over {MAX_USD_PER_TOKEN} USD a token, as if a price for a million were taken for one"
     checks += [
         (name, case((_is_implausible_cost(table.c[name]), too_dear))) for name in _COST_COLUMNS if name in table.c
     ]

@@ -19,7 +19,12 @@ CALLED_AT = ToolCall.__table__.c.called_at
 def call_counts(name: Any, called_at: Any, period: Period) -> Select[*tuple[Any, ...]]:
     """Count each tool's calls in a period. ``name`` and ``called_at`` are columns of ``ToolCall`` or a fact table."""
     count = func.count().label("calls")
-    return select(name, count).where(*period.holds(called_at)).group_by(name).order_by(count.desc(), *ascending(name))
+    return (
+        select(name, count)
+        .where(*period.conditions_on(called_at))
+        .group_by(name)
+        .order_by(count.desc(), *ascending(name))
+    )
 
 
 def tool_stats(period: Period) -> Select[*tuple[Any, ...]]:
@@ -40,8 +45,8 @@ def skill_stats(period: Period, sessions: Collection[str] | None = None) -> Sele
     invoked = select(turn.skill, turn.session_id, (turn.author == constant("person")).label("is_typed"))
     loaded = select(call.skill, call.session_id, false())
     uses_of_skills = union_all(
-        invoked.where(turn.skill.is_not(None), *period.holds(turn.started_at)),
-        loaded.where(call.skill.is_not(None), *period.holds(call.called_at)),
+        invoked.where(turn.skill.is_not(None), *period.conditions_on(turn.started_at)),
+        loaded.where(call.skill.is_not(None), *period.conditions_on(call.called_at)),
     ).subquery("skill_uses")
     use = uses_of_skills.c
     uses = func.count().label("uses")

@@ -13,12 +13,12 @@ from ..models import HermesSession, Usage, fact_tables
 from ..models.recorded import if_recorded
 from ..models.sql import constant, total
 from ..rules.spend.counters import COUNTERS
-from .calendar import UNITS, calendar
+from .calendar import UNITS, truncate_time
+from .fact_lookups import origin_of, session_fact
 from .join_check import builder_condition
 from .period import Period
-from .portable import StandIn, ascending
-from .repeats import UsageCheck, refuse_comparing_shares
-from .session_extras import origin_of, session_fact
+from .portable import SubstitutingJoin, ascending
+from .usage_checks import UsageCheck, refuse_comparing_shares
 
 _USAGE_DIMENSIONS = ("model", "provider", "task")
 DimensionName = Literal[
@@ -35,14 +35,14 @@ def usage_by(dimensions: Sequence[Any], period: Period, *, spread: bool = True) 
     If it has a period or a unit of time, and ``spread`` is set, it sums shares. Otherwise it sums whole rows of usage.
     """
     on_session = UsageCheck(Usage.session_id) == HermesSession.id
-    is_dated = period.bounded or any(isinstance(name, str) and name in UNITS for name in dimensions)
+    is_dated = period.is_bounded or any(isinstance(name, str) and name in UNITS for name in dimensions)
     groups = [_group_column(dimension, period) for dimension in dimensions]
     if is_dated and spread:
         refuse_comparing_shares([group.expression for group in groups])
         # ``shares`` is the smaller table, because it merges the shares within each quarter of an hour. A bound such
         # as 14:07 needs ``exact_shares``, which has one share for each reply.
         shares = fact_tables.shares if period.is_on_quarter_hours else fact_tables.exact_shares
-        statement = select().select_from(StandIn(shares, Usage.__table__, HermesSession.__table__, on_session))
+        statement = select().select_from(SubstitutingJoin(shares, Usage.__table__, HermesSession.__table__, on_session))
     else:
         statement = select().outerjoin_from(Usage, HermesSession, on_session)
 
@@ -57,7 +57,7 @@ def usage_by(dimensions: Sequence[Any], period: Period, *, spread: bool = True) 
         total(case((Usage.cost_usd.is_(None), Usage.total_tokens))).label("unpriced_tokens"),
         if_recorded("cache_read_tokens", hit_rate).label("cache_hit_rate"),
     )
-    conditions = *period.holds(Usage.__table__.c.spent_at), builder_condition(Usage.session_id)
+    conditions = *period.conditions_on(Usage.__table__.c.spent_at), builder_condition(Usage.session_id)
     return statement.where(*conditions).group_by(*groups).order_by(*ascending(*groups))
 
 
@@ -80,7 +80,7 @@ def _group_column(dimension: Any, period: Period) -> Any:
     if not isinstance(dimension, str):
         return _require_column(dimension)
     if dimension in UNITS:
-        return calendar(dimension, Usage.__table__.c.spent_at, period.zone).label(dimension)
+        return truncate_time(dimension, Usage.__table__.c.spent_at, period.zone).label(dimension)
     if dimension in _USAGE_DIMENSIONS:
         return getattr(Usage, dimension)
     if dimension == "origin":  # Use ``Usage.session_id``, so that the usage of a deleted session keeps its origin.

@@ -16,7 +16,7 @@ from .cells import json_object, json_value
 ADMISSIONS, META = "session_admissions", "state_meta"
 # The tables that the rules read but that have no model, with their required columns. A table that lacks one of those
 # columns is ignored.
-FURTHER_TABLES = {ADMISSIONS: ("request_id", "principal_id", "target_session_id"), META: ("key", "value")}
+TABLES_WITHOUT_MODELS = {ADMISSIONS: ("request_id", "principal_id", "target_session_id"), META: ("key", "value")}
 
 SCHEDULER = "cron-owner"  # The principal of every run of a job.
 POLICY_KEY = "gateway.local_policy.v1:"  # Followed by the session's id.

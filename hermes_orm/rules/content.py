@@ -23,7 +23,7 @@ _TEXT_PARTS = ("text", "input_text", "output_text", None)
 _NON_REPLY_PHASES = ("commentary", "analysis")  # Responses API items in these phases are not part of the reply.
 
 
-class Words(NamedTuple):
+class ParsedContent(NamedTuple):
     """A message's text without Hermes' additions, and the sender's name if the thread is shared."""
 
     text: str | None
@@ -107,7 +107,7 @@ def reply_in_items(cell: object) -> str:
     return "\n".join(filter(None, replies))
 
 
-def needs_neighbours(role: object, cell: object) -> bool:
+def needs_session_facts(role: object, cell: object) -> bool:
     """Whether ``read_message`` needs ``shared`` and ``follows_delivery`` to read this row correctly.
 
     Those come from the session and the neighbouring rows. They matter only if the text begins like a sender's name or
@@ -132,7 +132,7 @@ def read_message(
     shared: bool | None = False,
     follows_delivery: bool = False,
     metadata: object = None,
-) -> Words:
+) -> ParsedContent:
     """Return the message's own text: without a summary, and without the wrappers around a request.
 
     - ``cell``, ``flagged`` and ``metadata`` are the row's ``content``, ``_compressed_summary`` and
@@ -145,17 +145,17 @@ def read_message(
     if items and needs_items(role, cell, None):
         whole = reply_in_items(items) or whole
     if whole is None:
-        return Words(None)
+        return ParsedContent(None)
     holds_summary, text = split_summary(role, whole, flagged)
     if role != "user":
-        return Words(text)
+        return ParsedContent(text)
     parsed = request_after_delivery(text, shared) if follows_delivery else read_user_row(text, shared)
     if holds_summary and parsed.kind is UserRowKind.RESTATED:
-        return Words("")
+        return ParsedContent("")
     # Hermes adds context to a request that has an image, and nothing in the text shows where. But it saves what the
     # person typed as ``typed_ask``.
     typed = metadata_value(metadata, "typed_ask")
-    return Words(read_user_row(typed, shared).text if isinstance(typed, str) else parsed.text, parsed.sender)
+    return ParsedContent(read_user_row(typed, shared).text if isinstance(typed, str) else parsed.text, parsed.sender)
 
 
 def is_bare_summary(parsed: UserText, has_calls: object) -> bool:
@@ -170,6 +170,6 @@ def is_summary(role: object, cell: object, flagged: object, tool_calls: object) 
     return holds_summary and is_bare_summary(parsed, json_value(tool_calls))
 
 
-def folded(text: str) -> str:
+def fold_for_search(text: str) -> str:
     """Normalise case and Unicode composition, so that a search ignores both."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())

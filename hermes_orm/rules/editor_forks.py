@@ -19,7 +19,7 @@ COMPARED_BYTES = 200
 _MOST_CANDIDATES = 50  # Bounds the work on thousands of sessions that all say the same.
 
 
-class Glimpse(NamedTuple):
+class RowPreview(NamedTuple):
     """Just enough of a row to recognise its copies. Forks decide the families, so no ``Row`` has been made yet."""
 
     role: object
@@ -38,13 +38,13 @@ class Glimpse(NamedTuple):
         return [self.uid, *timed] if self.uid else timed
 
 
-def find_forks(sessions: Iterable[tuple[Key, Sequence[Glimpse]]]) -> dict[Key, Key]:
+def find_forks(sessions: Iterable[tuple[Key, Sequence[RowPreview]]]) -> dict[Key, Key]:
     """Map each fork to the session that it was copied from. ``sessions`` must be in the order in which they began."""
     forks: dict[Key, Key] = {}
     first_holder: dict[Hashable, Key] = {}
-    sessions_with: dict[Hashable, list[tuple[Key, Sequence[Glimpse]]]] = {}
+    sessions_with: dict[Hashable, list[tuple[Key, Sequence[RowPreview]]]] = {}
 
-    def holder(row: Glimpse) -> Key | None:
+    def holder(row: RowPreview) -> Key | None:
         return next((first_holder[identity] for identity in row.identities if identity in first_holder), None)
 
     for key, rows in sessions:
@@ -68,7 +68,7 @@ def find_forks(sessions: Iterable[tuple[Key, Sequence[Glimpse]]]) -> dict[Key, K
     return forks
 
 
-def _written_at_once(rows: Sequence[Glimpse]) -> Sequence[Glimpse]:
+def _written_at_once(rows: Sequence[RowPreview]) -> Sequence[RowPreview]:
     """Return the opening rows that were written in one batch, without any user rows at the end of that batch."""
     end = 0
     for index, (before, row) in enumerate(pairwise(rows), 2):
@@ -78,7 +78,7 @@ def _written_at_once(rows: Sequence[Glimpse]) -> Sequence[Glimpse]:
     return rows[:end]
 
 
-def _is_copied_from(opening: Sequence[Glimpse], source: Sequence[Glimpse]) -> bool:
+def _is_copied_from(opening: Sequence[RowPreview], source: Sequence[RowPreview]) -> bool:
     """Whether the rows of ``opening`` all occur in ``source``, in the same order."""
     # Through 0.16 Hermes writes every turn in one batch. Two unrelated chats that begin with the same greeting and
     # reply would then look like a fork, so one such turn is not enough evidence.

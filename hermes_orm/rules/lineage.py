@@ -1,7 +1,7 @@
 """How sessions are related, and what a session inherits from its ancestors.
 
 Hermes uses one column, ``parent_session_id``, for four relations. The child can be a continuation ("compression"), a
-subagent ("delegate"), a "branch", or a fresh start in the same chat ("reset"). ``trace`` tells them apart.
+subagent ("delegate"), a "branch", or a fresh start in the same chat ("reset"). ``trace_lineages`` tells them apart.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class Lineage(NamedTuple):
         return dict(zip(LINEAGE, self, strict=True))
 
 
-def alone(
+def own_lineage(
     key: Key,
     *,
     owner: bytes | None = None,
@@ -95,12 +95,12 @@ def task_costs(own: Mapping[Key, float | None], lineages: Mapping[Key, Lineage])
     return costs
 
 
-def trace(
+def trace_lineages(
     own: Mapping[Key, Lineage], links: Mapping[Key, Link], same_opening: Callable[[Key, Key], bool]
 ) -> dict[Key, Lineage]:
     """Work out the lineage of every session. In the result, parents come before their children.
 
-    - ``own`` has the result of ``alone`` for every session.
+    - ``own`` has the result of ``own_lineage`` for every session.
     - ``links`` has every session that has a parent or is one.
     - ``same_opening(child, parent)`` says whether two sessions begin with the same two messages.
 

@@ -10,7 +10,7 @@ from .content import STRUCTURED, SUMMARY_HINT, is_bare_summary, plain_text, repl
 from .lineage import Key
 from .marks import FAILED_TURN, REFUSED, is_completion_note, is_hidden, marked_kind, unknown_kind
 from .templates import UserRowKind
-from .unix_times import LATEST, valid_seconds
+from .unix_times import LATEST_VALID_SECONDS, valid_seconds
 from .unwrapping import UserText, read_user_row, request_after_delivery
 
 # No model answers this fast, so two rows that are closer in time than this were written in one batch.
@@ -93,7 +93,9 @@ class Row:
         self.rowid, self.id, role, time, self.call_id, content, tool_calls, self.finish_reason, items, *marks = cells
         stored_size = marks.pop() or 0
         self.role: object = role
-        self.time: float | None = time if type(time) is float and 0 <= time <= LATEST else valid_seconds(time)
+        self.time: float | None = (
+            time if type(time) is float and 0 <= time <= LATEST_VALID_SECONDS else valid_seconds(time)
+        )
         is_plain_text = type(content) is str and content[:1] != STRUCTURED[0]
         if content:
             self.text = content if is_plain_text else plain_text(content) or ""

@@ -6,7 +6,9 @@ import math
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-LATEST = 4_200_000_000  # Hermes treats a time as valid only from 0 to this value, which is in the year 2103.
+LATEST_VALID_SECONDS = (
+    4_200_000_000  # Hermes treats a time as valid only from 0 to this value, which is in the year 2103.
+)
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _EPOCH = datetime(1970, 1, 1)
 _FIRST_LOCAL, _LAST_LOCAL = datetime(1970, 1, 4), datetime(2999, 1, 1)
@@ -17,7 +19,7 @@ def valid_seconds(cell: object) -> float | None:
     """Read a stored time as Unix seconds. Return None if it is missing, unreadable or out of range."""
     if isinstance(cell, str):
         cell = float(cell) if _NUMBER.fullmatch(cell) else _iso_seconds(cell)
-    return float(cell) if isinstance(cell, int | float) and 0 <= cell <= LATEST else None
+    return float(cell) if isinstance(cell, int | float) and 0 <= cell <= LATEST_VALID_SECONDS else None
 
 
 def _iso_seconds(text: str) -> float | None:
@@ -84,7 +86,7 @@ def parse_bound(text: str) -> date:
     return parse_moment(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
 
 
-def first_second(moment: date) -> float:
+def smallest_stored_time(moment: date) -> float:
     """Return the smallest stored time that converts to ``moment`` or later.
 
     A ``datetime`` is rounded to microseconds, so a float just below ``moment.timestamp()`` can still convert to
@@ -92,7 +94,7 @@ def first_second(moment: date) -> float:
     """
     instant = to_utc(moment)
     seconds = instant.timestamp()
-    if not 0 < seconds <= LATEST:
+    if not 0 < seconds <= LATEST_VALID_SECONDS:
         return seconds
     low, high = seconds - 2e-6, seconds + 2e-6
     while math.nextafter(low, high) < high:

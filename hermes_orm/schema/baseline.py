@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadInput
-from ..rules.admissions import FURTHER_TABLES
-from .identify import lacking
+from ..rules.admissions import TABLES_WITHOUT_MODELS
+from .identify import missing_identifying_columns
 from .shape import AFFINITIES, Shape, TableShape, is_ignored
 
 FORMAT = 1
@@ -51,7 +51,7 @@ def read(path: Path) -> Shape:
     listed = {name: TableShape(t["columns"], tuple(t["primary_key"])) for name, t in document["tables"].items()}
     # An earlier release may have written a table into the baseline that this release ignores.
     tables = {name: table for name, table in listed.items() if not is_ignored(name)}
-    further = {name: table for name, table in listed.items() if name in FURTHER_TABLES}
+    further = {name: table for name, table in listed.items() if name in TABLES_WITHOUT_MODELS}
     return Shape(document["schema_version"], tables, further)
 
 
@@ -70,4 +70,4 @@ def _first_malformed_part(document: dict[str, Any]) -> str | None:
             return f"the affinity of {unknown_affinity[0]!r} in the columns entry of table {name!r}"
         if not isinstance(key, list) or not all(isinstance(column, str) for column in key):
             return f"the primary_key of table {name!r}"
-    return next(iter(lacking({name: table["columns"] for name, table in tables.items()})), None)
+    return next(iter(missing_identifying_columns({name: table["columns"] for name, table in tables.items()})), None)

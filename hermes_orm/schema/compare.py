@@ -9,7 +9,7 @@ from typing import Literal
 from sqlalchemy.dialects import sqlite
 
 from ..models.base import NEWEST_VERSION, Added, Base, added
-from ..rules.admissions import FURTHER_TABLES
+from ..rules.admissions import TABLES_WITHOUT_MODELS
 from .shape import Shape, TableShape, affinity
 
 Severity = Literal["breaking", "newer", "older", "unused"]
@@ -72,7 +72,7 @@ def sorted_report(version: int | None, changes: list[Change]) -> DriftReport:
     return DriftReport(version, sorted(changes, key=lambda change: SEVERITIES.index(change.severity)))
 
 
-def lost(found: Shape) -> list[str]:
+def lost_columns(found: Shape) -> list[str]:
     """The columns, as ``table.column``, that a file of this version must have and this one lacks."""
     expected = _ExpectedByModels(found.version)
     return [
@@ -160,7 +160,7 @@ def _further_changes(found: Shape, expected: Shape) -> Iterator[Change]:
     for table in expected.further.keys() - found.further.keys():
         yield Change("breaking", "table_missing", table, table, f"Table {table} is gone. {effect}")
     for table, shape in found.further_in_use.items():
-        for name in FURTHER_TABLES[table]:
+        for name in TABLES_WITHOUT_MODELS[table]:
             if name not in shape.columns:
                 yield Change("breaking", "column_missing", table, name, f"Column {table}.{name} is gone. {effect}")
 

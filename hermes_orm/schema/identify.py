@@ -62,7 +62,7 @@ def reflect(connection: Connection) -> MetaData:
     return metadata
 
 
-def lacking(columns: Mapping[str, Iterable[str]]) -> list[str]:
+def missing_identifying_columns(columns: Mapping[str, Iterable[str]]) -> list[str]:
     """List the tables and columns of ``IDENTIFYING`` that are missing. ``columns`` has the column names by table."""
     missing = []
     for table, required in IDENTIFYING.items():
@@ -71,6 +71,6 @@ def lacking(columns: Mapping[str, Iterable[str]]) -> list[str]:
     return missing
 
 
-def identify(reflected: MetaData, source: Path) -> None:
-    if missing := lacking({name: table.columns.keys() for name, table in reflected.tables.items()}):
+def require_hermes_tables(reflected: MetaData, source: Path) -> None:
+    if missing := missing_identifying_columns({name: table.columns.keys() for name, table in reflected.tables.items()}):
         raise ErrNotHermes(source, missing)

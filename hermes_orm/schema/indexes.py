@@ -25,7 +25,7 @@ _INDEXES_STARTING_WITH = """
 """
 
 
-def add_ours(connection: Connection, *, trust_hermes: bool) -> None:
+def create_needed(connection: Connection, *, trust_hermes: bool) -> None:
     """Create the indexes of ``_NEEDED``, unless a constraint's index, or with ``trust_hermes`` any index, will do."""
     for table, column in _NEEDED:
         found = connection.exec_driver_sql(_INDEXES_STARTING_WITH, (table, column)).scalars().all()
@@ -34,10 +34,10 @@ def add_ours(connection: Connection, *, trust_hermes: bool) -> None:
             connection.exec_driver_sql(f"CREATE INDEX {_OUR_PREFIX}{table}_{column} ON {table} ({column})")
 
 
-def renew(connection: Connection, source: Path, tables: Iterable[str], *, has_ours: bool) -> None:
+def rebuild_copied(connection: Connection, source: Path, tables: Iterable[str], *, has_ours: bool) -> None:
     """Rebuild the copied indexes of ``tables`` from their rows.
 
-    ``has_ours`` says that ``add_ours`` has run. Hermes' ordinary indexes are then not needed, and are dropped instead.
+    ``has_ours`` says that ``create_needed`` has run. Hermes' ordinary indexes are then dropped, not rebuilt.
     """
     run, quote = connection.exec_driver_sql, connection.dialect.identifier_preparer.quote_identifier
     for table in tables:

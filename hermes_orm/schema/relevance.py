@@ -26,7 +26,7 @@ class StatementNeeds:
     failure: str | None = None
 
 
-def judge(found: DriftReport, needs: Sequence[StatementNeeds], *, has_baseline: bool) -> DriftReport:
+def reassess(found: DriftReport, needs: Sequence[StatementNeeds], *, has_baseline: bool) -> DriftReport:
     """Reassess each change, and add changes for retired columns that are read and statements that do not compile."""
     judged = (_reassessed(change, needs, None if has_baseline else found.version) for change in found.changes)
     changes = [change for change in judged if change is not None]

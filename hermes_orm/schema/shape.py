@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-from ..rules.admissions import ADMISSIONS, FURTHER_TABLES
+from ..rules.admissions import ADMISSIONS, TABLES_WITHOUT_MODELS
 
 # Tables that are never drift: Hermes' own bookkeeping, leftovers of its upgrades, and those of SQLite and Alembic.
 _IGNORED = re.compile(
@@ -42,7 +42,7 @@ class TableShape:
 class Shape:
     version: int | None
     tables: dict[str, TableShape]
-    # The tables of FURTHER_TABLES, which have no model but which our rules read, with only the columns that they read.
+    # The tables that have no model and that our rules read, with only the columns that they read.
     further: dict[str, TableShape] = field(default_factory=dict)
     # The names of the indexes. They are not compared, but a user's SQL can name one with INDEXED BY.
     indexes: frozenset[str] = field(default=frozenset(), compare=False)
@@ -66,7 +66,7 @@ def affinity(declared_type: str) -> str:
     return next((name for name, pattern in _AFFINITY_PATTERNS if re.search(pattern, declared_type.upper())), "NUMERIC")
 
 
-def search_internals(connection: Connection) -> set[str]:
+def search_index_tables(connection: Connection) -> set[str]:
     """The names of the tables and views that make up a search index."""
     listed = connection.exec_driver_sql("SELECT name, rootpage, sql FROM sqlite_master WHERE type != 'index'").all()
     search = [name for name, root_page, sql in listed if not root_page and _SEARCH_TABLE.search(sql)]
@@ -76,7 +76,7 @@ def search_internals(connection: Connection) -> set[str]:
 
 def read_shape(connection: Connection) -> Shape:
     listed = connection.exec_driver_sql("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").all()
-    skipped = search_internals(connection)
+    skipped = search_index_tables(connection)
     tables = {
         # A virtual table has no root page. Its columns are left out, because reading them needs its extension.
         name.lower(): _read_table(connection, name) if root_page else TableShape({}, ())
@@ -87,14 +87,14 @@ def read_shape(connection: Connection) -> Shape:
     further = {
         name.lower(): _read_further_table(connection, name.lower())
         for name, root_page in listed
-        if root_page and name.lower() in FURTHER_TABLES
+        if root_page and name.lower() in TABLES_WITHOUT_MODELS
     }
     return Shape(_read_version(connection), tables, further, frozenset(indexes))
 
 
 def _read_further_table(connection: Connection, table: str) -> TableShape:
     columns = _read_table(connection, table).columns
-    return TableShape({name: columns[name] for name in FURTHER_TABLES[table] if name in columns}, ())
+    return TableShape({name: columns[name] for name in TABLES_WITHOUT_MODELS[table] if name in columns}, ())
 
 
 def _read_table(connection: Connection, name: str) -> TableShape:

@@ -12,22 +12,22 @@ from ..facts.column_sources import ROWS, StoredColumn, sources
 from ..models import Base, fact_tables
 from ..schema.retired import Retired, retired_at
 
-Name = tuple[str, str]  # A table and one of its columns.
+ColumnName = tuple[str, str]  # A table and one of its columns.
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a statement reads. ``Rehearsal`` finds that out."""
+class ColumnsRead:
+    """What a statement reads. ``DryRun`` finds that out."""
 
     # The columns that SQLite would fetch, from Hermes' tables and from our fact tables. Each table that is read also
     # has the entry (table, ROWS).
-    direct: set[Name] = field(default_factory=set)
+    direct: set[ColumnName] = field(default_factory=set)
     # How often each name occurs in the SQL text.
     mentions: Counter[str] = field(default_factory=Counter)
     # How often SQLite resolved a name to each column.
-    references: Counter[Name] = field(default_factory=Counter)
+    references: Counter[ColumnName] = field(default_factory=Counter)
 
-    def stored(self, *, with_hints: bool) -> set[Name]:
+    def stored(self, *, with_hints: bool) -> set[ColumnName]:
         """Return the columns of Hermes' file that the result depends on, also through fact tables.
 
         ``with_hints`` includes the columns that a rule uses if they are there, but can do without.
@@ -45,7 +45,7 @@ class Reading:
                 found.add(StoredColumn(table, column))
         return {(source.table, source.column) for source in found if with_hints or not source.is_hint}
 
-    def names(self, table: str, column: str, *, successor: Name | None = None) -> bool:
+    def names(self, table: str, column: str, *, successor: ColumnName | None = None) -> bool:
         """Whether the statement asks for this column in particular.
 
         Selecting a whole model does not count. Nor does using the column as a fallback for ``successor``, as in

@@ -1,4 +1,4 @@
-"""Helps ``Rehearsal`` with statements for PostgreSQL, whose syntax SQLite may not understand."""
+"""Helps ``DryRun`` with statements for PostgreSQL, whose syntax SQLite may not understand."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SELECTS_ALL = re.compile(r"(\b(SELECT|DISTINCT)|[,.])\s*\*|\bTABLE\b", re.IGNOR
 
 
 def require_valid(server: Connection, sql: str) -> None:
-    """Check a query by having the server plan it. Raise ``sqlite3.Error`` if it is invalid, as ``Rehearsal`` does."""
+    """Check a query by having the server plan it. Raise ``sqlite3.Error`` if it is invalid, as ``DryRun`` does."""
     parameters = (token for token in TOKEN.finditer(sql) if token["parameter"] and re.match(r":\D|\$\d", token[0]))
     planned = f"EXPLAIN {replace_tokens(sql, ((token, 'NULL') for token in parameters))}"
     try:

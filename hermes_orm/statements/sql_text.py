@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..errors import BadInput
 from ..rules.cells import without_surrogates
-from .sql_tokens import TOKEN, name_of, replace_tokens, runs_of_three
+from .sql_tokens import TOKEN, name_of, replace_tokens, token_triples
 
 MAX_BYTES = 5_000_000
 
@@ -45,7 +45,7 @@ def read_file(path: Path) -> str:
     return text
 
 
-def split(text: str) -> Iterator[TextStatement]:
+def split_statements(text: str) -> Iterator[TextStatement]:
     """Split a script into statements. Comments are removed, and each parameter is replaced by NULL."""
     text = re.sub(r"\r\n?", "\n", without_surrogates(text).replace("\0", " "))
     parts: list[str] = []
@@ -84,7 +84,7 @@ def without_index_hints(sql: str, indexes: Collection[str]) -> str:
     """Take out each ``INDEXED BY`` that names one of ``indexes``."""
     hints = (
         run
-        for run in runs_of_three(sql)
+        for run in token_triples(sql)
         if (name_of(run[0]), name_of(run[1])) == ("indexed", "by") and name_of(run[2]) in indexes
     )
     return replace_tokens(sql, ((token, "") for hint in hints for token in hint)) if "indexed" in sql.lower() else sql

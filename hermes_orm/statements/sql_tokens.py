@@ -25,7 +25,7 @@ def name_of(token: Token) -> str:
     return token[0].strip("'\"`[]").lower()
 
 
-def runs_of_three(sql: str) -> Iterator[tuple[Token, Token, Token]]:
+def token_triples(sql: str) -> Iterator[tuple[Token, Token, Token]]:
     """Yield every three consecutive tokens, such as ``main``, ``.`` and ``sessions``, skipping spaces and comments."""
     tokens = [token for token in TOKEN.finditer(sql) if not token["blank"]]
     return zip(tokens, tokens[1:], tokens[2:], strict=False)
@@ -40,13 +40,13 @@ def replace_tokens(sql: str, replacements: Iterable[tuple[Token, str]]) -> str:
     return "".join(parts) + sql[position:]
 
 
-def moved_from_main(sql: str, names: Collection[str], *, to: str) -> str:
+def with_other_schema(sql: str, names: Collection[str], *, to: str) -> str:
     """Turn ``main.NAME`` into the same name in the schema ``to``, for each of ``names``."""
     if "main" not in sql.lower():
         return sql
     schemas = (
         schema
-        for schema, dot, name in runs_of_three(sql)
+        for schema, dot, name in token_triples(sql)
         if (name_of(schema), dot[0]) == ("main", ".") and name_of(name) in names
     )
     return replace_tokens(sql, ((schema, f'"{to}"') for schema in schemas))

@@ -11,7 +11,7 @@ from __future__ import annotations
 from ..database import HermesDB
 from ..drift import check_drift
 from ..profiles import StrPath
-from ..statements.uses import Statements
+from ..statements.needs import Statements
 from .builder import Builder
 from .new_files import empty_database, fixture
 

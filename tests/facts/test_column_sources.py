@@ -16,8 +16,8 @@ from hermes_orm.facts.groups import GROUPS
 from hermes_orm.models import fact_tables
 from hermes_orm.models.base import NEWEST_VERSION, added
 from hermes_orm.schema.identify import IDENTIFYING
-from hermes_orm.schema.relevance import judge
-from hermes_orm.statements.uses import gather, uses
+from hermes_orm.schema.relevance import reassess
+from hermes_orm.statements.needs import needs_of, read_statements
 
 from ..support import cli
 from . import varied
@@ -113,7 +113,7 @@ def take_each_column_away(path, folder):
     with hermes_orm.open(path, prices=PRICES) as db, db.engine.connect() as connection:
         shape, statements = store_of(db.engine).snapshot.shape, as_sent(db)
         facts, answers = facts_of(db), answers_of(db, statements)
-        needs = uses(connection, gather(varied.STATEMENTS), shape, None)
+        needs = needs_of(connection, read_statements(varied.STATEMENTS), shape, None)
     assert [use.label for use in needs if use.failure] == []
 
     changed, breaking, unlisted = set(), set(), []
@@ -133,9 +133,9 @@ def take_each_column_away(path, folder):
             if wrong:  # One goes through the whole check. The others need not be prepared again.
                 assert not check_drift(db, baseline, statements=[varied.STATEMENTS[min(wrong)]]).ok, (column, wrong)
         changed |= {(table, column, name) for name in wrong}
-        breaking |= {(table, column, use.label) for use in needs if not judge(report, [use], has_baseline=True).ok}
+        breaking |= {(table, column, use.label) for use in needs if not reassess(report, [use], has_baseline=True).ok}
         if added(Base.metadata.tables[table].c[column]).version < shape.version:  # Then it needs no baseline.
-            assert [u.label for u in needs if u.label in wrong and judge(unaided, [u], has_baseline=False).ok] == []
+            assert [u.label for u in needs if u.label in wrong and reassess(unaided, [u], has_baseline=False).ok] == []
     assert sorted(unlisted) == [], "Losing these columns changed these facts. Add them in facts/column_sources.py."
     return changed, breaking
 

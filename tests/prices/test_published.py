@@ -154,7 +154,7 @@ def test_a_name_that_passed_to_another_model_has_the_rates_of_the_one_it_meant(p
     found = [published.rates(model, "deepseek", datetime.fromisoformat(moment).timestamp()) for moment in moments]
     between = [None, None] if version("genai-prices") == "0.4.1" else [0.56, 0.28]  # That list lacks V3.1 and V3.2.
     assert [rates and rates.input for rates in found] == [peak, 0.135, *between, 0.14]
-    assert published.goes_by_time(model, "deepseek")
+    assert published.depends_on_time(model, "deepseek")
     assert published.rates(model, "deepseek", None) is None
 
 

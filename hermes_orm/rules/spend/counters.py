@@ -10,7 +10,7 @@ MAX_COUNTER = 10**15
 MAX_COST = 10**9
 # No model costs this much per token. Hermes stores such a cost when it mistakes a price per million tokens for a price
 # per token.
-DEAREST_TOKEN_USD = 0.01
+MAX_USD_PER_TOKEN = 0.01
 # A cost up to this is always accepted, because a fee per call can make a few tokens expensive.
 _ALWAYS_PLAUSIBLE_USD = 1
 
@@ -70,19 +70,19 @@ def stored_cost(
     return (0.0, "included") if mode == "subscription_included" else (None, "unknown")
 
 
-def is_too_dear(cost: float | None, tokens: float | None) -> bool:
+def is_implausible_cost(cost: float | None, tokens: float | None) -> bool:
     """Whether a stored cost is too high for its tokens to be plausible."""
-    return bool(cost and tokens and cost > max(_ALWAYS_PLAUSIBLE_USD, tokens * DEAREST_TOKEN_USD))
+    return bool(cost and tokens and cost > max(_ALWAYS_PLAUSIBLE_USD, tokens * MAX_USD_PER_TOKEN))
 
 
-def believed(spend: Spend) -> Spend:
+def without_implausible_cost(spend: Spend) -> Spend:
     """Return the spend, with its cost made unknown if that cost is implausibly high."""
-    if is_too_dear(spend.cost, sum(spend.tokens)):
+    if is_implausible_cost(spend.cost, sum(spend.tokens)):
         return spend._replace(cost=None, basis="unknown", has_unpriced_call=False)
     return spend
 
 
-def has_room_for(session: Spend, rows: Sequence[Spend]) -> bool:
+def counters_cover(session: Spend, rows: Sequence[Spend]) -> bool:
     """Whether the main-loop rows add up to no more tokens than the session's counters. If not, some are duplicates."""
     main = [row.tokens for row in rows if row.is_main_loop]
     return all(sum(of_rows) <= own for own, *of_rows in zip(session.tokens, *main, strict=True))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Select, Table, bindparam, text
 
 from ...rules.cells import to_json
-from ...rules.content import folded
+from ...rules.content import fold_for_search
 from ..stored_rows import Cells
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def with_folded(connection: Connection, cells: Cells) -> Cells:
     words = cells.get("content")
     if not words or words.isascii() or connection.dialect.name == "sqlite":
         return cells
-    return cells if (form := folded(words)).encode() == words.encode().lower() else cells | {"folded": form}
+    return cells if (form := fold_for_search(words)).encode() == words.encode().lower() else cells | {"folded": form}
 
 
 class Writer:

@@ -17,7 +17,7 @@ from sqlalchemy.util import asbool
 from ...engine.creating import probe
 from ...errors import BadInput, HermesError, MissingExtra
 from ...profiles import absolute, refuse_hermes_file
-from ...schema.identify import IDENTIFYING, lacking
+from ...schema.identify import IDENTIFYING, missing_identifying_columns
 from ...snapshot import child
 from ...snapshot.uris import path_of_uri
 from ...snapshot.verify import error_code, is_damage, is_full_disk
@@ -75,7 +75,7 @@ def sqlite_file(url: URL) -> Path | None:
 def is_hermes_file(file: Path) -> bool:
     """Where our tables show in the file, they settle it. ``probe`` would copy a warehouse that is being written."""
     found = child.columns(file, [_IN_EVERY_REVISION, *IDENTIFYING], lenient=True) if file.is_file() else {}
-    return not lacking(found) if found.get(_IN_EVERY_REVISION) else probe(file)
+    return not missing_identifying_columns(found) if found.get(_IN_EVERY_REVISION) else probe(file)
 
 
 def require_file(target: Target) -> Path | None:

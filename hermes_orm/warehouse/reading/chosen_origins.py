@@ -15,7 +15,7 @@ from sqlalchemy.schema import CreateTable
 from ...errors import BadInput
 from ...models import Base
 from ...models import stored_tables as tables
-from ...queries.strays import Soundness
+from ...queries.strays import DataQuality
 from ...schema.identify import reflecting_engine
 from ...schema.shape import Shape, read_shape
 
@@ -35,12 +35,12 @@ class OriginsSchema:
     shape: Shape  # A warehouse has every column of the models, and the newest version of its origins.
     absent: set[tuple[str, str]]  # The columns that some origin's file lacked.
     never_recorded: set[tuple[str, str]]  # Those that all of them lacked.
-    soundness: dict[str, Soundness]
+    soundness: dict[str, DataQuality]
 
     @classmethod
     def read(cls, connection: Connection, origins: Sequence[str] | None) -> OriginsSchema:
         c = tables.origins.c
-        found = select(*c["origin", "version", "absent_columns", *Soundness._fields]).order_by(c.origin)
+        found = select(*c["origin", "version", "absent_columns", *DataQuality._fields]).order_by(c.origin)
         rows = connection.execute(found.where(c.origin.in_(origins)) if origins else found).all()
         absent = [
             {
@@ -53,7 +53,7 @@ class OriginsSchema:
             shape=replace(_shape_of_models(), version=max((row.version for row in rows if row.version), default=None)),
             absent=set().union(*absent),
             never_recorded=set.intersection(*absent) if absent else set(),
-            soundness={row.origin: Soundness(*(getattr(row, name) for name in Soundness._fields)) for row in rows},
+            soundness={row.origin: DataQuality(*(getattr(row, name) for name in DataQuality._fields)) for row in rows},
         )
 
 

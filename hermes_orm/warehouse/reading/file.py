@@ -18,7 +18,7 @@ from ...facts.pricing import Pricing
 from ...facts.sqlite_files import connect_to_write
 from ...models import Base
 from ...models import stored_tables as tables
-from ...queries.strays import Soundness
+from ...queries.strays import DataQuality
 from ...schema.identify import IDENTIFYING
 from ...snapshot.folder import folder_for
 from ...snapshot.stamp import stamp_of
@@ -38,7 +38,7 @@ _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 class WarehouseFile:
     """The archive, or another SQLite warehouse, with some of its origins or all."""
 
-    is_one_file, is_unpacked, is_warehouse = False, False, True
+    is_one_file, is_every_profile, is_warehouse = False, False, True
 
     def __init__(self, target: Target, origins: Iterable[str] | None) -> None:
         self.target, self.origins = target, chosen_origins(origins)
@@ -135,7 +135,7 @@ class _WarehouseSnapshot(Snapshot):
     def _temporary_views(self) -> Sequence[str]:
         return ()  # Its views are stored.
 
-    def soundness(self) -> dict[str, Soundness]:
+    def soundness(self) -> dict[str, DataQuality]:
         return self._origins_schema.soundness
 
     def never_recorded(self) -> set[tuple[str, str]]:

@@ -82,7 +82,7 @@ def _rates(
     prices = pricing.prices
     whole = "CAST({} AS INTEGER)" if dialect == "sqlite" else "floor({})"
     for model, provider in run(f"SELECT DISTINCT model, provider FROM {rows[tables.usage]} AS own").all():
-        if not prices.goes_by_time(model, provider):
+        if not prices.depends_on_time(model, provider):
             if rates := prices.rates(model, provider, None):
                 yield model, provider, _NO_TIME, _LAST_TIME, rates
             continue

@@ -11,8 +11,8 @@ from itertools import dropwhile, pairwise
 
 from ...engine.store import SCRATCH
 from ...errors import BadInput, ErrReadOnly
-from ...statements.sql_text import split
-from ...statements.sql_tokens import TOKEN, Token, name_of, replace_tokens, runs_of_three
+from ...statements.sql_text import split_statements
+from ...statements.sql_tokens import TOKEN, Token, name_of, replace_tokens, token_triples
 
 _QUERY_STARTS = ("with", "select", "values", "table")
 _WRITES = ("insert", "update", "delete", "merge", "truncate", "create", "alter", "drop")
@@ -46,7 +46,7 @@ def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
         return statement
     found = [
         (schema, dot, name)
-        for schema, dot, name in runs_of_three(statement)
+        for schema, dot, name in token_triples(statement)
         if (name_of(schema), dot[0]) == (SCRATCH, ".") and name_of(name) in brought
     ]
     if not found:
@@ -89,4 +89,4 @@ def _without_blanks(sql: str) -> list[Token]:
 def _escapes(sql: str, names: Collection[str]) -> bool:
     """Whether SQL text reaches a table past the WITH clause: by its schema, or in a second statement."""
     has_schema = any(one[0] == "." and name_of(other) in names for one, other in pairwise(_without_blanks(sql)))
-    return has_schema or len(list(split(sql))) > 1
+    return has_schema or len(list(split_statements(sql))) > 1

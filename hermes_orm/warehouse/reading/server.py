@@ -23,7 +23,7 @@ from ...interop.sent_rows import BROUGHT
 from ...models import Base
 from ...models import stored_tables as tables
 from ...models.recorded import parameters_for
-from ...queries.strays import Soundness
+from ...queries.strays import DataQuality
 from ..database.postgresql import search_first, set_up_transactions
 from ..database.target import Target, connected, explained, listenable, new_engine, url_of
 from ..origins import require_origins
@@ -88,7 +88,7 @@ class Server:
     def parts(self) -> Sequence[Server]:
         return [self]
 
-    def soundness(self) -> dict[str, Soundness]:
+    def soundness(self) -> dict[str, DataQuality]:
         return self._origins_schema.soundness
 
     def not_kept(self, connection: Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:

@@ -33,8 +33,8 @@ from ...models.months import FirstDay, FirstMidnight
 from ...models.sql import Portable
 from ...models.stores import STORED_AS, model_table_of, qualifier, without_aliases
 from ...models.times import Instant, Seconds, ToSeconds, instant, seconds_between, seconds_of
-from ...queries.calendar import calendar, offset_at
-from ...queries.portable import StandIn
+from ...queries.calendar import offset_at, truncate_time
+from ...queries.portable import SubstitutingJoin
 
 
 class _Moved(Portable):
@@ -66,7 +66,7 @@ def _from_local_clock(clock: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 def _local_day(time: ColumnElement[Any]) -> ColumnElement[Any]:
-    return calendar("day", seconds_of(time), None)
+    return truncate_time("day", seconds_of(time), None)
 
 
 def _local_clock(time: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -156,7 +156,7 @@ class ServerCompiler(PGCompiler):
         grouped = set(text.removeprefix(" GROUP BY ").split(", "))
         froms = self.stack[-1]["asfrom_froms"]
         # Where shares stand in for usage, many of them have one id.
-        for table in froms - {join.left for join in froms if isinstance(join, StandIn)}:
+        for table in froms - {join.left for join in froms if isinstance(join, SubstitutingJoin)}:
             for key in _keys_in(table):
                 if {self.process(column) for column in key} <= grouped:
                     text += "".join(f", {name}" for name in self._columns_beside(key[0]) if name not in grouped)

@@ -18,8 +18,8 @@ from ..profiles import absolute
 from ..schema.relevance import StatementNeeds
 from ..schema.shape import Shape
 from . import sql_text
-from .columns_read import Reading
-from .rehearsal import Rehearsal
+from .columns_read import ColumnsRead
+from .dry_run import DryRun
 
 Statement = Executable | str | os.PathLike[str]
 Statements = Statement | Iterable[Statement] | Mapping[str, Statement]
@@ -36,7 +36,7 @@ class StatementSource(NamedTuple):
     texts: Sequence[tuple[str, str]] = ()
 
 
-def gather(statements: Statements) -> list[StatementSource]:
+def read_statements(statements: Statements) -> list[StatementSource]:
     """Read and check the ``statements`` argument, so that a mistake is reported before the database is copied."""
     if isinstance(statements, Mapping):
         found = [_source(str(name), statement) for name, statement in statements.items()]
@@ -63,7 +63,9 @@ def _source(label: str, statement: object) -> StatementSource:
     is_text = isinstance(statement, str)
     if isinstance(statement, str) and re.fullmatch(r"\S+\.sql", statement, re.IGNORECASE):
         raise BadInput(f"The text of {label} is a file's name, and a string is read as SQL. Give it as a pathlib.Path.")
-    parts = list(sql_text.split(statement if isinstance(statement, str) else sql_text.read_file(absolute(statement))))
+    parts = list(
+        sql_text.split_statements(statement if isinstance(statement, str) else sql_text.read_file(absolute(statement)))
+    )
     if not parts:
         raise BadInput(f"There is no SQL in {label}. Put a query in it, or leave it out.")
     is_alone = is_text and len(parts) == 1
@@ -72,7 +74,7 @@ def _source(label: str, statement: object) -> StatementSource:
     )
 
 
-def uses(
+def needs_of(
     connection: Connection, sources: Sequence[StatementSource], shape: Shape, baseline: Shape | None
 ) -> list[StatementNeeds]:
     """Return what each statement needs of the connection's file, whose schema is ``shape``."""
@@ -87,16 +89,16 @@ def uses(
 
 def _needs_on(connection: Connection, sources: Sequence[StatementSource], *shapes: Shape) -> list[StatementNeeds]:
     found, version = [], shapes[0].version
-    with closing(Rehearsal(connection, *shapes)) as rehearsal:
+    with closing(DryRun(connection, *shapes)) as dry_run:
         for item in sources:
             if item.executable is not None:
-                found.append(_needs_of(item.label, partial(rehearsal.read, item.executable), version))
-            with rehearsal.script():
-                found += [_needs_of(label, partial(rehearsal.read_text, sql), version) for label, sql in item.texts]
+                found.append(_needs_of(item.label, partial(dry_run.read, item.executable), version))
+            with dry_run.script():
+                found += [_needs_of(label, partial(dry_run.read_text, sql), version) for label, sql in item.texts]
     return found
 
 
-def _needs_of(label: str, read: Callable[[], Reading], version: int | None) -> StatementNeeds:
+def _needs_of(label: str, read: Callable[[], ColumnsRead], version: int | None) -> StatementNeeds:
     try:
         reading = read()
     except sqlite3.Error as error:

@@ -33,7 +33,7 @@ from sqlalchemy.sql import operators, visitors
 from ..errors import BadInput
 from ..models import Base, HermesSession, Message, ToolCall, Turn, Usage, fact_tables
 from ..rules.spend.counters import COUNTERS
-from .portable import StandIn
+from .portable import SubstitutingJoin
 from .statement_checks import StatementCheck, conjuncts, is_table, join_conditions, tables_in
 
 _DIVIDED_COLUMNS = (*COUNTERS, "total_tokens", "cost_usd")  # A share has only a part of each of these.
@@ -71,7 +71,7 @@ class UsageCheck(StatementCheck):
                 "sessions would be wrong. To count sessions, use func.count(HermesSession.id.distinct()). For a sum "
                 "or an average, begin with select(HermesSession)."
             )
-        reads_shares = any(isinstance(table, StandIn) for table in froms)
+        reads_shares = any(isinstance(table, SubstitutingJoin) for table in froms)
         if reads_shares:
             refuse_comparing_shares([*conditions, *_conditions_in_aggregates(statement.selected_columns)])
 

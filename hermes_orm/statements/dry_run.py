@@ -25,10 +25,10 @@ from ..facts.views import VIEWS
 from ..models import Base, fact_tables
 from ..schema.shape import Shape
 from ..snapshot.uris import sqlite_uri
-from .columns_read import Name, Reading
+from .columns_read import ColumnName, ColumnsRead
 from .on_a_server import require_valid, simple_queries
-from .sql_text import mentions, split, without_index_hints
-from .sql_tokens import moved_from_main
+from .sql_text import mentions, split_statements, without_index_hints
+from .sql_tokens import with_other_schema
 
 _EXPLAIN = re.compile(r"EXPLAIN\s+(QUERY\s+PLAN\s+)?", re.IGNORECASE)
 # Only statements that begin like this are prepared. SQLite obeys some others, such as PRAGMA, while it prepares them.
@@ -52,7 +52,7 @@ _COLUMNS = """
 """
 
 
-class Rehearsal:
+class DryRun:
     """An in-memory database with empty tables, which have every column of the models and of ``shapes``.
 
     ``real`` is the connection that the statements are meant for, and the first shape is that of its file. The methods
@@ -113,12 +113,12 @@ class Rehearsal:
         for (name,) in set(map(tuple, run(_COLLATIONS))) - set(self._sqlite.execute(_COLLATIONS)):
             self._sqlite.create_collation(name, never_called)
 
-    def read(self, statement: Any, *, with_hints: bool = True) -> Reading:
+    def read(self, statement: Any, *, with_hints: bool = True) -> ColumnsRead:
         """Return what a SQLAlchemy statement reads. Its parameters need no values."""
         if self._server is not None and isinstance(statement, TextClause):
             return self.read_text(statement.text)
         # Compile the statement as for a single Hermes file, because that is what the empty tables imitate.
-        options = {"leaves_out_hints": not with_hints, "is_unpacked": False, "is_warehouse": False}
+        options = {"leaves_out_hints": not with_hints, "is_every_profile": False, "is_warehouse": False}
         try:
             return self._read_compiled(statement.compile(dialect=self._dialect, compile_kwargs=options))
         except (CompileError, sqlite3.Error):
@@ -126,26 +126,28 @@ class Rehearsal:
                 raise
             return self._read_by_names(str(statement.compile(dialect=self._server.dialect, compile_kwargs=options)))
 
-    def _read_compiled(self, compiled: Any) -> Reading:
+    def _read_compiled(self, compiled: Any) -> ColumnsRead:
         unset: Any = {
             name: [] if bind.expanding else None for bind, name in compiled.bind_names.items() if bind.required
         }
         sql = compiled.construct_expanded_state(unset).statement
-        return self._prepare(self._for_empty_tables("; ".join(part.sql for part in split(sql))), is_handwritten=False)
+        return self._prepare(
+            self._for_empty_tables("; ".join(part.sql for part in split_statements(sql))), is_handwritten=False
+        )
 
-    def _read_by_names(self, sql: str) -> Reading:
+    def _read_by_names(self, sql: str) -> ColumnsRead:
         """Estimate what SQL reads from the names in it. This is for SQL that only the server can compile."""
         tables = {name: view.selected_columns.keys() for name, view in VIEWS.items()}
         tables |= {name: it.c.keys() for name, it in {**Base.metadata.tables, **fact_tables.metadata.tables}.items()}
         readings = [self._prepare(query, is_handwritten=True) for query in simple_queries(sql, tables)]
-        return Reading(set().union(*(reading.direct for reading in readings)), mentions(sql))
+        return ColumnsRead(set().union(*(reading.direct for reading in readings)), mentions(sql))
 
     def _for_empty_tables(self, sql: str) -> str:
         """Rewrite SQL so that it compiles here, where the schema "main" holds the empty tables and not the file.
 
         ``INDEXED BY`` an index of the file is dropped, and a name such as ``main.state_meta`` is pointed at the file.
         """
-        return moved_from_main(without_index_hints(sql, self._indexes), self._only_in_file, to=_FILE)
+        return with_other_schema(without_index_hints(sql, self._indexes), self._only_in_file, to=_FILE)
 
     @contextmanager
     def script(self) -> Iterator[None]:
@@ -156,7 +158,7 @@ class Rehearsal:
         finally:
             self._sqlite.rollback()
 
-    def read_text(self, sql: str) -> Reading:
+    def read_text(self, sql: str) -> ColumnsRead:
         """Return what one statement of SQL text reads. ``sql`` must come from ``sql_text.split``."""
         sql = self._for_empty_tables(sql)
         if explain := _EXPLAIN.match(sql):
@@ -169,9 +171,9 @@ class Rehearsal:
                 return self._read_by_names(sql)
         if definition := _DEFINITION.match(sql):
             return self._define(definition)
-        return Reading() if _READS_NOTHING.match(sql) else self._prepare(sql, is_handwritten=True)
+        return ColumnsRead() if _READS_NOTHING.match(sql) else self._prepare(sql, is_handwritten=True)
 
-    def _define(self, definition: re.Match[str]) -> Reading:
+    def _define(self, definition: re.Match[str]) -> ColumnsRead:
         """Handle a script's CREATE TABLE or CREATE VIEW, and return what its query reads.
 
         An empty table with the same name and columns is created, so that the script's later statements compile.
@@ -179,11 +181,11 @@ class Rehearsal:
         run, name, query = self._sqlite.execute, definition["name"], definition["query"]
         # If a script creates one of Hermes' own tables, skip that. Later statements must still be seen to read Hermes'.
         if not definition["temporary"] and name.strip('"`[]').lower() in Base.metadata.tables:
-            return Reading()
+            return ColumnsRead()
         if query is None:
             run(f"DROP TABLE IF EXISTS temp.{name}")
             run(f"CREATE TEMP TABLE {name} {definition['declared']}")
-            return Reading()
+            return ColumnsRead()
         reading = self._prepare(query, is_handwritten=True)
         run(f"CREATE TEMP VIEW hermes_orm_defined {definition['columns'] or ''} AS {query}")
         try:
@@ -194,13 +196,13 @@ class Rehearsal:
         self._create_table("temp", name, columns)
         return reading
 
-    def _prepare(self, sql: str, *, is_handwritten: bool) -> Reading:
+    def _prepare(self, sql: str, *, is_handwritten: bool) -> ColumnsRead:
         """Prepare one query and return what it reads. ``is_handwritten`` is false for SQL that SQLAlchemy compiled."""
         if not _QUERY.match(sql):
             raise sqlite3.OperationalError("it does not begin as a query does")
         names = mentions(sql)
-        resolved: Counter[Name] = Counter()
-        also_needed: set[Name] = set()
+        resolved: Counter[ColumnName] = Counter()
+        also_needed: set[ColumnName] = set()
 
         def record_read(action: int, table: str | None, column: str | None, schema: str | None, _view: object) -> int:
             if action == sqlite3.SQLITE_READ and table and column and schema != "temp":
@@ -219,9 +221,9 @@ class Rehearsal:
                 fetched = self._columns_in_bytecode(program.fetchall())
         finally:
             self._sqlite.set_authorizer(None)
-        return Reading(fetched | also_needed, names, resolved)
+        return ColumnsRead(fetched | also_needed, names, resolved)
 
-    def _columns_in_bytecode(self, program: list[Any]) -> set[Name]:
+    def _columns_in_bytecode(self, program: list[Any]) -> set[ColumnName]:
         """Return the columns that a statement's bytecode fetches from the tables (https://sqlite.org/opcode.html).
 
         SQLite's authorizer callback is not enough for this. It reports every column of a view or a subquery, even
