@@ -9,11 +9,11 @@ def run() -> None:
         from .cli import main
 
         main(prog_name="hermes-orm")
-    except KeyboardInterrupt:  # It came before click was there to catch it.
+    except KeyboardInterrupt:  # Ctrl-C came during the imports, before click could handle it.
         sys.exit("Aborted!")
     finally:
-        # As Python exits, it searches all objects for cycles several times, which takes a fifth of a short command.
-        # The command has closed its files by now, so nothing depends on that.
+        # At exit, Python's garbage collector scans all objects several times, which takes a fifth of a short command's
+        # time. Freezing the objects skips that. It is safe, because the command has closed its files by now.
         gc.freeze()
 
 

@@ -1,4 +1,9 @@
-"""The ``hermes-orm`` command: a thin layer over the library."""
+"""The ``hermes-orm`` command: a thin layer over the library.
+
+``commands`` and ``options`` declare what can be typed. ``running`` imports the module that does a command's work, and
+``chosen`` opens the databases for it. Those modules are ``report``, ``search_and_show``, ``inspecting``, ``writing``,
+``schema``, ``syncing`` and ``forget``. They print with ``output`` and ``tables``.
+"""
 
 from __future__ import annotations
 
@@ -43,9 +48,9 @@ class _Group(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except (BrokenPipeError, click.exceptions.Exit):  # The second is how --help ends.
+        except (BrokenPipeError, click.exceptions.Exit):  # --help ends by raising Exit.
             raise
-        except click.UsageError as error:  # It can quote an argument.
+        except click.UsageError as error:  # Its message can quote an argument, such as a URL with a password.
             raise click.UsageError(without_passwords(error.format_message()), error.ctx) from None
         except Exception as error:
             if is_expected(error):
@@ -67,7 +72,8 @@ def main(context: click.Context) -> None:
     log, handler = logging.getLogger("hermes_orm"), _Warnings(logging.WARNING)
     log.addHandler(handler)
     context.call_on_close(lambda: log.removeHandler(handler))
-    # Each full collection would go through all of SQLAlchemy's objects, and a report would start several.
+    # Collect garbage less often. Each full collection scans all of SQLAlchemy's objects, and a report would trigger
+    # several.
     context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(50_000)
     if threading.current_thread() is threading.main_thread():

@@ -11,7 +11,7 @@ from .output import counted, dollars
 
 
 def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> list[str]:
-    """What a reader must know so as not to trust the figures too far."""
+    """Return the notes that tell a reader where the report's figures are incomplete or only estimates."""
     total, found = figures.total, []
     if failed:
         found.append(f"Incomplete: these profiles could not be read: {', '.join(failed)}.")
@@ -41,7 +41,7 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
 
 
 def _gaps_in_cost(figures: Figures) -> list[str]:
-    """What the cost leaves out. Only when it leaves out nothing that the file shows does the report say so."""
+    """Return a note for each thing that the cost leaves out, or else one that says that every token has a price."""
     total, found = figures.total, []
     if total.unpriced_tokens:
         share = total.unpriced_tokens / total.total_tokens

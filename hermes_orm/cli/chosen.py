@@ -25,7 +25,7 @@ from .progress import showing_progress
 
 @dataclass
 class Chosen:
-    """What the user named. ``failed`` collects the errors of the profiles that could not be read."""
+    """The options that choose a database. ``failed`` collects the errors of the profiles that could not be read."""
 
     path: Path | None
     profile: str | None
@@ -45,6 +45,7 @@ class Chosen:
         return self.archive or self.warehouse is not None
 
     def check(self) -> None:
+        """Raise if the options contradict each other, or if the price list cannot be loaded."""
         if self.is_warehouse and (self.path or self.profile):
             raise Failure("A warehouse is read in place of Hermes. Leave out --db, --profile and --demo; use --origin.")
         if self.origins and not self.is_warehouse:
@@ -61,6 +62,7 @@ class Chosen:
 
     @contextmanager
     def open(self, file: Path | None = None, **options: Any) -> Iterator[HermesDB]:
+        """Open ``file``, or else the Hermes database that the options name. ``read`` can open a warehouse too."""
         if file is None and self.profile == EVERY:
             file, options["profile"] = self.path, EVERY
         elif file is None:
@@ -73,7 +75,7 @@ class Chosen:
             yield db
 
     def open_readable_profiles(self) -> HermesDB:
-        """Every profile as one. One that fails is named, and does not stop the others."""
+        """Open all profiles as one database. A profile that cannot be read is reported and left out."""
         from ..every_profile.combined import EveryProfile
 
         store = Store(EveryProfile(self.path, on_failure=self._fail), options_of(**self._options))
@@ -92,7 +94,7 @@ class Chosen:
             yield db
 
     def profiles(self) -> dict[str, Path]:
-        """Every profile, unless one is named or the path is a file."""
+        """Return each profile's file by its name. There is just one if --profile names one, or if --db is a file."""
         named = None if self.profile == EVERY else self.profile
         if not named and (self.path is None or self.path.is_dir()) and (found := find_profiles(self.path)):
             return found
@@ -100,7 +102,7 @@ class Chosen:
         return {profile_name(file): file}
 
     def each(self, work: Callable[[Path], None]) -> None:
-        """Do some work on every profile's file in turn. One that fails is named, and does not stop the others."""
+        """Call ``work`` with each profile's file. If one of several fails, report that and go on with the rest."""
         profiles = self.profiles()
         for name, file in profiles.items():
             try:
@@ -118,7 +120,11 @@ class Chosen:
 
 
 def run_with_chosen(work: Callable[..., None], db: str | None, **own: Any) -> None:
-    """Call a command's work with a ``Chosen``, with any ``Period``, and with the options that are part of neither."""
+    """Call a command's function with its options, grouped.
+
+    The options that choose a database become a ``Chosen``. --since, --until and --tz become a ``Period``. The others
+    are passed on as they are.
+    """
     context = click.get_current_context()
     if own["demo"] and (db or own["profile"]):
         raise Failure("--demo is a database of its own. Leave out --db and --profile, or --demo.")

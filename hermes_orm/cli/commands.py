@@ -1,6 +1,6 @@
 """What can be typed: every command, with its flags and its help.
 
-Help and completion need only this, so each command imports its work when it runs.
+Help and shell completion load only the declarations, which keeps them quick. A command's code is imported when it runs.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ SEVERITIES = ("breaking", "newer", "older", "unused")
 _TABLES = ("conversations", "usage", "tool-calls", "messages", "transcripts", "turns", "spend")
 
 
-def _work_in(module: str, *, copies_early: bool = False) -> Callable[[Callable[[], None]], click.Command]:
-    """Make a command, whose work is the function of the same name in that module.
+def _implemented_in(module: str, *, copies_early: bool = False) -> Callable[[Callable[[], None]], click.Command]:
+    """Return a decorator that declares a command. Running it calls the function of the same name in ``module``.
 
     With ``copies_early``, Hermes' file is copied while that module is imported.
     """
@@ -42,7 +42,7 @@ def _work_in(module: str, *, copies_early: bool = False) -> Callable[[Callable[[
     return make
 
 
-@_work_in("report", copies_early=True)
+@_implemented_in("report", copies_early=True)
 @options.period
 @options.some_of(
     "--by",
@@ -70,7 +70,7 @@ def report() -> None:
     """
 
 
-@_work_in("search_and_show", copies_early=True)
+@_implemented_in("search_and_show", copies_early=True)
 @click.argument("text", nargs=-1, required=True)
 @click.option(
     "--limit", type=click.IntRange(0, 10**9), default=20, metavar="N", help="The most to show (20); 0 shows all."
@@ -85,7 +85,7 @@ def search() -> None:
     """
 
 
-@_work_in("search_and_show", copies_early=True)
+@_implemented_in("search_and_show", copies_early=True)
 @click.argument("session")
 @options.warehouse
 @options.redact
@@ -97,7 +97,7 @@ def show() -> None:
     """
 
 
-@_work_in("inspecting", copies_early=True)
+@_implemented_in("inspecting", copies_early=True)
 @click.argument("sql")
 @click.option("--output", "-o", type=Path, metavar="FILE", help="Write a .csv, .json, .jsonl, .parquet or .xlsx file.")
 @options.prices
@@ -112,13 +112,13 @@ def query() -> None:
     """
 
 
-@_work_in("inspecting", copies_early=True)
+@_implemented_in("inspecting", copies_early=True)
 @options.source
 def info() -> None:
     """Show the schema version, the rows in each table, the span of activity and any unreadable rows."""
 
 
-@_work_in("writing", copies_early=True)
+@_implemented_in("writing", copies_early=True)
 @click.argument("what", type=click.Choice(_TABLES), metavar="WHAT")
 @click.argument("file", type=Path)
 @options.period
@@ -141,14 +141,14 @@ def export() -> None:
     """
 
 
-@_work_in("writing")
+@_implemented_in("writing")
 @click.argument("file", type=Path)
 @options.source
 def backup() -> None:
     """Write a verified snapshot to a new FILE, from which Hermes can be restored."""
 
 
-@_work_in("syncing")
+@_implemented_in("syncing")
 @click.argument("url", required=False)
 @click.option(
     "--host", metavar="NAME", help="Each origin is NAME/PROFILE. By default, this machine's name at its first sync."
@@ -167,20 +167,20 @@ def sync() -> None:
     """
 
 
-@_work_in("syncing")
+@_implemented_in("syncing")
 @click.argument("words", nargs=-1, metavar="[rename OLD NEW | forget NAME]")
 @options.target
 def origins() -> None:
     """List a warehouse's origins with their last sync, rename or merge one, or delete one's history."""
 
 
-@_work_in("schema")
+@_implemented_in("schema")
 @options.source
 def schema() -> None:
     """Print the file's tables, columns and keys. With --json, this is a baseline for drift."""
 
 
-@_work_in("schema")
+@_implemented_in("schema")
 @click.option("--baseline", type=Path, metavar="FILE", help="Compare with this output of `schema --json`.")
 @click.option(
     "--sql",
@@ -204,7 +204,7 @@ def drift() -> None:
     """
 
 
-@_work_in("forget")
+@_implemented_in("forget")
 @click.option("--owner", metavar="ID", help="A person's owner_id: their text, id, name, chats and paths.")
 @click.option("--session", metavar="ID", help="The same for one conversation and its subagents.")
 @click.option("--text-before", metavar="TIME", help="All text older than that: 2026-06-01, 2026-06 or 90d.")

@@ -9,7 +9,7 @@ import click
 from ..errors import HermesError
 from .output import one_line
 
-_NAMES = "`hermes-orm schema` lists the tables; `hermes-orm query --help` lists the views."
+_WHERE_TO_FIND_NAMES = "`hermes-orm schema` lists the tables; `hermes-orm query --help` lists the views."
 _PASSWORD = re.compile(r"(://[^:/\s]*:).*(?=@)|(password=)[^&\s]*")
 
 
@@ -18,7 +18,7 @@ class Failure(click.ClickException):
 
 
 def is_expected(error: Exception) -> bool:
-    """Whether the user can act on it. Any other error is a fault of ours, and keeps its traceback."""
+    """Whether the user can act on this error. Any other error is a bug of ours, and keeps its traceback."""
     from sqlalchemy.exc import DBAPIError
 
     return isinstance(error, HermesError | OSError | DBAPIError)
@@ -28,7 +28,7 @@ def describe(error: Exception) -> str:
     from sqlalchemy.exc import DBAPIError
 
     if isinstance(error, DBAPIError):
-        text = f"The database refused the statement: {str(error.orig).rstrip('.')}. {_NAMES}"
+        text = f"The database refused the statement: {str(error.orig).rstrip('.')}. {_WHERE_TO_FIND_NAMES}"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else error.strerror
     else:

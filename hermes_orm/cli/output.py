@@ -1,4 +1,4 @@
-"""Printing. Whatever comes from a database is shown as text, and never acts on the terminal."""
+"""Helpers for printing. Control characters from a database are escaped, so that they cannot act on the terminal."""
 
 from __future__ import annotations
 
@@ -12,19 +12,20 @@ import click
 from ..interop.values import spelt, to_json
 from ..rules.unix_times import to_local
 
-# Control characters but tab and line feed, and those that turn the direction of the text around.
-_ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Control characters other than tab and line feed, and the Unicode characters that separate lines or change the text's
+# direction.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _CELL_CHARACTERS = 500
 
 
-def inert(text: str) -> str:
-    """Spell out control characters as escapes, keeping the lines."""
-    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+def escape_controls(text: str) -> str:
+    """Replace control characters with visible escapes, such as ``\\x1b``. Line breaks and tabs stay."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def one_line(value: object, limit: int = _CELL_CHARACTERS) -> str:
     text = "" if value is None else spelt(value)
-    return inert(re.sub(r"\r?\n|\t", " ", text[:limit])) + "…" * (len(text) > limit)
+    return escape_controls(re.sub(r"\r?\n|\t", " ", text[:limit])) + "…" * (len(text) > limit)
 
 
 def local_time(moment: datetime | None) -> str:
@@ -46,4 +47,5 @@ def print_json(value: Any) -> None:
 
 
 def note(text: str) -> None:
+    """Print to standard error, so that the text stays out of piped output."""
     click.echo(text, err=True)

@@ -22,7 +22,7 @@ _PANELS = (("cost_usd", "Cost (USD)"), ("total_tokens", "Tokens"))
 
 
 def check(file: Path) -> None:
-    """Refuse before the report is worked out."""
+    """Raise if the plot could not be drawn, so that the user does not first wait for the report."""
     if file.suffix.lower() not in (".png", ".svg"):
         raise BadInput(f"The ending of {file.name} names no kind of plot. Use .png or .svg.")
     if find_spec("matplotlib") is None:
@@ -35,7 +35,8 @@ def draw(figures: Figures, file: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    # Names are text, never formulas. One that the font lacks shows as boxes, which needs no warning as well.
+    # A "$" in a model's name must not start a formula. A character that the font lacks shows as a box, so matplotlib's
+    # warning about it is silenced.
     style: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
     with rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
         picture = Figure(figsize=(10, 6), layout="constrained")
@@ -57,7 +58,10 @@ def draw(figures: Figures, file: Path) -> None:
 
 
 def _series(figures: Figures, figure: str) -> list[tuple[str, dict[date, float]]]:
-    """Each model's label, and one figure by day. The order, and so the colours, are the same for every figure."""
+    """Return each model's label, with its daily values of the column ``figure``.
+
+    Models are always ordered by tokens, so that each has the same colour in both panels.
+    """
     rows = [(day, model, spend) for (day, model), spend in figures.tables[GROUPING] if day is not None]
     tokens: Counter[str] = Counter()
     for _, model, spend in rows:
@@ -71,7 +75,7 @@ def _series(figures: Figures, figure: str) -> list[tuple[str, dict[date, float]]
 
 
 def _label(model: str) -> str:
-    """Long names tend to differ at their ends, so it is the middle that gives way."""
+    """Wrap a model's name for the legend. A very long one loses its middle, since names tend to differ at the ends."""
     name, part = one_line(model), _LABEL_WIDTH
     shown = name if len(name) <= 3 * part else f"{name[:part]}…{name[1 - 2 * part :]}"
     return "\n".join(shown[start : start + part] for start in range(0, len(shown), part))

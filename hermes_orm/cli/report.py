@@ -71,21 +71,26 @@ def _reading(chosen: Chosen) -> Iterator[tuple[Connection, dict[str, Profile]]]:
         db = stack.enter_context(chosen.open_readable_profiles() if is_several else chosen.read())
         # The report shows what there is, also where a warehouse has not kept everything.
         connection = stack.enter_context(db.engine.connect()).execution_options(hermes_takes_what_is_kept=True)
-        found = _soundness(db, connection)
-        named = _named(found) if chosen.is_warehouse else {name: Profile(name, found[name]) for name in found}
+        found = _data_quality(db, connection)
+        named = (
+            _profiles_by_origin(found) if chosen.is_warehouse else {name: Profile(name, found[name]) for name in found}
+        )
         yield connection, named
 
 
-def _soundness(db: HermesDB, connection: Connection) -> Mapping[str, DataQuality]:
-    """What is wrong with each profile's file, by the name of the profile or origin."""
+def _data_quality(db: HermesDB, connection: Connection) -> Mapping[str, DataQuality]:
+    """Return the quality of each profile's data, by the name of the profile or origin."""
     snapshot: Any = backend_of(db.engine).snapshot
     if not backend_of(db.engine).is_one_file:
         return dict(snapshot.soundness())
     return {db.name: soundness_of(connection, has_lost_columns=bool(snapshot.lost))}
 
 
-def _named(origins: Mapping[str, DataQuality]) -> dict[str, Profile]:
-    """Where all origins are profiles of one host, each goes by its profile's name, as in a report of Hermes' files."""
+def _profiles_by_origin(origins: Mapping[str, DataQuality]) -> dict[str, Profile]:
+    """Choose the name under which the report shows each origin of a warehouse.
+
+    If all origins are on one host, the host is dropped: "laptop/work" becomes "work", as in a report of Hermes' files.
+    """
     parts = [_HOST_AND_REST.fullmatch(origin) for origin in origins]
     names = [part and (part["profile"] or profile_name(Path(part["path"]))) for part in parts]
     is_one_host = all(names) and len(set(names)) == len(names) and len({part and part["host"] for part in parts}) == 1

@@ -11,7 +11,7 @@ from rich.console import Console
 from ..queries.report_figures import TOP, Figures, Grouping, Sums
 from ..rules.unix_times import to_local
 from .caveats import caveats
-from .output import counted, dollars, inert, one_line
+from .output import counted, dollars, escape_controls, one_line
 from .tables import console, print_bars
 
 _WIDEST = 120
@@ -25,7 +25,7 @@ def print_report(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]
     profiles = one_line(", ".join(profile.name for profile in figures.profiles))
     screen.print(f"Hermes usage of {profiles or 'no profile'}{span}", style="bold")
     for line in (*_headline(figures), *caveats(figures, by, failed)):
-        screen.print(inert(line))
+        screen.print(escape_controls(line))
     for names in by:
         rows = [
             ([_label(figures, *pair) for pair in zip(names, key, strict=True)], spend)
@@ -98,7 +98,7 @@ def _seconds(seconds: float | None) -> str:
 
 
 def _print_spend(screen: Console, labels: list[str], rows: list[tuple[list[str], Sums]], bars: bool = True) -> None:
-    """Bars show cost or, where nothing has one, tokens."""
+    """Print a table of tokens and cost. The bars show cost, or tokens if no row has a cost."""
     priced = any(spend.cost_usd for _, spend in rows)
     cells = [
         [

@@ -19,14 +19,15 @@ def run_command(module: str, given: dict[str, Any], *, copies_early: bool) -> No
     """Import the current command's work from ``module``, and call it with the options that were ``given``."""
     context = click.get_current_context()
     place = absolute(given["snapshot_dir"]) if given.get("snapshot_dir") else None
-    # A command that takes no snapshot, such as a sync with nothing new, may be the only one that runs for weeks.
+    # Remove the copies that killed processes left behind. Taking a snapshot does this too, but a command that takes
+    # none, such as a sync with nothing new, may be the only one that runs for weeks.
     sweep(default_place())
     if place:
         sweep(place)
     if given.get("archive") and given["warehouse"] is not None:
         raise Failure("--archive is a warehouse of its own. Leave out --archive or --warehouse.")
     if copies_early and not (given["demo"] or given.get("archive") or given.get("warehouse") is not None):
-        with suppress(HermesError, OSError):  # The work looks for the file again, and says what is wrong.
+        with suppress(HermesError, OSError):  # The command looks for the file again later, and reports the error then.
             source = locate(given["db"], given["profile"])
             context.with_resource(copying_early(source, timeout=given["timeout"], place=place))
     work = getattr(import_module(f"{__package__}.{module}"), str(context.command.name))

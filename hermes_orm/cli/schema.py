@@ -60,13 +60,15 @@ def drift(
 
 
 def _as_found(chosen: Chosen) -> AbstractContextManager[HermesDB]:
+    """Open the file without padding or verifying it, so that its schema is exactly as Hermes left it."""
     if chosen.profile == EVERY:
         raise BadInput("Each profile has a schema of its own. Give --profile one name at a time.")
     return chosen.open(verify=False, pad=False)
 
 
 def _message(change: Change) -> str:
-    return one_line(change.message).replace("##[", "# #[")  # CI runners obey that anywhere in a line.
+    # CI runners take "##[" for the start of a command, anywhere in a line.
+    return one_line(change.message).replace("##[", "# #[")
 
 
 def _annotation(change: Change, failing: set[str]) -> str:

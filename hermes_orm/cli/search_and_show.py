@@ -23,14 +23,15 @@ from ..queries.narrow_search import newest_hits
 from ..rules import calls
 from ..rules.cells import without_surrogates
 from .chosen import Chosen
-from .output import counted, inert, local_time, note, one_line, print_json
+from .output import counted, escape_controls, local_time, note, one_line, print_json
 
 _BEFORE, _EXCERPT = 20, 74  # The characters that an excerpt shows before the first word found, and in all.
 _BY_HERMES = "written by Hermes"
-_KEYS = "id", "session_id", "role", "sent", "text", "author", "sender"  # Of a message in JSON, beside its origin.
+# The attributes of a message that the JSON output has, in addition to "origin".
+_KEYS = "id", "session_id", "role", "sent", "text", "author", "sender"
 
 
-def _cleaner(redact: bool) -> Callable[[Any], Any]:
+def _redactor(redact: bool) -> Callable[[Any], Any]:
     if not redact:
         return lambda value: value
     from .. import redaction
@@ -45,7 +46,8 @@ def _record(message: Message, origin: str | None) -> dict[str, Any]:
 def _sessions_without_text() -> Select[int]:
     """Count the sessions whose text a warehouse has not kept, or only in part.
 
-    A reply can be without words, as when it only calls a tool. A request or a tool's result cannot.
+    A request or a tool's result always has text, so a blank one shows that text is missing. A blank reply does not,
+    because a reply may only call a tool.
     """
     is_blank = Message.text.is_(None)
     lacks_some = func.count().filter(is_blank, Message.role.in_(["user", "tool"])) > 0
@@ -64,7 +66,7 @@ def search(chosen: Chosen, text: tuple[str, ...], limit: int, redact: bool, as_j
             rows = newest_hits(connection, statement, limit + 1)
         else:
             rows = connection.execute(statement.limit(limit + 1 if limit else None)).all()
-        found = [_cleaner(redact)(row._asdict()) for row in rows]
+        found = [_redactor(redact)(row._asdict()) for row in rows]
         unsearched = connection.scalar(_sessions_without_text()) if chosen.is_warehouse else 0
     if as_json:
         print_json(found[: limit or None])
@@ -93,9 +95,10 @@ def _excerpt(text: str, word: str) -> str:
 
 
 def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
-    clean = _cleaner(redact)
+    clean = _redactor(redact)
     with chosen.read() as db, db.orm() as orm:
-        if chosen.is_warehouse:  # If it has kept no text at all, this raises the error that says how to get some.
+        # If the warehouse has kept no text at all, this raises the error that says how to sync the text.
+        if chosen.is_warehouse:
             orm.execute(select(Message.text).limit(0)).close()
         key = find_session(orm.connection(), session)
         orm.connection().execution_options(**{QUESTION: Question((key,))})
@@ -117,7 +120,7 @@ def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
             made = (f"-> {call.name} {clean(call.arguments_text) or ''}" for call in calls.calls(message.tool_calls))
             attached = (f"[{part.get('type')}]" for part in message.parts if "text" not in part)
             for text in filter(None, (clean(message.text), *attached, *made)):
-                click.echo(textwrap.indent(inert(text), "    "))
+                click.echo(textwrap.indent(escape_controls(text), "    "))
 
 
 def _conversation_of(connection: Connection, key: str) -> tuple[str, str | None]:

@@ -1,4 +1,4 @@
-"""Printing tables. Rich's own ``Table`` would take half a millisecond for each row."""
+"""Prints tables. It lays them out itself, because Rich's ``Table`` would take half a millisecond for each row."""
 
 from __future__ import annotations
 
@@ -68,9 +68,10 @@ def _print_table(
     narrowest: dict[int, int],
     sizes: Sequence[float] = (),
 ) -> None:
-    """The columns ``labels`` go to the left, and numbers to the right. Nothing is cut.
+    """Print a table without cutting any cell. Columns at the positions in ``labels`` align left, and others right.
 
-    Where space is short, bars go, or the columns in ``narrowest`` wrap down to the width that it gives them.
+    ``narrowest`` maps each column that may wrap to its minimum width. If the screen is too narrow, those columns wrap.
+    The bars for ``sizes`` are left out if they would not fit even then.
     """
     headers, *cells = ([_printable(cell, screen.encoding) for cell in row] for row in (headers, *cells))
     widths = [max(map(cell_len, column)) for column in zip(headers, *cells, strict=True)]
@@ -103,7 +104,7 @@ def _print_table(
 
 
 def _printable(cell: str, encoding: str) -> str:
-    """The cell as the terminal will get it, which is what has to be measured."""
+    """Escape the characters that the terminal cannot encode, so that the cell is measured as it will be printed."""
     return cell.encode(encoding, "backslashreplace").decode(encoding)
 
 

@@ -32,6 +32,8 @@ class Contents(Protocol):
 
 
 class Backend(Protocol):
+    """What ``HermesDB`` needs from the source behind its engine. The members are documented on ``Store``."""
+
     source: Path
     name: str
     is_one_file: bool

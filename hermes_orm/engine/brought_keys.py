@@ -1,7 +1,8 @@
-"""Makes a brought number equal only the text that spells it, and refuses one that cannot be trusted as a key.
+"""Compares a brought column of numbers exactly with Hermes' ids, and refuses numbers that are unsafe as keys.
 
-Hermes' ids are text. Left to itself, SQLite reads the text as a number: 7 would match the user '007' as well as '7',
-and an id that was rounded to a float would match whoever has the rounded one.
+A *brought* column is one of a table that the user added with ``bring``. Hermes' ids are text. By default, SQLite
+converts the text to a number: 7 would match the user '007' as well as '7', and an id that was rounded to a float would
+match whoever has the rounded id.
 """
 
 from __future__ import annotations
@@ -60,13 +61,16 @@ class KeyFitness(NamedTuple):
 
 
 class BroughtNumber:
-    """The part that the types of brought numbers have in common."""
+    """A mixin for the column types of brought numbers. It carries the column's ``KeyFitness``."""
 
     fitness = KeyFitness()
 
 
 class _SpeltNumber(Portable):
-    """The whole number that a text spells plainly. For other text, a value that equals no number, yet is not NULL."""
+    """Lets text equal a number only if it is that number's plain spelling: '7' equals 7, but '007' does not.
+
+    Other text becomes a value that equals no number. It does not become NULL, so that ``!=`` is still true.
+    """
 
     sqlite = (
         "CASE WHEN typeof({0}) != 'text' OR CAST(CAST({0} AS INTEGER) AS TEXT) = {0} THEN {0} "
@@ -102,7 +106,7 @@ def _meets_text(number: ColumnElement[Any], other: ColumnElement[Any]) -> bool:
     kind = true_type(other)
     if fitness.is_rounded and isinstance(kind, String | Integer | NullType):
         raise fitness.refusal()
-    if isinstance(number.type, String):  # The user has cast it, and so has said how it is spelt.
+    if isinstance(number.type, String):  # The user has cast the number to text, and so has chosen its spelling.
         return False
     if isinstance(kind, String) and (fitness.has_fractions or fitness.is_ambiguous):
         raise fitness.refusal()
@@ -110,7 +114,10 @@ def _meets_text(number: ColumnElement[Any], other: ColumnElement[Any]) -> bool:
 
 
 def _fitness(operand: Any) -> KeyFitness | None:
-    """A cast does not bring back lost digits, so this looks through it."""
+    """Return the ``KeyFitness`` of a brought number, or None for any other operand.
+
+    This looks inside casts, because a cast does not restore digits that were lost.
+    """
     while isinstance(operand, Cast | Label | Grouping):
         operand = operand.clause if isinstance(operand, Cast) else operand.element
     kind = getattr(operand, "type", None)

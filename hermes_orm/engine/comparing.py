@@ -62,6 +62,10 @@ _KINDS: tuple[tuple[Any, str], ...] = (
 
 
 def kind_of(operand: ColumnElement[Any]) -> str:
+    """Classify an operand by one of the names in ``_KINDS``, or as "day text", "null" or "other".
+
+    "day text" is the result of SQL's ``date()``. A "length" is a number of seconds between two times.
+    """
     if isinstance(operand, Function) and operand.name.lower() in ("datetime", "date"):
         return "utc" if operand.name.lower() == "datetime" else "day text"
     if isinstance(operand, Null):
@@ -71,12 +75,16 @@ def kind_of(operand: ColumnElement[Any]) -> str:
 
 
 def typed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Return the operand with its ``true_type`` attached."""
     kind = true_type(operand)
     return operand if isinstance(kind, NullType) or kind is operand.type else type_coerce(operand, kind)
 
 
 def converted(binary: BinaryExpression[Any], conversions: Conversions) -> ColumnElement[Any]:
-    """A comparison whose sides are alike. A BETWEEN that needs a conversion becomes two, which are still to convert."""
+    """Rewrite a comparison so that both sides are of the same kind. Any other expression is returned as it is.
+
+    A BETWEEN that needs a conversion is split into ``>=`` and ``<=``. Those are converted when they are compiled.
+    """
 
     def conversion(operand: ColumnElement[Any], other: ColumnElement[Any]) -> Conversion | None:
         return conversions.get((kind_of(operand), kind_of(other)))
@@ -97,7 +105,7 @@ def converted(binary: BinaryExpression[Any], conversions: Conversions) -> Column
 
 
 def length_in_seconds(field: str, length: ColumnElement[Any]) -> ColumnElement[Any]:
-    """What ``extract`` makes of a difference of times."""
+    """Compile ``extract("epoch", end - start)``. The difference is already in seconds, and has no other field."""
     if field != "epoch":
         raise CompileError("A difference of times is a number of seconds. Divide it, as in (end - start) / 60.")
     return length.self_group()

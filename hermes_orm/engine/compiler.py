@@ -1,6 +1,7 @@
-"""Makes comparisons between unlike columns right, and arithmetic on times.
+"""The SQL compiler for snapshots. It corrects comparisons between unlike values, and arithmetic on times.
 
-SQLite would compare their spellings, and calculate with the year that a time begins with, and never complain.
+SQLite has no type for times, and raises no error about them. It would compare two times as text, and would calculate
+with '2026-06-01' as if it were the number 2026.
 """
 
 from __future__ import annotations
@@ -48,10 +49,10 @@ from ..models.times import (
 )
 from .brought_keys import with_exact_keys
 from .comparing import TIMES, Conversion, converted, kind_of, length_in_seconds, typed
-from .types import CHOOSING, true_type
+from .types import RETURN_AN_ARGUMENT, true_type
 
 _RANGE_WITH_DISTANCE = re.compile(r"RANGE BETWEEN .*(?<!UNBOUNDED) (PRECEDING|FOLLOWING)")
-# SQLite's date functions, each with the places of the arguments that are times. Modifiers follow the last of them.
+# SQLite's date functions, each with the positions of the arguments that are times. Any later arguments are modifiers.
 _DATE_FUNCTIONS = {
     **dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch"), (0,)),
     "strftime": (1,),
@@ -69,7 +70,10 @@ def _local_clock(operand: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 def _plain_value(operand: ColumnElement[Any]) -> ColumnElement[Any]:
-    """SQLAlchemy keeps a member of a JSON object as JSON, so that text has its quotes and nothing is ``null``."""
+    """Unwrap a member of a JSON object for a comparison.
+
+    SQLAlchemy leaves the member as JSON, in which a string has quotes and a missing value is the text ``null``.
+    """
     return func.json_extract(operand, constant("$")) if isinstance(operand, BinaryExpression | Grouping) else operand
 
 
@@ -80,7 +84,7 @@ def _parsed(operand: ColumnElement[Any]) -> ColumnElement[Any]:
 _TO_SECONDS: dict[str, Conversion] = {
     **dict.fromkeys(TIMES, seconds_of),
     "day": lambda operand: seconds_of(_parsed(operand)),
-    "interval": ToSeconds,  # SQLAlchemy stores one as a time in 1970.
+    "interval": ToSeconds,  # SQLAlchemy stores an interval as the time that long after 1 January 1970.
     "length": lambda operand: operand,
 }
 _CONVERSIONS: dict[tuple[str, str], Conversion] = {
@@ -115,7 +119,7 @@ class HermesCompiler(SQLiteCompiler):
 
     def visit_cast(self, cast: Cast[Any], **options: Any) -> str:
         value, wanted = typed(cast.clause), kind_of(cast)
-        options |= {"add_to_result_map": None}  # What is inside is not the column that was selected.
+        options |= {"add_to_result_map": None}  # The inner expression must not be registered as a column of the result.
         if isinstance(cast.type, JSON):  # SQLite has no such type, and would make a number of the text.
             return self.process(case((func.json_valid(value), value)), **options)
         convert = {"day": _local_day, "clock": _local_clock, "utc": instant}.get(wanted)
@@ -141,9 +145,11 @@ class HermesCompiler(SQLiteCompiler):
             raise CompileError(f"Times have no {name}. Take it of a difference, or of a raw column such as started_at.")
         if name in ("sum", "avg") and kinds == {"interval"}:
             return self.process(from_seconds(Function(name, *map(ToSeconds, function.clauses))), **options)
-        if name in CHOOSING and {"instant", "epoch"} <= kinds:
+        if name in RETURN_AN_ARGUMENT and {"instant", "epoch"} <= kinds:
             raise CompileError(f"{name}() mixes a time with Unix seconds. Use times alone: started, not started_at.")
-        if name in CHOOSING and {"instant", "utc"} <= kinds:  # A datetime among them must be converted to UTC.
+        if (
+            name in RETURN_AN_ARGUMENT and {"instant", "utc"} <= kinds
+        ):  # A datetime among them must be converted to UTC.
             function = Function(name, *(instant(argument) for argument in function.clauses))
         if name in _DATE_FUNCTIONS and any(map(_is_our_time, function.clauses)):
             function = Function(name, *_with_readable_times(name, list(function.clauses)), type_=function.type)
@@ -168,11 +174,15 @@ class HermesCompiler(SQLiteCompiler):
         return text
 
     def visit_select_statement_grouping(self, grouping: Any, **options: Any) -> str:
-        """SQLite takes no parentheses around a part of a UNION, and a part that has an ORDER BY needs them."""
+        """Wrap a part of a UNION in a subquery.
+
+        SQLAlchemy puts a part that has an ORDER BY in parentheses, which SQLite does not accept there.
+        """
         text: str = super().visit_select_statement_grouping(grouping, **options)  # type: ignore[no-untyped-call]
         return f"SELECT * FROM {text}" if "compound_index" in options else text
 
     def _add_to_result_map(self, keyname: str, name: str, objects: tuple[Any, ...], type_: Any) -> None:
+        """Give a selected expression its ``true_type``, so that ``lag(sent)``, for example, is read as a datetime."""
         selected = next((item for item in objects if isinstance(item, ColumnElement)), None)
         if selected is not None and isinstance(type_, NullType | Boolean | Interval | DateTime):
             type_ = true_type(selected)
@@ -189,10 +199,11 @@ def _is_our_time(operand: ColumnElement[Any]) -> bool:
 
 
 def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
-    """A date function would take Unix seconds for a Julian day, unless its first modifier says what the number is.
+    """Return the arguments of a SQLite date function, with each of our times in the form that the function expects.
 
-    After such a modifier, it would make nothing of a derived time, which is text.
-    The modifier is a parameter, whose value can differ when the statement is run again. So SQL must look at it.
+    After a modifier such as 'unixepoch', the function expects a number, and gives NULL for text. Without one it needs
+    text, because it would take Unix seconds for a Julian day. The modifier is a bound parameter, which can differ each
+    time the compiled statement runs. So a CASE in the SQL chooses the form.
     """
     places = _DATE_FUNCTIONS[name]
     modifiers = arguments[places[-1] + 1 :]
@@ -214,13 +225,16 @@ def _with_readable_times(name: str, arguments: list[ColumnElement[Any]]) -> list
 def _calculated(
     binary: BinaryExpression[Any], left: ColumnElement[Any], right: ColumnElement[Any]
 ) -> ColumnElement[Any]:
-    """Calculate where our types could not, as in ``func.now() - timedelta(7)`` or ``lag(sent) - sent``."""
+    """Compile the arithmetic on times that our column types cannot intercept.
+
+    Examples are ``func.now() - timedelta(7)`` and ``lag(sent) - sent``.
+    """
     operator: Any = binary.operator
     kinds = [kind_of(left), kind_of(right)]
     if operator is operators.sub and set(kinds) <= set(TIMES) and isinstance(true_type(binary), Seconds):
         return seconds_between(right, left)
     if kinds == ["day", "interval"] and operator in (operators.add, operators.sub):
-        # This is done on the clock, so that a change of daylight saving time shifts no day.
+        # Calculate in local clock time, so that a change of daylight saving time cannot shift the day.
         return from_seconds(operator(ToSeconds(left), ToSeconds(right)))
     sides = [_TO_SECONDS[kind](side) for side, kind in zip((left, right), kinds, strict=True) if kind in _TO_SECONDS]
     moves = "interval" in (*kinds, kind_of(binary)) or "length" in kinds

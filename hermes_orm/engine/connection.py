@@ -16,9 +16,11 @@ from ..snapshot.forks import Work, lock_for
 from ..statements.sql_tokens import with_other_schema
 from .statement_errors import explain, hide_values
 
-_REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')  # As SQLAlchemy writes it. Listing columns needs no facts.
-# A fork waits for each connection's lock, which it finds by a weak reference. The garbage collector clears that
-# reference before it closes the connection, unless something else, such as this set, still holds the lock.
+# Matches the PRAGMAs with which SQLAlchemy reflects a table. They name tables, but need no facts.
+_REFLECTION = re.compile(r'PRAGMA "?(main|temp)"?\.')
+# A fork must wait for each connection's lock, and finds the locks through weak references. When the garbage collector
+# frees a connection, it clears those references first and closes the connection afterwards. This set keeps each lock
+# alive until its connection is closed, so that a fork in between still waits.
 _locks_of_open_handles: set[threading.RLock] = set()
 
 
@@ -81,13 +83,17 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
         self.unless_closed(super().rollback)
 
     def close(self) -> None:
-        if self.pid != os.getpid():  # It is the parent's, and a thread that does not exist here may hold its lock.
+        # In a forked child, leave the parent's connection alone: its lock may be held by a thread that does not exist
+        # here.
+        if self.pid != os.getpid():
             return
         self.abandon()
         for other in list(self._for_questions.values()):
             other.close()
         with self._lock:
-            if not self._calls_under_way:  # Otherwise a signal's handler interrupted a call, which closes it later.
+            # If a call is under way, we are in a signal handler that interrupted it. ``guarded`` then closes the handle
+            # when that call ends.
+            if not self._calls_under_way:
                 self._close_handle()
 
     def abandon(self) -> None:
@@ -102,7 +108,9 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             if not self._has_handle:
                 return
             self._has_handle = False
-            self._functions.clear()  # The program's functions are then freed by the next line, under the locks.
+            # Drop our references to the user's SQL functions, so that the next line frees them while the locks are
+            # held.
+            self._functions.clear()
             super().close()
         _locks_of_open_handles.discard(self._lock)
         if hasattr(self, "snapshot"):
@@ -149,7 +157,7 @@ class SnapshotConnection(sqlite_files.PrivateConnection):
             self.snapshot.fill(group, self.facts)
             self.guarded(self.facts.attach, self, group)
             self._attached.add(group)
-        # The views in "main" are only there to be listed.
+        # The views in "main" are placeholders for tools to list, so redirect to the real ones in "temp".
         return with_other_schema(statement, self.snapshot.view_names, to="temp")
 
 

@@ -1,4 +1,4 @@
-"""The engine on a ``Store``, and the test for whether a file is one that it can open."""
+"""Creates the engine on a ``Store``. ``probe`` tells whether a file is a Hermes database."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .store import Store
 
 
 def engine_on(store: Store, **engine_options: Any) -> Engine:
-    """Its ``url`` is the ``hermes://`` URL from which a tool can make another engine on the same source."""
+    """Create an engine on a store. Its ``url`` is a ``hermes://`` URL, from which a tool can make another engine."""
     registry.register("hermes.store", f"{__package__}.dialect", "HermesDialect")
     try:
         engine = create_engine(store.subject.url.set(drivername="hermes+store"), store=store, **engine_options)

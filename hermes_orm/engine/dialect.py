@@ -33,7 +33,7 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
 
     @classmethod
     def get_pool_class(cls, url: URL) -> type[Pool]:
-        return lending.unlimited(QueuePool)
+        return lending.unlimited_pool(QueuePool)
 
     @property
     def is_every_profile(self) -> bool:
@@ -55,19 +55,19 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
         lending.begin(dbapi_connection, self)
 
     def reset_isolation_level(self, dbapi_conn: Any) -> None:
-        """A tool can give its connection back at exit, when the snapshot has already closed it."""
-        if not getattr(lending.ours(dbapi_conn), "is_closed", False):
+        """Skip a closed connection. A tool can return its connection at exit, after the snapshot has closed it."""
+        if not getattr(lending.snapshot_connection(dbapi_conn), "is_closed", False):
             super().reset_isolation_level(dbapi_conn)  # type: ignore[no-untyped-call]
 
     def do_ping(self, dbapi_connection: object) -> bool:
         return True  # Every checkout already replaces a connection that is closed.
 
     def wait_for(self, work: Callable[[], None]) -> None:
-        """Do something that can take seconds."""
+        """Do slow work, and wait for it. The async dialect overrides this, so as not to block the event loop."""
         work()
 
-    def set_going(self, work: Callable[[], None]) -> None:
-        """Do something that can take seconds, and whose end nobody needs to see."""
+    def run_in_background(self, work: Callable[[], None]) -> None:
+        """Do slow work whose end nobody needs to wait for. The async dialect does it in another thread."""
         work()
 
     @classmethod
@@ -81,7 +81,8 @@ class HermesDialect(Reflection, SQLiteDialect_pysqlite):
 
 
 def _check(conn: Connection, statement: str, context: Any, **_others: object) -> None:
-    if connection := lending.ours(conn.connection.dbapi_connection):
+    """Let a warehouse's snapshot object to a statement that asks for something the warehouse has not kept."""
+    if connection := lending.snapshot_connection(conn.connection.dbapi_connection):
         connection.snapshot.check(conn, statement, context)
 
 

@@ -1,4 +1,9 @@
-"""Keeps the zeros and NULLs with which a snapshot is padded from passing for what Hermes recorded."""
+"""Makes sure that padding is not mistaken for data that Hermes recorded.
+
+Padding fills the columns that a file lacks with zeros and NULLs. If the file is simply older than a column, bound
+parameters tell the statement that the column was never recorded. If the file has *lost* a column that its schema
+version must have, perhaps through a rename, a statement that reads the column is refused.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from ..models import Base
 from ..models.recorded import parameters_for
 from ..statements.dry_run import DryRun
 from ..statements.sql_text import split_statements
-from .lending import ours, snapshot_of
+from .lending import snapshot_connection, snapshot_of
 from .snapshot import Snapshot
 from .store import Store
 
@@ -28,21 +33,22 @@ def listen(engine: Engine, store: Store) -> None:
 
 
 def _unrecorded(snapshot: Snapshot) -> dict[str, bool]:
-    """Of several profiles, a figure is unknown only if none has recorded it."""
+    """Return the parameters that mark columns as never recorded. With several profiles, all must lack the column."""
     return parameters_for(snapshot.never_recorded())
 
 
 def _mark_unrecorded(
-    store: Store, connection: Connection, statement: Any, many: Any, one: Any, _options: Any
+    store: Store, connection: Connection, statement: Any, multiparams: Any, params: Any, _options: Any
 ) -> tuple[Any, Any, Any]:
-    if not many and store.has_snapshot and _unrecorded(store.snapshot):
-        one = _unrecorded(snapshot_of(connection)) | dict(one)
-    return statement, many, one
+    """Add ``_unrecorded`` to a statement's parameters."""
+    if not multiparams and store.has_snapshot and _unrecorded(store.snapshot):
+        params = _unrecorded(snapshot_of(connection)) | dict(params)
+    return statement, multiparams, params
 
 
 def _refuse_lost_columns(conn: Connection, statement: str, context: Any, **_others: object) -> None:
-    """A lost column is one that the file's schema version must have. It may only have been renamed."""
-    connection = ours(conn.connection.dbapi_connection)
+    """Raise if a statement reads a lost column, either directly or through a fact."""
+    connection = snapshot_connection(conn.connection.dbapi_connection)
     damaged = [part for part in connection.snapshot.parts() if part.lost] if connection else []
     if (
         not damaged
@@ -64,7 +70,8 @@ def _columns_read(connection: Connection, statement: str) -> set[str]:
     with closing(DryRun(connection, snapshot_of(connection).shape)) as dry_run:
         try:
             readings = [dry_run.read_text(part.sql) for part in split_statements(statement)]
-        except SqliteError:  # It is no query, or running it will say what is wrong.
+        except SqliteError:  # Either this is not a query, or it is invalid, and running it will report that.
             return set()
-    # Hints count here too: the rules can do without them in an old file, but losing one changes the answers.
+    # Include the optional columns (see ``StoredColumn``). The rules can do without them in an old file, but losing one
+    # changes the answers.
     return {".".join(name) for reading in readings for name in reading.stored(with_hints=True)}

@@ -32,9 +32,11 @@ _ENDS_IN_EQUAL_KEYS = re.compile(r"\nWHERE \S+ = [^\s()]+( ORDER BY [\w., ]+)?$"
 
 
 def note_lazy_load(state: ORMExecuteState) -> None:
-    """Listens to ``do_orm_execute``, and gives such a lazy load an execution option that names its session.
+    """Mark a lazy load that stays within one family, with an execution option that names its session.
 
-    Any other load gets None there, because it would otherwise inherit the option from the load that caused it.
+    This listens to ``do_orm_execute``.
+
+    For any other load it sets the option to None, which would otherwise be inherited from the load that caused it.
     """
     if not state.is_relationship_load and _LAZY_LOAD not in state.local_execution_options:
         return

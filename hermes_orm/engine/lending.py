@@ -23,13 +23,16 @@ if TYPE_CHECKING:
     from .dialect import HermesDialect
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-_parents_pools: list[Pool] = []  # Kept, so that a child never closes its parent's connections.
-_AT_ONCE_SECONDS = 0.1  # A transaction that begins this soon after its checkout needs no second look at the file.
+# A forked child keeps its parent's pools here. If they were garbage-collected, they would close the parent's
+# connections.
+_parents_pools: list[Pool] = []
+# A checkout checks that the snapshot is fresh. A transaction that begins within this time does not check again.
+_AT_ONCE_SECONDS = 0.1
 
 
 @cache
-def unlimited(pool: type[QueuePool]) -> type[QueuePool]:
-    """The pool with no default limit on its connections: readers of a private file need not wait for each other."""
+def unlimited_pool(pool: type[QueuePool]) -> type[QueuePool]:
+    """Return a subclass of the pool with no default limit on connections. Readers of a snapshot need not queue."""
 
     def __init__(self: QueuePool, creator: Any, max_overflow: int = -1, **options: Any) -> None:
         pool.__init__(self, creator, max_overflow=max_overflow, **options)
@@ -37,12 +40,12 @@ def unlimited(pool: type[QueuePool]) -> type[QueuePool]:
     return type(pool.__name__, (pool,), {"__init__": __init__, "__module__": pool.__module__})
 
 
-def ours(dbapi_connection: Any) -> SnapshotConnection | None:
-    """Our connection, which an async engine keeps inside two wrappers."""
+def snapshot_connection(dbapi_connection: Any) -> SnapshotConnection | None:
+    """Return the ``SnapshotConnection`` behind a DBAPI connection. An async engine keeps it inside two wrappers."""
     return (
         dbapi_connection
         if isinstance(dbapi_connection, SnapshotConnection | None)
-        else dbapi_connection.driver_connection.ours
+        else dbapi_connection.driver_connection.snapshot_connection
     )
 
 
@@ -50,7 +53,7 @@ def snapshot_of(connection: Connection) -> Snapshot:
     """The snapshot that a connection's transaction sees."""
     if not connection.in_transaction():
         connection.begin()  # Beginning can replace the driver's connection.
-    lent: Any = ours(connection.connection.dbapi_connection)
+    lent: Any = snapshot_connection(connection.connection.dbapi_connection)
     snapshot: Snapshot = lent.snapshot
     return snapshot
 
@@ -61,7 +64,8 @@ class ExecutionContext(SQLiteExecutionContext):
         if not self.root_connection.in_transaction():
             self.root_connection._autobegin()
         connection = self.root_connection.connection.dbapi_connection
-        if isinstance(connection, SnapshotConnection) and self.compiled is not None:  # An async one is wrapped.
+        # An async engine's connection is wrapped, so it fails this test and always gets the facts of every family.
+        if isinstance(connection, SnapshotConnection) and self.compiled is not None:
             sql = self.compiled.string
             if question := question_of(self.execution_options, sql):
                 return connection.for_question(question, sql).cursor()
@@ -78,7 +82,7 @@ def _keep_fresh(dialect: HermesDialect) -> None:
 
 def _claim(dbapi_connection: object, dialect: HermesDialect) -> bool:
     """Mark a connection as in use, if it is to the current snapshot. Return whether it is."""
-    connection = ours(dbapi_connection)
+    connection = snapshot_connection(dbapi_connection)
     if connection is None or connection.pid != os.getpid():  # SQLite connections must not cross a fork.
         return False
     return connection.snapshot is dialect.store.snapshot and bool(connection.snapshot.lend(connection))
@@ -87,7 +91,8 @@ def _claim(dbapi_connection: object, dialect: HermesDialect) -> bool:
 def begin(lent: Any, dialect: HermesDialect) -> None:
     """Move a connection that a program holds to the current snapshot. ``lent`` is the pool's proxy for it.
 
-    SQLAlchemy's "begin" event will not do: once a listener has raised, that connection never begins again.
+    The dialect's ``do_begin`` calls this. A listener for SQLAlchemy's "begin" event could not do the job, because
+    once a listener has raised, that connection never begins a transaction again.
     """
     is_just_lent = time.monotonic() - lent.info.pop("lent_at", -1.0) < _AT_ONCE_SECONDS
     if not is_just_lent:
@@ -95,7 +100,8 @@ def begin(lent: Any, dialect: HermesDialect) -> None:
     entry = lent._connection_record
     if entry is not None and not _claim(lent.dbapi_connection, dialect):  # A detached connection has no entry.
         entry.invalidate()
-        lent.dbapi_connection = entry.get_connection()  # As the pool itself does, when a checkout is turned down.
+        # The pool replaces a connection in the same way when a checkout fails.
+        lent.dbapi_connection = entry.get_connection()
 
 
 def listen(engine: Engine, dialect: HermesDialect) -> None:
@@ -116,9 +122,10 @@ def listen(engine: Engine, dialect: HermesDialect) -> None:
     @event.listens_for(engine, "checkin")
     def take_back(dbapi_connection: object, entry: ConnectionPoolEntry) -> None:
         (entry.record_info or {}).pop("is_replacement", None)
-        connection = ours(dbapi_connection)
+        connection = snapshot_connection(dbapi_connection)
         if connection and connection.pid == os.getpid() and not connection.snapshot.take_back(connection):
-            dialect.set_going(connection.close)  # If it is the last, this deletes a large file.
+            # Closing the last connection to an old snapshot deletes its large file, which can be slow.
+            dialect.run_in_background(connection.close)
 
     @event.listens_for(engine, "handle_error")
     def pass_on(context: ExceptionContext) -> None:
@@ -127,11 +134,13 @@ def listen(engine: Engine, dialect: HermesDialect) -> None:
         elif isinstance(context.original_exception, HermesError | OSError) and context.execution_context is None:
             dialect.store.require_open()
             if context.connection is None or not context.connection.in_transaction():
-                raise context.original_exception  # A refresh failed. SQLAlchemy would blame the statement.
+                # A refresh failed. Raise its error as it is, because SQLAlchemy would wrap it as an error of the
+                # statement.
+                raise context.original_exception
 
 
 def _give_child_new_pools() -> None:
-    """A pool has locks of its own, which another thread of the parent may have held at the fork."""
+    """Replace every pool in a forked child, because another thread of the parent may have held a pool's lock."""
     for engine in list(_engines):
         _parents_pools.append(engine.pool)
         engine.pool = engine.pool.recreate()

@@ -57,13 +57,17 @@ class _ReaderSession(Session):
         self._taken = taken
 
     def _identity_lookup(self, *arguments: Any, **options: Any) -> Any:
-        """A relationship to one object looks here before it runs a statement. ``ShardedSession`` does the same."""
+        """Look for an object among those of the current snapshot only.
+
+        A many-to-one relationship calls this before it runs a statement. SQLAlchemy's ``ShardedSession`` overrides it
+        too.
+        """
         options["identity_token"] = self._token
         return super()._identity_lookup(*arguments, **options)
 
 
 class Sessions:
-    """Makes sessions, and notes which threads use each, so that ``close`` touches no other thread's."""
+    """Makes ORM sessions, and notes which threads use each, so that ``close`` can leave other threads' alone."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -83,7 +87,7 @@ class Sessions:
         return session
 
     def for_readers(self) -> Session:
-        """This thread's ``_ReaderSession``. That of a finished thread is kept while its objects are in use."""
+        """Return this thread's ``_ReaderSession``. A finished thread's session is kept while its objects are in use."""
         current = threading.current_thread()
         if (session := self._readers.get(current)) is None:
             session = self._tracked(_ReaderSession(self._engine))
@@ -93,7 +97,7 @@ class Sessions:
         return session
 
     def close(self) -> None:
-        """Close those that no other thread has used. A session is not safe to touch while its thread uses it."""
+        """Close the sessions that only this thread has used. Closing one that another thread is using is not safe."""
         with self._lock:
             own = [session for session, threads in self._users.items() if threads == {threading.get_ident()}]
         for session in own:

@@ -1,4 +1,7 @@
-"""What tools see when they reflect a padded snapshot: what a person should query, with the types of our views."""
+"""Decides what tools see when they reflect a padded snapshot.
+
+Internal tables are left out of the lists, and the columns of our views get their proper types.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from .store import Store
 
 
 class Reflection(QuietReflection):
-    """What is left out of the lists can still be reflected and queried by its name."""
+    """The dialect's methods for reflection. A table that is not listed can still be reflected and queried by name."""
 
     store: Store
 
@@ -32,7 +35,7 @@ class Reflection(QuietReflection):
         return self._shown(connection, super().get_view_names(connection, *args, **options))  # type: ignore[no-untyped-call]
 
     def get_temp_view_names(self, *args: Any, **options: Any) -> list[str]:
-        return []  # Only ours can exist, and those are listed with the others.
+        return []  # The only temporary views are ours, and ``get_view_names`` already lists them.
 
     def get_materialized_view_names(self, *args: Any, **options: Any) -> list[str]:
         return []  # SQLite has none. SQLAlchemy's dialect raises instead, which stops LangChain from listing views.
@@ -50,7 +53,7 @@ class Reflection(QuietReflection):
 
 
 class _UtcDateTime(DATETIME):
-    """SQLAlchemy's own type would drop the offset of an aware value that it is compared with."""
+    """Converts an aware datetime to UTC when it is bound. SQLAlchemy's own type would just drop the offset."""
 
     __visit_name__ = "DATETIME"
 
@@ -60,7 +63,7 @@ class _UtcDateTime(DATETIME):
 
 
 def _plain(column: ColumnElement[Any]) -> TypeEngine[Any]:
-    """Tools know only SQLAlchemy's own types, and those derived from them."""
+    """Return a column's type as one of SQLAlchemy's own, or a subclass, because other tools do not know ours."""
     kind = column.type
     if isinstance(kind, Instant):  # SQLite compares times as text, and hermes_spend has whole seconds.
         return _UtcDateTime(timezone=True, truncate_microseconds=column.key == "spent")  # type: ignore[no-untyped-call]

@@ -62,10 +62,12 @@ class Snapshot:
 
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.is_padded = source, options.pad
-        # It holds all that was committed before this time. A monotonic clock would stop while the machine sleeps.
+        # The snapshot holds everything that was committed before this time. This is the wall clock, because a monotonic
+        # clock stops while the machine sleeps.
         self._confirmed = time.time()
         self.is_retired = False  # A newer snapshot has taken its place.
-        self.keeps_folder = False  # The scratch file lives in its folder too.
+        # True if the scratch file is in this snapshot's folder, which must then outlive the snapshot.
+        self.keeps_folder = False
         self.pid = os.getpid()
         self._connections: _Connections = weakref.WeakKeyDictionary()
         self._lock = lock_for(Work.BOOKKEEPING)
@@ -95,7 +97,7 @@ class Snapshot:
         self.absent = {(column.table.name, column.name) for column in absent(self.reflected)}
 
     def _stamp_now(self) -> str | None:
-        """A description of the source that any later change alters; None if there can be none."""
+        """Return the source's stamp, a text that changes with every commit, or None if no reliable one can be made."""
         return stamp_of(self.source)
 
     def _functions(self) -> dict[str, Callable[..., Any]]:
@@ -105,23 +107,26 @@ class Snapshot:
         return views.temporary_views() if self.is_padded else ()
 
     def _release(self) -> None:
-        """Let go of whatever lies outside the folder. One file has nothing there."""
+        """Free whatever the snapshot holds outside its folder. Only a subclass has anything to free."""
 
     def parts(self) -> Sequence[Snapshot]:
-        """The snapshots of single files that it is made of, for a check of their schemas."""
+        """Return the snapshots of single files that make up this one, so that their schemas can be checked."""
         return [self]
 
     def never_recorded(self) -> set[tuple[str, str]]:
-        """The columns that every file behind it lacks."""
+        """Return the columns, as (table, column), that every file behind this snapshot lacks."""
         absent = [part.absent for part in self.parts()]
         return set.intersection(*absent) if absent else set()
 
     def not_kept(self, connection: sqlalchemy.Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:
-        """What a warehouse has not kept of what a statement names, or of the columns ``read``, as ``table.column``."""
+        """Return the ``table.column`` names that a statement needs and that a warehouse has not kept.
+
+        ``read`` lists further columns that the statement loads without naming them. Hermes' own file has everything.
+        """
         return set()
 
     def check(self, connection: sqlalchemy.Connection, sql: str, context: Any) -> None:
-        """Object to a statement that is about to run, if it asks for what a warehouse has not kept."""
+        """Called before each statement. A warehouse's snapshot objects if the statement needs what was not kept."""
 
     def _prepare(self, verify: bool) -> None:
         file = self.file
@@ -185,7 +190,7 @@ class Snapshot:
             raise explain(real_failure(error), self) from None
 
     def lend(self, connection: SnapshotConnection) -> bool:
-        """Mark a connection as in use, unless it is no longer fit for that."""
+        """Mark a connection as in use, and return True. Return False if it is closed, or this snapshot is retired."""
         with self._lock:
             connection.is_lent = not (connection.is_closed or self.is_retired)
             return connection.is_lent
@@ -197,7 +202,10 @@ class Snapshot:
             return not self.is_retired
 
     def retire(self) -> None:
-        """Close the idle connections. The files go with the last of the others."""
+        """Mark the snapshot as replaced, and close its idle connections.
+
+        Its files are deleted once the last connection has closed.
+        """
         with self._lock:
             self.is_retired = True
             idle = [connection for connection in self._connections if not connection.is_lent]
@@ -214,18 +222,20 @@ class Snapshot:
 
     def _remove_if_unused(self) -> None:
         with self._lock:
-            if not self.is_retired or self._connections or self.pid != os.getpid():  # A parent's files are its own.
+            # A forked child must not delete its parent's files.
+            if not self.is_retired or self._connections or self.pid != os.getpid():
                 return
         self._release()
         if not self.keeps_folder:
             self.folder.remove()
             return
-        with suppress(OSError):  # Whatever is left goes with the folder.
+        with suppress(OSError):  # A file that cannot be deleted now is deleted later, with the folder.
             for file in list(self.folder.path.glob(f"{self.file.stem}.*")):
                 file.unlink(missing_ok=True)
 
     def close(self) -> None:
-        self.folder.removed = True  # Stops a filling, whose files must be closed before they can be removed.
+        # This stops any filling of facts, whose files must be closed before they can be removed.
+        self.folder.removed = True
         with self.facts.lock:
             _close_all(self._connections)
             self.folder.remove()
@@ -237,7 +247,7 @@ def require_folder(source: Path, folder: Folder) -> None:
 
 
 def _close_all(connections: _Connections) -> None:
-    for reference in connections.keyrefs():  # A list, so other threads may go on connecting.
+    for reference in connections.keyrefs():  # ``keyrefs`` returns a list, so other threads may connect during the loop.
         if (connection := reference()) is not None:
             connection.close()
 

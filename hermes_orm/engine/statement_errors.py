@@ -1,4 +1,4 @@
-"""What the error of a statement tells: its real cause, and no cell's value."""
+"""Makes a statement's error name its real cause, and keeps the values of cells out of its message."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ def explain(error: BaseException, snapshot: Snapshot, statement: str = "") -> Ba
     """Return an error of ours that names the cause. Where SQLite's own error is clear enough, return that."""
     code = error_code(error)
     if isinstance(error, KeyboardInterrupt) and snapshot.folder.removed and not error.__traceback__:
-        return SystemExit(128 + signal.SIGTERM)  # A handler called remove_copies(), and its own exit was lost.
+        # A signal handler called remove_copies() and exited, but sqlite3 discarded its SystemExit. So exit again.
+        return SystemExit(128 + signal.SIGTERM)
     if code == sqlite3.SQLITE_READONLY or (code and str(error).endswith(("it is a view", "may not be modified"))):
         return ErrReadOnly()
     if is_damage(error):
@@ -40,12 +41,12 @@ def explain(error: BaseException, snapshot: Snapshot, statement: str = "") -> Ba
     if is_full_disk(error):
         return no_space(snapshot.source, snapshot.folder.path.parent)
     if isinstance(error, sqlite3.Error | OSError) and not snapshot.file.exists():
-        return closed(snapshot.source)  # A forked child learns only in this way that its parent has closed.
+        return closed(snapshot.source)  # This is how a forked child finds out that its parent has closed the snapshot.
     return error
 
 
 def hide_values(error: BaseException, statement: str) -> None:
-    """Remove a quoted value from a database's error, unless it stands in the statement. It may be private text."""
+    """Remove a quoted value from a database's error, since it may be private. A value from the statement stays."""
     text = str(error.args[0]) if error.args else ""
     if str(getattr(getattr(error, "orig", error), "sqlstate", "")).startswith("22"):  # PostgreSQL's errors about data.
         quoted = re.search(r'()(["\n].*)', text, re.DOTALL)

@@ -1,4 +1,7 @@
-"""Holds one engine's current snapshot, and its scratch file, in which brought rows outlive a refresh."""
+"""Holds one engine's current snapshot, and its scratch file.
+
+The scratch file holds the tables that the user adds with ``bring``. It is separate, so that they outlive a refresh.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +53,11 @@ class OneFile:
 
 
 class Store:
-    """Nothing is copied before the first ``refresh()``. The files go on ``close()``, or when nothing refers to them."""
+    """Holds the current snapshot of a ``Subject``, and replaces it when it is out of date.
+
+    Nothing is copied until a snapshot is first needed. The files are deleted on ``close()``, or when nothing refers to
+    them any more.
+    """
 
     def __init__(self, subject: Subject, options: Options, max_age: float | None = None) -> None:
         if max_age is not None and not (isinstance(max_age, int | float) and max_age >= 0):
@@ -62,7 +69,7 @@ class Store:
         self.source, self.pricing = subject.path, options.pricing
         self._snapshot: Snapshot | None = None
         self._in_use: weakref.WeakSet[Snapshot] = weakref.WeakSet()
-        self._failure: Exception | None = None  # Of the latest refresh.
+        self._failure: Exception | None = None  # The error of the latest refresh, if it failed.
         self._is_closed = False
         self._refreshing = lock_for(Work.REFRESHING)
         self._swapping = lock_for(Work.CONNECTING)  # Nobody connects to a snapshot while it is replaced or closed.
@@ -107,11 +114,13 @@ class Store:
             if self._is_current_at(moment):  # Another thread did it while this one waited.
                 return
             if self._failure is not None and self._failure is not earlier_failure:
-                raise copy.copy(self._failure)  # Otherwise each waiting thread would sit out a timeout in its turn.
+                # The refresh that this thread waited for has failed. Share its error, or each waiting thread would try
+                # again and wait out the timeout.
+                raise copy.copy(self._failure)
             try:
                 self._swap(self._snapshot, self.subject.snapshot(self.options))
             except (HermesError, OSError) as error:
-                self._failure = copy.copy(error)  # Without its traceback, and all that it refers to.
+                self._failure = copy.copy(error)  # A copy has no traceback, which would keep many objects alive.
                 raise
             self._failure = None
 
@@ -144,7 +153,8 @@ class Store:
             self.scratch.touch(0o600)
             with closing(connect(self.scratch)) as scratch:
                 scratch.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=WAL")
-            # This connection keeps the file's sidecars, so that reading never needs more disk space.
+            # While this connection is open, SQLite keeps the -wal and -shm files. So a reader never has to create them,
+            # which would fail on a full disk.
             keeper = connect(f"{sqlite_uri(self.scratch)}?mode=ro")
             self._folder.before_removal(keeper.close)
             keeper.execute("PRAGMA user_version").fetchall()

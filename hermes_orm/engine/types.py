@@ -1,4 +1,4 @@
-"""The types of expressions, where SQLAlchemy has none or the wrong one, and of UUIDs."""
+"""Works out the type of an expression where SQLAlchemy gives none or a wrong one. Also our type for UUIDs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from ..models.times import ARITHMETIC, Epoch, Instant, LocalTime, Seconds
 
-CHOOSING = ("coalesce", "ifnull", "nullif", "min", "max")  # Each returns one of its arguments.
+RETURN_AN_ARGUMENT = ("coalesce", "ifnull", "nullif", "min", "max")  # Each returns one of its arguments.
 # Each of these window functions returns the value that its first argument has in some other row.
 _FROM_ANOTHER_ROW = ("lag", "lead", "first_value", "last_value", "nth_value")
 
@@ -41,7 +41,10 @@ class DashedUuid(Uuid[Any]):
 
 
 def true_type(expression: Any) -> TypeEngine[Any]:
-    """SQLAlchemy gives ``lag(sent)`` no type, and takes a sum of truth values for a truth value."""
+    """Return the type of the values that an expression really gives.
+
+    For example, SQLAlchemy gives ``lag(sent)`` no type, and takes a sum of booleans for a boolean.
+    """
     declared: TypeEngine[Any] = getattr(expression, "type", NullType())  # A list of values has none.
     if isinstance(declared, Boolean):
         return Integer() if _is_count(expression) else declared
@@ -68,6 +71,7 @@ def _type_of_sum(declared: TypeEngine[Any], left: TypeEngine[Any], right: TypeEn
 
 
 def _is_count(expression: Any) -> bool:
+    """Whether an expression that SQLAlchemy types as boolean is really a number, such as a sum of booleans."""
     if isinstance(expression, Function) and expression.name.lower() == "sum":
         return True
     if isinstance(expression, BinaryExpression):
@@ -87,7 +91,7 @@ def _sources(expression: Any) -> Iterable[Any]:
         return [value for _, value in expression.whens] + [expression.else_] * (expression.else_ is not None)
     if isinstance(expression, Function):
         name, arguments = expression.name.lower(), list(expression.clauses)
-        if name in CHOOSING:
+        if name in RETURN_AN_ARGUMENT:
             return arguments
         if name in _FROM_ANOTHER_ROW:
             return arguments[:1]

@@ -9,7 +9,10 @@ The tables come in *groups*. A group is filled when a statement first names one 
 - ``sessions``: lineage, priced usage and totals, from the rows of ``sessions`` and ``session_model_usage``.
 - ``messages``: copies, authors, undone rows, calls and turns, from one pass over the messages.
 - ``shares``, ``exact_shares``, ``turn_spend``: usage split by quarter of an hour, by reply and by turn.
-- ``results``: calls and turns again, with their failures. This takes the text of every tool's result.
+- ``results``: calls and turns again, with their failures. Filling it reads the text of every tool's result.
 
-Start reading at ``groups``. ``families`` applies the rules, ``questions`` narrows the work, and ``cache`` keeps it.
+Start reading at ``groups``, which has ``session_facts``, ``message_facts``, ``share_facts`` or ``results`` fill each
+group. ``families`` applies the rules, and ``workers`` spreads that work over processes. ``questions`` finds the
+families that a narrow statement needs, and ``cache`` keeps facts for later processes. ``views`` and ``functions``
+define the views and functions that SQL can name.
 """

@@ -1,4 +1,6 @@
-"""Keeps the facts about a large file's messages for later processes. No trouble here may change an answer or raise.
+"""Keeps the facts about a large file's messages for later processes.
+
+The cache is optional, so a failure in this module must neither raise nor change an answer.
 
 Each ``state.db`` has one entry: the SQLite file of its group ``messages``, followed by a checksum. A process reads a
 private copy of the entry, and then replaces the entry whole, so nobody needs a lock. An entry whose checksum is wrong
@@ -39,7 +41,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _folder() -> Path:
-    """Raises ``RuntimeError`` for a user who has no home."""
+    """Return the cache's folder. Raises ``RuntimeError`` if the user has no home directory."""
     if named := os.environ.get("HERMES_ORM_CACHE", "").strip():
         return absolute(named) / "facts"
     from platformdirs import user_cache_path
@@ -63,7 +65,7 @@ def entry_for(source: Path) -> Path | None:
 
 
 def remove_expired() -> None:
-    """Delete our files that have outlived their use. Files with other names are not ours, and stay."""
+    """Delete the cache's files that are older than their lifetime. Files with other names are left alone."""
     with suppress(OSError, RuntimeError):
         folder = _folder()
         for file in folder.iterdir() if _is_this_users(folder) else ():

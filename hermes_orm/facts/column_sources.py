@@ -1,4 +1,7 @@
-"""The stored columns that each fact rests on. tests/facts/test_column_sources.py holds this list to the rules."""
+"""Lists the columns of Hermes' file that each fact is computed from.
+
+tests/facts/test_column_sources.py checks that the list agrees with what the rules read.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from ..rules.admissions import ADMISSIONS, META, TABLES_WITHOUT_MODELS
 from ..rules.rows import COLUMNS
 from ..rules.spend.counters import TOKENS
 
-ROWS = ""  # In place of a column's name: which rows its table has.
+ROWS = ""  # Used in place of a column's name, for whatever decides which rows a fact table has.
 
 
 class StoredColumn(NamedTuple):
@@ -60,13 +63,16 @@ _TASK = _of("session_model_usage", "task") | _hints(_SPENDER)
 _SEEN = _of("session_model_usage", "first_seen", "last_seen")
 _TOKENS = _spend(*TOKENS) | _TASK | _CODEX | _hints(_SEEN | _spend("billing_provider"))
 _STORED_COST = _spend("actual_cost_usd", "estimated_cost_usd", "cost_status", "billing_mode") | _TASK
-# A session has a row of usage of its own if any of its counters, or its cost, exceeds what its split explains.
+# A session gets an extra row of usage if any of its counters, or its cost, exceeds the sum of its rows in
+# ``session_model_usage``. So all these columns decide which rows exist.
 _USAGE_ROWS = _hints(_TOKENS | _spend("api_call_count", "reasoning_tokens", "actual_cost_usd", "estimated_cost_usd"))
-_COST = _STORED_COST | _USAGE_ROWS | _hints(_spend("model", "billing_provider") | _SEEN | _START)  # For a price list.
+# A price list chooses its rates by model, provider and time, so a cost rests on those too.
+_COST = _STORED_COST | _USAGE_ROWS | _hints(_spend("model", "billing_provider") | _SEEN | _START)
 
 # The rules for messages work together, so whatever one of them reads can change what any of them finds.
 _RULES = _hints(_of("messages", "session_id", *COLUMNS) | _LINEAGE)
-# These say who wrote a request, and whether its times are true. They have no say in which calls and replies count.
+# These columns tell who wrote a request, and whether its times are true. They do not affect which calls and replies
+# count.
 _REQUESTS = _hints(_SHARED | _IMPORTED | _JOB)
 _UNDONE = _of("messages", "active", "compacted") | _RULES
 _COPIES = (
@@ -85,7 +91,7 @@ _USAGE = {
     **dict.fromkeys(("cost_usd", "cost_basis", "lacks_rate", "has_unpriced_call"), _COST),
     **dict.fromkeys(("spent_at", "first_seen", "last_seen"), _hints(_SEEN | _START)),
     "input_tokens": _spend("input_tokens") | _TASK | _hints(_TOKENS),
-    "id": _SPENDER | _hints(_spend("model", "billing_provider") | _TASK),  # It is a digest of these.
+    "id": _SPENDER | _hints(_spend("model", "billing_provider") | _TASK),  # The id is a digest of these columns.
     "task": _TASK,
     "provider": _spend("billing_provider"),
     "api_calls": _spend("api_call_count") | _TASK,
@@ -121,27 +127,32 @@ _ACTIVITY = {
 }
 
 
-class _OfTable(NamedTuple):
+class _TableSources(NamedTuple):
+    """The sources of one fact table. ``others`` are the sources of every column that ``by_column`` leaves out."""
+
     by_column: dict[str, StoredColumns]
     others: StoredColumns
 
 
 _TABLES = {
-    fact_tables.usage.name: _OfTable(_USAGE, _SPENDER),
-    fact_tables.shares.name: _OfTable(_SHARES, _SPENDER),
-    fact_tables.exact_shares.name: _OfTable(_SHARES, _SPENDER),
-    fact_tables.turn_spend.name: _OfTable(_TURN_SPEND, _TURNS),
-    fact_tables.sessions.name: _OfTable(_SESSIONS, _LINEAGE),
-    fact_tables.messages.name: _OfTable(_MESSAGES, _HISTORY),
-    fact_tables.activity.name: _OfTable(_ACTIVITY, _HISTORY),
-    fact_tables.timelines.name: _OfTable({"timeline": _TIMELINE}, _SESSION),
-    fact_tables.calls.name: _OfTable(_CALLS, _COPIES),
-    fact_tables.unjudged_calls.name: _OfTable(_CALLS, _COPIES),
+    fact_tables.usage.name: _TableSources(_USAGE, _SPENDER),
+    fact_tables.shares.name: _TableSources(_SHARES, _SPENDER),
+    fact_tables.exact_shares.name: _TableSources(_SHARES, _SPENDER),
+    fact_tables.turn_spend.name: _TableSources(_TURN_SPEND, _TURNS),
+    fact_tables.sessions.name: _TableSources(_SESSIONS, _LINEAGE),
+    fact_tables.messages.name: _TableSources(_MESSAGES, _HISTORY),
+    fact_tables.activity.name: _TableSources(_ACTIVITY, _HISTORY),
+    fact_tables.timelines.name: _TableSources({"timeline": _TIMELINE}, _SESSION),
+    fact_tables.calls.name: _TableSources(_CALLS, _COPIES),
+    fact_tables.unjudged_calls.name: _TableSources(_CALLS, _COPIES),
 }
-_OTHER_TABLES = _OfTable({}, _TURNS)
+_OTHER_TABLES = _TableSources({}, _TURNS)
 
 
 def sources(table: str, column: str) -> StoredColumns:
-    """What one column of a fact table rests on, beside what the table's ``ROWS`` do."""
+    """Return the stored columns that one column of a fact table is computed from.
+
+    Pass ``ROWS`` as the column to get those that decide which rows the table has.
+    """
     found = _TABLES.get(table, _OTHER_TABLES)
     return found.by_column.get(column, found.others)

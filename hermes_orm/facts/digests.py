@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGE = Path(__file__).parent.parent
-# This is a version of marshal's format. In later ones, the bytes depend on how many references an object has.
+# Version 2 of marshal's format. In later versions the bytes depend on an object's reference count, so equal values
+# could get different digests.
 _WITHOUT_REFERENCES = 2
 
 
 def packed(value: Any) -> bytes:
-    """A plain value as bytes, which ``marshal.loads`` reads back. Equal values always give the same."""
+    """Serialise a plain value for ``marshal.loads``. Equal values always give the same bytes."""
     return marshal.dumps(value, _WITHOUT_REFERENCES)
 
 
@@ -26,7 +27,7 @@ def digest(*values: object) -> str:
 
 
 def digest_of_each(values: Iterable[object]) -> str:
-    """The same for values that need not all fit in memory."""
+    """Like ``digest``, but takes an iterable, so that the values need not all be in memory at once."""
     found = hashlib.sha256()
     for value in values:
         found.update(packed(value))
@@ -34,12 +35,13 @@ def digest_of_each(values: Iterable[object]) -> str:
 
 
 def source_digest(*rooms: str) -> str:
-    """A digest of the code in some rooms of the package, and of the Python that runs it.
+    """A digest of the code in the named subpackages, and of the Python that runs it.
 
     Call this while importing: an upgrade can replace the files under a running program.
     """
     files = sorted(file for room in rooms for file in (_PACKAGE / room).rglob("*.py"))
-    # A frozen program has no source, so nothing shows that another process ran the same rules.
+    # A frozen program has no source files to compare. It gets a random digest, and so never trusts facts from another
+    # process.
     return digest(sys.version_info[:2], [file.read_bytes() for file in files] or os.urandom(16))
 
 

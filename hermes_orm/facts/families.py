@@ -1,6 +1,8 @@
 """Reads one family's rows, and applies the rules to them.
 
-A family's *key* is a digest of its rows. If a job already knows the key, the family is unchanged and is skipped.
+A family's *key* is a digest of its rows. If the cache or the warehouse already has that key, the family is unchanged
+and is skipped. (A *session's* key, of the type ``Key``, is something else: its id as bytes.)
+
 A child process can run this module, so it imports nothing but the standard library and our rules.
 """
 
@@ -21,12 +23,12 @@ from ..rules.spend.replies import Reply
 from ..rules.unix_times import valid_seconds
 from .digests import RULES_DIGEST, digest, digest_of_each
 
-Family = list[Segment]  # Parents first, and without their rows.
-# The rules read a tool's result only to tell whether it repeats another. This is the rowids of the results that they
-# read, and a digest of their text.
-Compared = tuple[list[int], str]
+Family = list[Segment]  # The family's sessions, parents first. Their ``rows`` are still empty.
+# The rules read a tool's result only to tell whether it repeats another. This pair holds the rowids of the results that
+# they read, and a digest of those results' text.
+ComparedResults = tuple[list[int], str]
 
-# Each field of a ``Segment``, but its rows, and where it comes from.
+# The SQL that selects each field of a ``Segment``, except ``rows``.
 _SEGMENT = {
     "key": "CAST(id AS BLOB)",
     "kind": "lineage_kind",
@@ -59,32 +61,38 @@ class Job(NamedTuple):
     # For a sync: the keys of the families that the warehouse has. These keys cover the text of every result too.
     known: frozenset[str] | None = None
     also: tuple[str, ...] = ()  # Further columns that a sync's keys must cover, because the warehouse stores them.
-    salt: str = ""  # Goes into a sync's keys. Without it, nobody can use a key to confirm a guess at the text.
-    # For the cache: the keys of the families that it has. These keys leave out results, so each has its ``Compared``.
-    cached: dict[str, Compared] | None = None
+    # Goes into a sync's keys, so that someone who lacks the salt cannot use a key to confirm a guess at the text.
+    salt: str = ""
+    # For the cache: the keys of the families that it has. These keys do not cover tools' results, so each comes with
+    # the results that the rules compared, which must be unchanged too.
+    cached: dict[str, ComparedResults] | None = None
     only: frozenset[Key] | None = None  # Leave out the families that have none of these sessions.
 
 
-class Packed(NamedTuple):
-    """A family's facts as bytes, in which form they pass between processes."""
+class PackedFacts(NamedTuple):
+    """A family's facts, serialised so that they can pass between processes."""
 
     key: str
     records: bytes | None = None
     failures: bytes | None = None
-    compared: Compared | None = None
+    compared: ComparedResults | None = None
 
 
 class FamilyFacts(NamedTuple):
-    """What a ``Job`` asked for. The rest is empty, as is everything but the key of a family that was skipped."""
+    """The result of a ``Job`` for one family.
+
+    Fields that the job did not ask for are empty. A family that was skipped as unchanged has only its ``key``.
+    """
 
     family: Family
     key: str
     records: list[SessionRecords]  # One for each session of the family.
-    failures: dict[int, bool]  # Whether a result tells of a failure, by its rowid. Those that do not say are left out.
-    compared: Compared | None
+    # By the rowid of a tool's result: whether the call failed. A result that does not say is left out.
+    failures: dict[int, bool]
+    compared: ComparedResults | None
 
     @classmethod
-    def unpack(cls, family: Family, packed: Packed) -> FamilyFacts:
+    def unpack(cls, family: Family, packed: PackedFacts) -> FamilyFacts:
         sessions = marshal.loads(packed.records) if packed.records else ()
         records = [
             SessionRecords(
@@ -130,7 +138,7 @@ def blob_ids(connection: sqlite3.Connection) -> set[Key]:
 def select_rows(
     connection: sqlite3.Connection, columns: str, key: Key, damaged: Collection[Key], condition: str = ""
 ) -> sqlite3.Cursor:
-    """A session's messages in order, each as its rowid and ``columns``. ``damaged`` are the ``blob_ids``."""
+    """Select a session's messages in order, as the rowid and then ``columns``. ``damaged`` is from ``blob_ids``."""
     if key in damaged:  # The index lists text ids apart from BLOBs, so the two runs of rows need sorting.
         rows = f"session_id IN (CAST(:key AS TEXT), :key) {condition} ORDER BY +rowid"
     else:
@@ -138,11 +146,11 @@ def select_rows(
     return connection.execute(f"SELECT rowid, {columns} FROM messages WHERE {rows}", {"key": key})
 
 
-def worker_for(connection: sqlite3.Connection, job: Job) -> Callable[[Family], Packed]:
+def worker_for(connection: sqlite3.Connection, job: Job) -> Callable[[Family], PackedFacts]:
     """Return the function that does a job for one family. The connection must see the group ``sessions``."""
     damaged = blob_ids(connection)
 
-    def work(family: Family) -> Packed:
+    def work(family: Family) -> PackedFacts:
         stored = _StoredFamily(connection, family, damaged)
         key, is_skipped = "", False
         if job.known is not None:
@@ -152,21 +160,25 @@ def worker_for(connection: sqlite3.Connection, job: Job) -> Callable[[Family], P
             key = stored.key_of_rules_input()
             is_skipped = key in job.cached and stored.still_has(job.cached[key])
         if is_skipped:
-            return Packed(key)
+            return PackedFacts(key)
         records, compared = stored.records() if job.records else (None, None)
-        return Packed(key, records, stored.failures() if job.failures else None, compared)
+        return PackedFacts(key, records, stored.failures() if job.failures else None, compared)
 
     return work
 
 
 class _StoredFamily:
-    """One family's rows. The rules need all requests and replies at once. Results are large, and are read singly."""
+    """Reads one family's rows.
+
+    The rules need all requests and replies at once, so those are held in memory. Tools' results are large, so they are
+    read one at a time.
+    """
 
     def __init__(self, connection: sqlite3.Connection, family: Family, blob_ids: Collection[Key]) -> None:
         self._connection, self._family, self._blob_ids = connection, family, blob_ids
 
     def key_of_rules_input(self) -> str:
-        """A digest of all that ``records`` rest on, apart from the few results that the rules compare."""
+        """A digest of all the input of ``records``, except the few tool results that the rules compare."""
         # A time that is stored as text can depend on the local time zone, so the key covers its value too.
         times = [valid_seconds(row[_TIME]) for rows in self._cells for row in rows if type(row[_TIME]) is str]
         sizes = list(map(len, self._cells))
@@ -178,10 +190,12 @@ class _StoredFamily:
         cells = ", ".join(("CASE WHEN role IS 'tool' THEN CAST(content AS BLOB) END", *columns))
         return digest_of_each(row for segment in self._family for row in self._select(cells, segment))
 
-    def still_has(self, compared: Compared) -> bool:
+    def still_has(self, compared: ComparedResults) -> bool:
+        """Whether the results that the rules compared on an earlier run still have the same text."""
         return compared == self._compared(compared[0])
 
-    def records(self) -> tuple[bytes, Compared]:
+    def records(self) -> tuple[bytes, ComparedResults]:
+        """Apply the rules. Return the serialised records, and which results the rules compared."""
         rowids = set()
 
         def read_result(row: Row) -> str:
@@ -213,7 +227,7 @@ class _StoredFamily:
         """What the rules read of each session's rows."""
         return [self._select(_CELLS, segment).fetchall() for segment in self._family]
 
-    def _compared(self, rowids: list[int]) -> Compared:
+    def _compared(self, rowids: list[int]) -> ComparedResults:
         return rowids, digest_of_each(map(self._result_text, rowids))
 
     def _result_text(self, rowid: int) -> str:

@@ -33,6 +33,8 @@ def _insert(table: Table, names: Sequence[str]) -> str:
 
 @dataclass
 class Filling:
+    """What a group's ``fill`` function works with: its connection, and the settings of the snapshot."""
+
     connection: sqlite3.Connection
     pricing: Pricing | None
     require_open: Callable[[], None]
@@ -42,6 +44,7 @@ class Filling:
     only: frozenset[Key] | None  # If set, only the families of these sessions are wanted.
 
     def read(self, statement: Select[*tuple[Any, ...]] | str, *parameters: object) -> sqlite3.Cursor:
+        """Run any statement, and return its cursor."""
         return self.connection.execute(statement if isinstance(statement, str) else as_sql(statement), parameters)
 
     def write(self, table: Table, rows: Iterable[Sequence[Any]], names: tuple[str, ...] = ()) -> None:
@@ -52,9 +55,10 @@ class Filling:
         self.read(str(CreateTable(table, include_foreign_key_constraints=[]).compile(dialect=_DIALECT)))
 
     def index(self, table: Table) -> None:
-        """Add a filled table's indexes.
+        """Create the indexes of a table that has been filled.
 
-        In a damaged file a session's id can be a BLOB, which equals no text. Its facts get the same, so that they join.
+        In a damaged file a session's id can be a BLOB, which never equals text. So this first turns ``session_id`` into
+        a BLOB in that session's facts too, or they would not join to it.
         """
         blobs = "SELECT CAST(id AS TEXT) FROM sessions WHERE typeof(id) = 'blob'"
         if "session_id" in table.c and self.read(blobs).fetchone():

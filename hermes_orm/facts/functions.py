@@ -19,7 +19,8 @@ from ..rules.spend import counters
 
 def functions() -> dict[str, Callable[..., Any]]:
     """Return the functions for one connection, by name."""
-    # A query asks for each call of one row in turn, and for the same terms on every row.
+    # Both are worth caching: a query asks for the tool calls of one row one after another, and passes the same search
+    # terms for every row.
     calls_of, terms_of = lru_cache(maxsize=1)(calls.calls), lru_cache(maxsize=8)(json.loads)
 
     def holds(cell: bytes | None, terms: str) -> bool:

@@ -36,7 +36,10 @@ def _is_usable(connection: sqlite3.Connection, table: str) -> bool:
 
 
 def cron_jobs(connection: sqlite3.Connection, of_scheduler: Collection[Key]) -> dict[Key, CronJob]:
-    """The job of each run's first session. ``of_scheduler`` are the sessions whose user is the scheduler."""
+    """Return the cron job of each run, by the run's first session.
+
+    ``of_scheduler`` are the sessions whose user is the scheduler.
+    """
     requests = _requests(connection, CRON_REQUEST)
     jobs = {key: job for key, request, principal in requests if (job := job_in_request(request, principal))}
     for key in {*of_scheduler, *(key for key, _, _ in requests)} if _is_usable(connection, META) else ():
@@ -47,7 +50,7 @@ def cron_jobs(connection: sqlite3.Connection, of_scheduler: Collection[Key]) -> 
 
 
 def kanban_requests(connection: sqlite3.Connection) -> dict[Key, str]:
-    """The task that a request of each session names. It counts only if the session is a worker's."""
+    """Return the kanban task that each session's request names. The caller ignores sessions that are not workers."""
     requests = _requests(connection, KANBAN_REQUEST)
     return {key: task for key, request, _ in requests if (task := task_in_request(request))}
 

@@ -3,7 +3,8 @@
 A group is written under a temporary name and then renamed, so it is either whole or absent. It never changes after
 that, so a connection can attach it at any moment, even in the middle of another statement.
 
-``Facts.for_question`` makes further sets of these files, each of which holds only the families of one question.
+A ``Question`` promises that a statement reads only certain sessions, or only a certain period. ``Facts.for_question``
+makes a further set of these files for it, which holds only the families that the question touches.
 """
 
 from __future__ import annotations
@@ -36,9 +37,11 @@ from .views import TABLES_BEHIND
 
 
 class Group(NamedTuple):
+    """How to fill one group. ``needs`` names the groups that must be filled first."""
+
     fill: Callable[[Filling], None]
     needs: tuple[str, ...] = ()
-    takes_over: tuple[Table, ...] = ()  # Tables that this group fills in place of the group that they name.
+    takes_over: tuple[Table, ...] = ()  # Tables that this group fills, although their ``info["group"]`` names another.
 
 
 GROUPS = {
@@ -51,7 +54,8 @@ GROUPS = {
 }
 _TABLES_OF = {name: (table,) for name, table in fact_tables.metadata.tables.items()} | TABLES_BEHIND
 _NAMES = re.compile(rf"\b(?:{'|'.join(_TABLES_OF)})\b", re.IGNORECASE | re.ASCII)
-# A program that asks more narrow questions is probably looping over all sessions. Then one full filling is quicker.
+# A program that asks more questions than this is probably looping over all sessions. Then it is quicker to fill the
+# tables once, for every family.
 _MOST_QUESTIONS = 8
 
 
@@ -85,7 +89,7 @@ class Facts:
         self._filled: set[str] = set()
         self._only: frozenset[Key] | None = None  # If set, it holds just the families of these sessions.
         self._for_questions: dict[Question, Facts] = {}
-        if cached:  # Also where this snapshot will not use the cache, since some users only ever sync.
+        if cached:  # Clean up even if this snapshot never reads the cache, because some users only ever run a sync.
             cache.remove_expired()
 
     def for_question(self, question: Question, groups: frozenset[str]) -> Facts:
@@ -107,7 +111,7 @@ class Facts:
             return sessions_touched(connection, question)
 
     def _of_families(self, keys: frozenset[Key]) -> Facts:
-        """Facts for the families of these sessions. They share our lock, and our complete group ``sessions``."""
+        """Return a ``Facts`` for just the families of these sessions. It shares our lock and our group ``sessions``."""
         for earlier in self._for_questions.values():
             if earlier._only == keys:
                 return earlier
@@ -116,13 +120,16 @@ class Facts:
         return some
 
     def groups_named(self, statement: str) -> frozenset[str]:
-        """The groups whose tables or views a statement names. A name inside a string only wastes some work."""
+        """Return the groups whose tables or views a statement names.
+
+        This searches the text, so a name inside a string literal matches too. That only fills a group needlessly.
+        """
         return frozenset(self._group_of[table] for table in _tables_named(statement))
 
     def attach(self, connection: sqlite3.Connection, group: str) -> None:
         """Let a connection see a group that ``fill`` has filled."""
         run, schema = sqlite3.Connection.execute, f"hermes_orm_facts_{group}"
-        # Ctrl-C can come just after the statement, and leave the caller unaware that it ran.
+        # The group may be attached already, if Ctrl-C came after an earlier ATTACH and before the caller had noted it.
         if schema not in [name for _, name, _ in run(connection, "PRAGMA database_list").fetchall()]:
             run(connection, f"ATTACH ? AS {schema}", (read_only_uri(self._path(group)),))
 

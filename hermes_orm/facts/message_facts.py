@@ -8,15 +8,15 @@ from pathlib import Path
 
 from ..models import fact_tables
 from ..rules.records import ActivityRecord, CallRecord, MessageRecord, TurnRecord
-from .families import Compared, FamilyFacts, Job
+from .families import ComparedResults, FamilyFacts, Job
 from .filling import Filling
 from .sqlite_files import read_only_uri
 from .timelines import pack
 
-# The file says which families it holds, so that the next snapshot can take over the rows of those that are unchanged.
+# The group's file lists its families, so that the next snapshot can copy the rows of the unchanged ones from the cache.
 _FAMILIES = "CREATE TABLE main.hermes_orm_families (key TEXT PRIMARY KEY, compared BLOB, message_ids BLOB)"
 _IS_UNCHANGED = "IN (SELECT id FROM temp.unchanged_sessions)"
-_ROWS_TO_TAKE_OVER = {
+_ROWS_TO_COPY = {
     fact_tables.messages: "id NOT IN (SELECT id FROM temp.outdated_messages)",
     fact_tables.activity: f"id {_IS_UNCHANGED}",
     fact_tables.timelines: f"id {_IS_UNCHANGED}",
@@ -36,16 +36,20 @@ def fill(filling: Filling) -> None:
             else:
                 unchanged.append(found)
     if unchanged:
-        _take_over(filling, unchanged)
+        _copy_from_cache(filling, unchanged)
 
 
 def _has_unique_ids(filling: Filling) -> bool:
-    """The cache finds a family's facts by message id. In a file that another tool has converted, ids can repeat."""
+    """Whether ``messages.id`` is the table's integer primary key.
+
+    The cache finds a family's facts by message id, so it cannot serve a file in which ids may repeat, such as one that
+    another tool has converted.
+    """
     key = filling.read("SELECT lower(name), upper(type) FROM pragma_table_info('messages') WHERE pk").fetchall()
     return key == [("id", "INTEGER")]
 
 
-def _cached_families(filling: Filling, file: Path) -> dict[str, Compared]:
+def _cached_families(filling: Filling, file: Path) -> dict[str, ComparedResults]:
     if not file.exists():
         return {}
     filling.read("ATTACH ? AS cached", read_only_uri(file))
@@ -62,13 +66,14 @@ def _write(filling: Filling, found: FamilyFacts) -> None:
         filling.write(fact_tables.unjudged_calls, calls, ("session_id", *CallRecord._fields))
         filling.write(fact_tables.unjudged_turns, turns, ("session_id", *TurnRecord._fields))
     if found.key:
-        # Cached calls and turns are found by session id. So the family of the rows without one is never reused.
+        # Cached calls and turns are found by session id. So the made-up family of the messages that have no session id
+        # gets NULL here, which keeps it from being reused.
         compared = None if found.family[0].key is None else marshal.dumps(found.compared)
         ids = marshal.dumps([message.id for records in found.records for message in records.messages])
         filling.read("INSERT INTO main.hermes_orm_families VALUES (?, ?, ?)", found.key, compared, ids)
 
 
-def _take_over(filling: Filling, unchanged: list[FamilyFacts]) -> None:
+def _copy_from_cache(filling: Filling, unchanged: list[FamilyFacts]) -> None:
     """Copy the rows of the unchanged families from the cache."""
     run, run_many = filling.read, filling.connection.executemany
     keys = {found.key for found in unchanged}
@@ -80,7 +85,8 @@ def _take_over(filling: Filling, unchanged: list[FamilyFacts]) -> None:
     sessions = (segment.key for found in unchanged for segment in found.family)
     run_many("INSERT INTO unchanged_sessions VALUES (CAST(? AS TEXT))", zip(sessions))
     run_many("INSERT INTO main.hermes_orm_families SELECT * FROM cached.hermes_orm_families WHERE key = ?", zip(keys))
-    for table, condition in _ROWS_TO_TAKE_OVER.items():
-        # The cached file can have a damaged id as a BLOB. ``Filling.index`` turns it back, if it is still damaged.
+    for table, condition in _ROWS_TO_COPY.items():
+        # The cache can hold a damaged session id as a BLOB. Copy it as text; ``Filling.index`` makes it a BLOB again if
+        # the snapshot still has it so.
         cells = ", ".join("CAST(session_id AS TEXT)" if it.name == "session_id" else it.name for it in table.c)
         run(f"INSERT INTO main.{table.name} SELECT {cells} FROM cached.{table.name} WHERE {condition}")

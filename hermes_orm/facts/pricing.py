@@ -1,6 +1,7 @@
-"""Puts a price list's costs on one session's usage.
+"""Prices one session's usage from a price list.
 
-Where a model's rates depend on the time, each share of a row has those of its own time, and the row costs their sum.
+If a model's rates change over time, each share of a row is priced at the rates of its own time, and the row costs the
+sum of its shares.
 """
 
 from __future__ import annotations
@@ -15,12 +16,14 @@ from ..rules.spend.shares import QUARTER_HOUR, Share, Timeline, shares
 
 @dataclass(frozen=True)
 class Pricing:
+    """A price list. With ``reprice`` it also replaces the costs that Hermes stored, except billed ones."""
+
     prices: PriceList
     reprice: bool
 
     @property
     def digest(self) -> str:
-        """The same in every process, until the list or ``reprice`` changes."""
+        """Identifies this pricing. It is equal in every process, until the list or ``reprice`` changes."""
         return f"{self.prices.digest} reprice={self.reprice}"
 
     def needs_replies(self, usage: Iterable[Spend]) -> bool:
@@ -32,15 +35,16 @@ class Pricing:
         return self.apply_to_shares(usage, [shares(spend, timeline, exact=False) for spend in usage])
 
     def apply_to_shares(self, usage: Sequence[Spend], parts: Sequence[Sequence[Share]]) -> list[Spend]:
-        """The same for usage that is shared out already. ``parts`` has the shares of each row, in order of time."""
+        """Like ``apply``, for usage that is already split. ``parts`` has the shares of each row, in order of time."""
         priced = [self._priced(spend, its_parts) for spend, its_parts in zip(usage, parts, strict=True)]
-        # A cost that stands on the session alone pays for the main loop's tokens, which must not be charged twice.
+        # A row with a cost and no tokens means that Hermes stored the main loop's cost only on the session. That cost
+        # already pays for the main loop's tokens, so their rows must not be priced as well.
         if any(spend.from_counters and spend.cost and not any(spend.tokens) for spend in priced):
             return [old if old.is_main_loop else new for old, new in zip(usage, priced, strict=True)]
         return priced
 
     def priced_shares(self, spend: Spend, parts: Iterable[Share]) -> Iterable[Share]:
-        """The shares of a row that this list has priced, each by its own tokens and time. Others stay as they are."""
+        """Price each share of a row by its own tokens and time, if the row's cost came from a price list."""
         if spend.basis != "listed":
             return parts
         parts = list(parts)
@@ -56,7 +60,7 @@ class Pricing:
         return self.prices.depends_on_time(spend.model, spend.provider)
 
     def _priced(self, spend: Spend, parts: Sequence[Share]) -> Spend:
-        """A row is priced whole or not at all, since a part of its cost would pass for all of it."""
+        """Price a row whole or not at all, because a partial cost would be mistaken for the full one."""
         if not self._may_price(spend):
             return spend
         if not parts or not self._goes_by_time(spend):
@@ -70,7 +74,11 @@ class Pricing:
         return spend._replace(cost=sum(costs), basis="listed", lacks_rate=False)
 
     def _rates(self, spend: Spend, parts: Sequence[Share]) -> list[Rates | None]:
-        """Shares of one quarter of an hour have the rates of the first, so that finer ones add up to the same."""
+        """Return the rates for each share.
+
+        All shares within one quarter of an hour get the rates of the first. So the total is the same whether the usage
+        was split by reply or by quarter of an hour.
+        """
         by_quarter: dict[float | None, Rates | None] = {}
         found = []
         for part in parts:

@@ -20,7 +20,9 @@ _IN_PERIOD = """
     WHERE first_seen BETWEEN :since AND :until OR last_seen BETWEEN :since AND :until
 """
 _MARGIN_SECONDS = 1  # Statements compare times after rounding them.
-_LARGEST_PART = 0.5  # Above this part of all sessions, it is quicker to fill every family, with the cache's help.
+# If a question touches more than this fraction of all sessions, it is quicker to fill every family, because that can
+# use the cache.
+_MAX_FRACTION = 0.5
 
 
 def sessions_touched(connection: sqlite3.Connection, question: Question) -> frozenset[Key] | None:
@@ -40,4 +42,4 @@ def sessions_touched(connection: sqlite3.Connection, question: Question) -> froz
     }
     keys = frozenset(key for (key,) in connection.execute(_IN_PERIOD, bounds) if key is not None)
     (sessions,) = connection.execute("SELECT count(*) FROM hermes_orm_sessions").fetchone()
-    return keys if len(keys) <= _LARGEST_PART * sessions else None
+    return keys if len(keys) <= _MAX_FRACTION * sessions else None

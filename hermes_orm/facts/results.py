@@ -1,4 +1,4 @@
-"""Fills the tables of calls and turns, which takes reading every result to see whether it tells of a failure."""
+"""Fills the tables of calls and turns with their failures. This reads the text of every tool's result."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ _KANBAN_PROMPTS = f"""
     WHERE opening.rowid = (SELECT min(rowid) FROM messages WHERE session_id = s.id AND role NOT IN {BOOKKEEPING_ROLES})
       AND opening.role = 'user' AND instr(opening.content, '{KANBAN_HINT}')
 """
-_GLIMPSES = f"""
+_ROW_PREVIEWS = f"""
     SELECT role,
            CASE role WHEN 'tool' THEN tool_call_id
            ELSE coalesce(substr(CAST(content AS BLOB), 1, {COMPARED_BYTES}), x'') END,
@@ -57,7 +57,7 @@ _GLIMPSES = f"""
 _NAMED_BY_MESSAGES = "SELECT DISTINCT session_id FROM messages WHERE session_id IS NOT NULL"
 
 
-class _Stored(NamedTuple):
+class _StoredSession(NamedTuple):
     """What a row of ``sessions`` says, apart from its spend. A session whose row is gone has only a key."""
 
     key: Key
@@ -79,13 +79,14 @@ class _Stored(NamedTuple):
     thread_id: str | None = None
     has_import_hint: int | None = None
     profile_name: str | None = None
-    job: CronJob | None = None  # From the gateway's own tables.
+    job: CronJob | None = None  # Not from ``sessions``: ``fill`` adds it from the gateway's own tables.
 
     @property
     def surface(self) -> str | None:
         return source_of(self.source, self.created_source)
 
-    def alone(self, kanban_task: str | None) -> Lineage:
+    def own_lineage(self, kanban_task: str | None) -> Lineage:
+        """The lineage that this row gives by itself, before anything is inherited from its ancestors."""
         owner = decode(self.owner) if self.owner else None
         routing = Chat(self.surface, self.session_key, self.chat_type, self.chat, self.thread_id, owner)
         return own_lineage(
@@ -114,15 +115,16 @@ class _Stored(NamedTuple):
 
 
 def fill(filling: Filling) -> None:
-    sessions = {session.key: session for session in map(_Stored._make, filling.read(_stored_sessions()))}
+    sessions = {session.key: session for session in map(_StoredSession._make, filling.read(_stored_sessions()))}
     of_scheduler = [key for key, session in sessions.items() if session.owner == SCHEDULER.encode()]
     jobs = cron_jobs(filling.connection, of_scheduler)
     sessions |= {key: sessions[key]._replace(job=job) for key, job in jobs.items() if key in sessions}
     usage = read_usage(filling.connection)
     lineages = _lineages(filling, sessions)
+    # Messages and usage can name a session whose row is gone. Such a session gets facts too.
     named = {key for (key,) in filling.read(f"SELECT CAST(session_id AS BLOB) FROM ({_NAMED_BY_MESSAGES})")}
     for key in sorted(key for key in named | usage.keys() if key is not None and key not in sessions):
-        sessions[key], lineages[key] = _Stored(key), own_lineage(key)._replace(cron_job=None)
+        sessions[key], lineages[key] = _StoredSession(key), own_lineage(key)._replace(cron_job=None)
     if filling.pricing:
         usage = _priced(filling, filling.pricing, usage, sessions, lineages)
     filling.write(fact_tables.usage, _usage_rows(sessions, usage))
@@ -133,7 +135,7 @@ def _priced(
     filling: Filling,
     pricing: Pricing,
     usage: UsageBySession,
-    sessions: Mapping[Key, _Stored],
+    sessions: Mapping[Key, _StoredSession],
     lineages: Mapping[Key, Lineage],
 ) -> UsageBySession:
     timelines: dict[Key | None, Timeline] = {
@@ -159,6 +161,7 @@ def _stored_sessions() -> Select[*tuple[Any, ...]]:
         "started_at": start_of(c),
         "ended_at": valid(c.ended_at),
         "end_reason": c.end_reason,
+        # The markers of lineage have "_from" in their names, so other configurations need not be parsed.
         "marked_config": case((func.instr(c.model_config, constant("_from")), c.model_config)),
         "heartbeat_at": valid(c.last_activity_at),
         "repository_root": cast(c.git_repo_root, Text),
@@ -171,10 +174,10 @@ def _stored_sessions() -> Select[*tuple[Any, ...]]:
         "profile_name": cast(c.profile_name, Text),
         "job": null(),
     }
-    return select(*(cells[name].label(name) for name in _Stored._fields)).where(c.id.is_not(None))
+    return select(*(cells[name].label(name) for name in _StoredSession._fields)).where(c.id.is_not(None))
 
 
-def _lineages(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Lineage]:
+def _lineages(filling: Filling, sessions: Mapping[Key, _StoredSession]) -> dict[Key, Lineage]:
     def same_opening(child: Key, parent: Key) -> bool:
         first, second = (
             [(role, comparable(plain_text(content))) for role, content in filling.read(_OPENING, key, key)]
@@ -183,7 +186,7 @@ def _lineages(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Li
         return len(first) == 2 and first == second
 
     tasks = _kanban_tasks(filling, sessions)
-    own = {key: session.alone(tasks.get(key)) for key, session in sessions.items()}
+    own = {key: session.own_lineage(tasks.get(key)) for key, session in sessions.items()}
     links = {key: session.link() for key, session in sessions.items()}
     for key, parent in _forks(filling, sessions).items():
         if links[key].parent is None:
@@ -191,26 +194,29 @@ def _lineages(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Li
     return trace_lineages(own, links, same_opening)
 
 
-def _kanban_tasks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, str | None]:
-    """The gateway's note of a worker's task outranks the words of its prompt."""
+def _kanban_tasks(filling: Filling, sessions: Mapping[Key, _StoredSession]) -> dict[Key, str | None]:
+    """Return each worker's kanban task. The gateway's record of the task wins over what the prompt says."""
     prompts = ((key, plain_text(content)) for key, content in filling.read(_KANBAN_PROMPTS) if key in sessions)
     tasks = {key: kanban_task_of(prompt, sessions[key].surface) for key, prompt in prompts}
     workers = {key for key, session in sessions.items() if KANBAN in (session.source, session.created_source)}
     return tasks | {key: task for key, task in kanban_requests(filling.connection).items() if key in workers}
 
 
-def _forks(filling: Filling, sessions: Mapping[Key, _Stored]) -> dict[Key, Key]:
-    def glimpses(key: Key) -> list[RowPreview]:
+def _forks(filling: Filling, sessions: Mapping[Key, _StoredSession]) -> dict[Key, Key]:
+    """Return the parent of each session that an editor forked. Only the copied rows reveal such a link."""
+
+    def previews(key: Key) -> list[RowPreview]:
         return [
-            RowPreview(role, mark, valid_seconds(time), uid) for role, mark, time, uid in filling.read(_GLIMPSES, key)
+            RowPreview(role, mark, valid_seconds(time), uid)
+            for role, mark, time, uid in filling.read(_ROW_PREVIEWS, key)
         ]
 
     editors = [session for session in sessions.values() if EDITOR in (session.source, session.created_source)]
     editors.sort(key=lambda session: session.started_at or 0)
-    return find_forks((session.key, glimpses(session.key)) for session in editors)
+    return find_forks((session.key, previews(session.key)) for session in editors)
 
 
-def _usage_rows(sessions: Mapping[Key, _Stored], usage: UsageBySession) -> Iterator[Sequence[Any]]:
+def _usage_rows(sessions: Mapping[Key, _StoredSession], usage: UsageBySession) -> Iterator[Sequence[Any]]:
     taken: set[int] = set()
     for key, spends in usage.items():
         started = None if key is None else sessions[key].started_at
@@ -219,7 +225,7 @@ def _usage_rows(sessions: Mapping[Key, _Stored], usage: UsageBySession) -> Itera
             yield fact_tables.UsageRow(id=usage_id(key, spend, taken), session_id=key, **cells)
 
 
-def _profiles(sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage]) -> dict[Key, str | None]:
+def _profiles(sessions: Mapping[Key, _StoredSession], lineages: Mapping[Key, Lineage]) -> dict[Key, str | None]:
     """The profile that each session ran for, if the file says.
 
     A profile in a ``session_key``, even an ancestor's, counts before ``profile_name``. A gateway that serves several
@@ -234,7 +240,7 @@ def _profiles(sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage]) 
 
 
 def _session_rows(
-    sessions: Mapping[Key, _Stored], lineages: Mapping[Key, Lineage], usage: UsageBySession, origin: str
+    sessions: Mapping[Key, _StoredSession], lineages: Mapping[Key, Lineage], usage: UsageBySession, origin: str
 ) -> Iterator[Sequence[Any]]:
     spent = {key: totals(usage.get(key, ())) for key in lineages}
     with_subagents = task_costs({key: own["cost_usd"] for key, own in spent.items()}, lineages)

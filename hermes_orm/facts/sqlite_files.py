@@ -14,7 +14,7 @@ from ..errors import HermesError
 from ..rules.cells import decode
 from ..snapshot.uris import sqlite_uri
 
-LOWEST_SQLITE = (3, 33)  # The first that can check one table without the others.
+LOWEST_SQLITE = (3, 33)  # The first version whose ``quick_check`` can check a single table.
 MAX_CELL_BYTES = 256 * 10**6
 _ROWS_AT_ONCE = 100
 _STEPS_BETWEEN_CHECKS = 200_000
@@ -22,14 +22,18 @@ _failure = threading.local()  # What our code raised inside this thread's latest
 
 
 class PrivateConnection(sqlite3.Connection):
+    """A connection that keeps what our SQL functions raise, so that ``real_failure`` can report it."""
+
     def cursor(self, factory: Any = sqlite3.Cursor) -> Any:
         _failure.error = None  # A statement that was run on the raw connection can have left its failure here.
         return super().cursor(factory)
 
     def add_functions(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        """Add SQL functions whose failures ``real_failure`` can name."""
-        # Ctrl-C can be lost as Python enters a function. To notice that, count the calls that SQLite makes and those
-        # that begin to run. A cache of size 0 counts in C, where no signal's handler can interrupt it.
+        """Register SQL functions, wrapped so that their exceptions are remembered."""
+        # If Ctrl-C arrives just as Python enters a function, the KeyboardInterrupt comes before any ``try``, and
+        # sqlite3 discards it. To notice that, count the calls that SQLite makes and the calls that begin to run, and
+        # compare them. ``lru_cache(0)`` serves as the counter, because it counts in C, where no signal can interrupt
+        # it.
         self._entering, self._running = lru_cache(0)(_remembering_failure), lru_cache(0)(operator.call)
         for name, function in functions.items():
             call = partial(self._entering, self._running, function)
@@ -43,7 +47,8 @@ class PrivateConnection(sqlite3.Connection):
         return has_lost
 
     def __del__(self) -> None:
-        self.close()  # An engine that is merely collected leaves its pool open, which Python 3.13 warns of.
+        # An engine that is garbage-collected leaves its connections open, and Python 3.13 would warn of that.
+        self.close()
 
 
 def require_recent_sqlite() -> None:
@@ -55,6 +60,7 @@ def require_recent_sqlite() -> None:
 
 
 def closed(source: Path) -> HermesError:
+    """Return the error for using a snapshot after it was closed."""
     return HermesError(f"The snapshot of {source} is closed. Read what you need before closing it, or open it again.")
 
 
@@ -63,7 +69,7 @@ def quoted(name: str) -> str:
 
 
 def read_only_uri(file: Path) -> str:
-    """For a file that nothing will change again, which SQLite then reads without locks."""
+    """Return the URI of a file that will never change again. SQLite reads such a file without locks."""
     return f"{sqlite_uri(file)}?mode=ro&immutable=1"
 
 
@@ -80,14 +86,17 @@ def connect(
     connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_CELL_BYTES)
     connection.add_functions(functions or {})
     _failure.error = None
-    watch = _watching(require_open)
+    watch = _progress_handler(require_open)
     next(watch)
     connection.set_progress_handler(watch.__next__, _STEPS_BETWEEN_CHECKS)
     return connection
 
 
 def connect_to_write(file: Path, *options: Any) -> sqlite3.Connection:
-    """Connect to a file, which is made private if it is new. It has no journal: after a failure it is thrown away."""
+    """Connect for writing. A new file is readable only by this user.
+
+    There is no journal, so the caller must throw the file away after a failure.
+    """
     file.touch(0o600)
     connection: sqlite3.Connection = connect(file, *options)
     connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
@@ -95,7 +104,7 @@ def connect_to_write(file: Path, *options: Any) -> sqlite3.Connection:
 
 
 def rows_of(cursor: sqlite3.Cursor) -> Iterator[Any]:
-    """A statement's rows, fetched some at a time: each call on a snapshot's cursor takes its lock."""
+    """Yield a statement's rows. They are fetched in batches, because each call on a snapshot's cursor takes a lock."""
     while some := cursor.fetchmany(_ROWS_AT_ONCE):
         yield from some
 
@@ -106,15 +115,17 @@ def records(cursor: sqlite3.Cursor) -> Iterator[dict[str, Any]]:
     return (dict(zip(names, cells, strict=True)) for cells in rows_of(cursor))
 
 
-def _watching(require_open: Callable[[], None]) -> Iterator[bool]:
-    """Tell SQLite whether to stop. Python runs a signal's handler only when some Python code runs, as this does.
+def _progress_handler(require_open: Callable[[], None]) -> Iterator[bool]:
+    """SQLite's progress handler, which yields True to stop the running statement.
 
-    It is a generator because that resumes inside its ``try``. A function would be interrupted before it got there.
+    It also lets Ctrl-C through, because Python handles a signal only while Python code runs. It is a generator because
+    a generator resumes inside its ``try``. A function would be interrupted before it reached its ``try``.
     """
     stop = False
     while True:
         try:
-            while True:  # Python also runs handlers where a loop turns, so that too must be inside the ``try``.
+            # Python also handles signals at the end of each pass of a loop, so this loop must be inside the ``try``.
+            while True:
                 yield stop
                 require_open()
                 stop = False
@@ -133,10 +144,11 @@ def _remembering_failure(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def real_failure(error: BaseException, connection: PrivateConnection | None = None) -> BaseException:
-    """``sqlite3`` replaces whatever our code raises during a statement with one vague error. Give back the real one.
+    """Return the exception that our code raised during a statement, which ``sqlite3`` replaces with a vague error.
 
-    Python runs a signal's handler as it enters a function, before any ``try``, and what that raises is lost. So a
-    function of ours that failed with no error of its own was interrupted. Give the connection if it has others too.
+    If one of our SQL functions failed and no exception was remembered, then Ctrl-C came just as Python entered it, so
+    this returns a KeyboardInterrupt. Pass ``connection`` if it may also have the user's functions, whose failures must
+    not be taken for Ctrl-C.
     """
     remembered: BaseException | None = vars(_failure).pop("error", None)
     is_ours = connection is None or connection.has_lost_a_call()

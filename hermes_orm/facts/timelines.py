@@ -24,7 +24,7 @@ def unpack(cell: bytes | None, started: float | None) -> Timeline:
 
 
 def timelines_of(filling: Filling, keys: Collection[Key]) -> dict[Key | None, Timeline]:
-    """Apply the rules to the families of these sessions, and to no others. ``filling`` must see their lineage.
+    """Work out the timelines of these sessions' families. ``filling`` must already see their lineage.
 
     A price that changes over time needs timelines while the group ``sessions`` is filled. The group ``messages`` has
     them too, but it can only be filled afterwards.

@@ -1,4 +1,8 @@
-"""Rows of usage: read from Hermes' two tables so that each token is in one, and as the cells of our own tables."""
+"""Reads rows of usage from Hermes' file, and converts them to and from the cells of our own tables.
+
+Hermes counts tokens twice: in the counters of ``sessions``, and split by model in ``session_model_usage``. The rows
+that are read here count each token once.
+"""
 
 from __future__ import annotations
 
@@ -31,8 +35,8 @@ _ASSISTANT_ROWS = """
 """
 
 
-class _Spent(NamedTuple):
-    """The spend in a row of either table, with the cells that say what a cost of 0 means."""
+class _StoredSpend(NamedTuple):
+    """The spend in a row of ``sessions`` or ``session_model_usage``. ``status`` and ``mode`` explain a cost of 0."""
 
     key: Key | None
     spend: Spend
@@ -41,17 +45,19 @@ class _Spent(NamedTuple):
 
 
 def read_usage(connection: sqlite3.Connection) -> UsageBySession:
-    """Hermes' own split of each session's spend, and then what only the session's counters hold."""
+    """Return each session's rows of ``session_model_usage``, plus a row for whatever its counters have beyond them."""
     split, stranded = _by_session(_read_spend(connection, _split)), _by_session(_read_stranded(connection))
     usage: UsageBySession = defaultdict(
         list, {key: list(map(without_implausible_cost, rows)) for key, rows in split.items()}
     )
     for own in _read_spend(connection, _sessions):
         rows = split.get(own.key, []) if own.key is not None else []
+        # Use the old table's rows only if the session's counters leave room for them. If not, they are duplicates.
         if own.key in stranded and counters_cover(own.spend, [*stranded[own.key], *rows]):
             rows = [*stranded[own.key], *rows]
             usage[own.key] = list(map(without_implausible_cost, rows))
-        # The session's cost includes its rows' costs as stored, even those that are too high to be believed.
+        # Subtract the rows' costs as they were stored, even implausibly high ones, because the session's cost includes
+        # them.
         if rest := remainder(own.spend, rows, own.status, own.mode):
             usage[own.key].append(
                 rest if without_implausible_cost(own.spend) is own.spend else without_implausible_cost(rest)
@@ -61,14 +67,14 @@ def read_usage(connection: sqlite3.Connection) -> UsageBySession:
     return usage
 
 
-def _by_session(rows: Iterable[_Spent]) -> UsageBySession:
+def _by_session(rows: Iterable[_StoredSpend]) -> UsageBySession:
     found: UsageBySession = {}
     for row in rows:
         found.setdefault(row.key, []).append(row.spend)
     return found
 
 
-def _read_stranded(connection: sqlite3.Connection) -> Iterable[_Spent]:
+def _read_stranded(connection: sqlite3.Connection) -> Iterable[_StoredSpend]:
     """The rows that a broken upgrade left in the old table, which can lack some of the new one's columns."""
     present = columns_of(connection, _STRANDED)
     if not present >= {"session_id", "model"}:
@@ -78,13 +84,13 @@ def _read_stranded(connection: sqlite3.Connection) -> Iterable[_Spent]:
 
 
 def _assistant_rows(connection: sqlite3.Connection, key: Key | None) -> Iterator[AssistantRow]:
-    """Nothing is read until a row is asked for, and few sessions need more than one."""
+    """Yield a session's replies lazily, because the caller needs none or only the first for most sessions."""
     with closing(connection.execute(_ASSISTANT_ROWS, (key,))) as rows:
         for time, finish_reason, tool_calls, uid in rows:
             yield AssistantRow(valid_seconds(time), finish_reason, tool_calls, uid)
 
 
-def _read_spend(connection: sqlite3.Connection, table: Table, with_clause: str = "") -> Iterator[_Spent]:
+def _read_spend(connection: sqlite3.Connection, table: Table, with_clause: str = "") -> Iterator[_StoredSpend]:
     c, is_split = table.c, table is _split
     counted = (c["api_call_count" if name == "api_calls" else name] for name in COUNTERS)
     stored = select(
@@ -113,13 +119,17 @@ def _read_spend(connection: sqlite3.Connection, table: Table, with_clause: str =
             last_seen=last,
             has_unpriced_call=bool(cost) and status == "unknown",
         )
-        yield _Spent(key, spend, status, mode)
+        yield _StoredSpend(key, spend, status, mode)
 
 
 def usage_id(key: Key | None, spend: Spend, taken: set[int]) -> int:
-    """An id that the row keeps in later snapshots. Rows that differ only in their endpoint take the next free one."""
+    """Return an id for a row of usage that stays the same in later snapshots.
+
+    Rows that differ only in their endpoint have the same digest, so the later one takes the next free number.
+    """
     identity = repr((key, spend.model, spend.provider, spend.task, spend.from_counters)).encode()
-    found = int.from_bytes(hashlib.blake2b(identity, digest_size=6).digest())  # Leaves room to number profiles.
+    # Six bytes leave room in a 64-bit integer for a profile's number, which ``profile="*"`` adds.
+    found = int.from_bytes(hashlib.blake2b(identity, digest_size=6).digest())
     while found in taken:
         found += 1
     taken.add(found)

@@ -46,6 +46,7 @@ class _UtcDay(Portable):
 
 
 def view_of(model: Any) -> Select[*tuple[Any, ...]]:
+    """Select the columns of a model's table or subquery, except those that the model does not map."""
     table = model.__table__
     hidden = inspect(model).exclude_properties
     return select(*(column for column in getattr(table, "element", table).exported_columns if column.key not in hidden))
@@ -107,6 +108,7 @@ VIEWS = {
     "hermes_turns": _with_origin(_turns()),
     "hermes_usage": _with_origin(view_of(Usage)),
 }
+# The fact tables that each view reads. They must be filled before a statement can use the view.
 TABLES_BEHIND: dict[str, tuple[Table, ...]] = {
     "hermes_messages": (fact_tables.messages, fact_tables.sessions),
     "hermes_sessions": (fact_tables.activity, fact_tables.sessions),
@@ -127,10 +129,10 @@ def temporary_views(*, is_every_profile: bool = False) -> list[str]:
 
 
 def list_in_schema(connection: Connection) -> None:
-    """Put empty views of the same names in the snapshot's own schema, where tools look for them.
+    """Put placeholders for our views in the snapshot's own schema, where tools look for a list of views.
 
-    Statements are redirected to the temporary views. If one reached these all the same, it must not find them empty.
-    So each has a condition that raises an integer overflow.
+    The real views are temporary, and statements are redirected to those. A statement that reached a placeholder all the
+    same must fail, not return no rows. So each placeholder has a condition that raises an integer overflow.
     """
     run = connection.exec_driver_sql
     for kind, name in run("SELECT type, lower(name) FROM sqlite_master WHERE type IN ('table', 'view')").all():
@@ -143,7 +145,7 @@ def list_in_schema(connection: Connection) -> None:
 
 @cache
 def stored_views(dialect_name: str) -> dict[str, str]:
-    """The same views over a warehouse's tables, in SQL that needs none of our functions."""
+    """Return each view's SQL over a warehouse's tables. It calls none of our functions, so any client can run it."""
     dialect_class: Any = URL.create(dialect_name).get_dialect()
     dialect = dialect_class(paramstyle="named")
     dialect.is_warehouse = dialect.needs_no_guard = True

@@ -1,4 +1,4 @@
-"""Does a job for every family of a snapshot. The rules are Python, so on a large file child processes share them."""
+"""Does a job for every family of a snapshot. On a large file, child processes share the work among the cores."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 
 from ..snapshot.children import find_python, python_command
-from .families import FamilyFacts, Job, Packed, families, worker_for
+from .families import FamilyFacts, Job, PackedFacts, families, worker_for
 from .sqlite_files import connect
 
 ROWS_FOR_A_PROCESS = 20_000  # Starting a process takes about as long as applying the rules to 2,000 rows.
 _MOST_PROCESSES = 6
-_PIPE_BYTES = 2**20  # Lets a child get ahead, while the parent waits for another's large family.
+_PIPE_BYTES = 2**20  # A large pipe lets one child work ahead while the parent waits for another child.
 
 
 def processes_for(rows: int) -> int:
@@ -50,8 +50,11 @@ def connect_to(uris: list[str], require_open: Callable[[], None] = lambda: None)
     return connection
 
 
-def _child(uris: list[str], job: Job, part: int, parts: int, cleanup: ExitStack) -> Iterator[Packed]:
-    """Start a child, and return what it will send. That ends early if the child fails, or cannot be started."""
+def _child(uris: list[str], job: Job, part: int, parts: int, cleanup: ExitStack) -> Iterator[PackedFacts]:
+    """Start a child process, and return an iterator over its results.
+
+    The iterator ends early if the child fails or cannot be started.
+    """
     with suppress(OSError):
         pipe, command = subprocess.PIPE, python_command(__name__, part, parts, *uris)
         child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=_PIPE_BYTES)
@@ -64,15 +67,15 @@ def _child(uris: list[str], job: Job, part: int, parts: int, cleanup: ExitStack)
     return iter(())
 
 
-def _received(child: subprocess.Popen[bytes]) -> Iterator[Packed]:
+def _received(child: subprocess.Popen[bytes]) -> Iterator[PackedFacts]:
     assert child.stdout is not None
     with suppress(EOFError, ValueError, TypeError):
         while True:
-            yield Packed._make(marshal.load(child.stdout))
+            yield PackedFacts._make(marshal.load(child.stdout))
 
 
 def main(part: str, parts: str, *uris: str) -> None:
-    """What a child does: every ``parts``-th family, beginning with number ``part``."""
+    """Run in a child process: do the job for every ``parts``-th family, beginning with number ``part``."""
     job = Job._make(marshal.load(sys.stdin.buffer))
     with closing(connect_to(list(uris))) as connection:
         for packed in map(worker_for(connection, job), families(connection, job.only)[int(part) :: int(parts)]):

@@ -1,4 +1,4 @@
-"""The figures of a report. Each comes from a builder."""
+"""The figures that ``hermes-orm report`` shows. They come from the query builders, so the two always agree."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ from .tools import CALLED_AT, call_counts, skill_stats, tool_stats
 from .usage_totals import usage_by
 
 TOP = 10
+# The dimensions of one table, such as ("day", "model").
 Grouping = tuple[str, ...]
+# One row's values for those dimensions.
 Labels = tuple[Any, ...]
 Sums = Any  # A row of ``usage_by``.
 
@@ -42,7 +44,7 @@ class TopConversation(NamedTuple):
 
 @dataclass
 class Timing:
-    """How many turns or calls there were, and how long those took whose times can tell."""
+    """How many turns or calls there were, and the median and 95th percentile of the durations that are known."""
 
     count: int
     median_seconds: float | None
@@ -59,7 +61,7 @@ class Timing:
 
 
 def with_subagents(connection: Connection, session_id: str) -> tuple[str, ...]:
-    """The sessions of this one's conversation, and those of its subagents, at any depth."""
+    """Return the ids of all sessions in this session's conversation, and of its subagents at any depth."""
     c = fact_tables.sessions.c
     own = connection.execute(select(c.conversation_id, c.task_root_id).where(c.id == session_id)).one_or_none()
     if own is None:
@@ -75,11 +77,12 @@ def with_subagents(connection: Connection, session_id: str) -> tuple[str, ...]:
 class Figures:
     """Runs all the statements of a report, and holds their results.
 
-    ``profiles`` maps each origin to its profile. If there is just one, its key need not be its origin.
-    ``details`` adds failures and times of tools, which take reading every result. With ``sessions``, only those count.
+    ``profiles`` maps each origin to its profile. With a single profile, the key only serves as the origin's label.
+    ``details`` adds each tool's failures and median time, which means reading every tool's result. If ``sessions`` is
+    given, only those sessions count.
 
-    No figure may rest on a message outside the period or those sessions, because the connection may see only the facts
-    of the families that they touch.
+    No figure may depend on a message outside the period or those sessions, because the connection may have facts only
+    for the families that they touch.
     """
 
     def __init__(
@@ -106,7 +109,8 @@ class Figures:
         self.sessions_without_usage = self._sessions_without_usage()
         self.tools = self._tools(details)
         self.skills = [row._asdict() for row in connection.execute(skill_stats(period, sessions))]
-        turns = fact_tables.unjudged_turns.c  # Without their failures, which take every result to know.
+        # This table lacks the turns' failures, so no tool's result has to be read.
+        turns = fact_tables.unjudged_turns.c
         self.turns = Timing.of(connection.scalars(select(turns.duration).where(*self._chosen_turns())).all())
 
     def _chosen(self, session_id: Any) -> list[ColumnElement[bool]]:
@@ -123,7 +127,7 @@ class Figures:
         return str(row.origin) if self._origin else next(iter(self._by_origin))
 
     def _table(self, grouping: Grouping) -> list[tuple[Labels, Sums]]:
-        """The rows of one grouping: in order of time if it has one, and otherwise the most costly first."""
+        """Return one grouping's rows: in order of time if it has a unit of time, or else the most costly first."""
         ran_for = session_fact("profile", Usage.session_id)
         if len(self.profiles) == 1:  # Usage that names no session is in the only profile that was read.
             ran_for = func.coalesce(ran_for, bindparam("profile", self.profiles[0].name, literal_execute=True))
@@ -142,7 +146,7 @@ class Figures:
         return [(tuple(label(row, name) for name in grouping), row) for row in rows]
 
     def _job_names(self) -> dict[str, str]:
-        """By the id of each job. One that was renamed goes by the name of its latest run."""
+        """Return each cron job's name by its id. A job that was renamed has the name of its latest run."""
         job, name, started = (session_fact(fact, HermesSession.id) for fact in ("cron_job", "job_name", "started_at"))
         runs = select(job, name).where(name.is_not(None)).order_by(*ascending(started, HermesSession.id))
         return dict(self._connection.execute(runs).all())
@@ -169,7 +173,8 @@ class Figures:
         found = []
         for row in self._connection.execute(costliest).all():
             title = self._connection.scalar(titled, {"id": row.conversation})
-            own_id = row.conversation  # Where profiles share an id, a snapshot of them all has added the origin.
+            # If two profiles share an id, the combined snapshot has added "@ORIGIN" to it. Show the id without that.
+            own_id = row.conversation
             own_id = own_id.removesuffix(f"@{row.origin}") if self._origin and isinstance(own_id, str) else own_id
             found.append(TopConversation(self._by_origin[self._origin_of(row)].name, own_id, title, row))
         return found
@@ -183,12 +188,12 @@ class Figures:
         return round(sum(costs), 9) if costs else None, sorted({row.model for row in rows if row.lacks_rate})
 
     def _partly_priced_sessions(self) -> int:
-        """How many sessions have a cost of Hermes' own that leaves out some of its calls."""
+        """Count the sessions whose cost, as Hermes stored it, leaves out calls for which Hermes had no price."""
         partly = Usage.__table__.c.has_unpriced_call, Usage.cost_basis != "listed"
         return len(self._connection.execute(self._usage_by(Usage.session_id).where(*partly)).all())
 
     def _sessions_without_usage(self) -> int:
-        """How many sessions had answers in the period, although nothing is booked for their main loop."""
+        """Count the sessions that have replies in the period, but no recorded usage for their main loop."""
         turns, sessions, usage = (t.c for t in (fact_tables.unjudged_turns, fact_tables.sessions, fact_tables.usage))
         is_answered = or_(turns.reply_message_id.is_not(None), turns.call_count > 0)
         is_spent = or_(usage.total_tokens > 0, usage.cost_usd > 0)
@@ -196,7 +201,7 @@ class Figures:
             select(usage.id).where(usage.session_id == sessions.id, usage.task.in_(MAIN_LOOP), is_spent).exists()
         )
         answered = select(turns.session_id).where(is_answered, *self._chosen_turns())
-        # Another agent's transcript has replies for which Hermes called no model.
+        # Imported sessions are left out: their replies came from another agent, so Hermes called no model for them.
         silent = sessions.id.in_(answered), ~is_booked, sessions.is_imported.is_not(True)
         return self._connection.execute(select(func.count(sessions.id)).where(*silent)).scalar_one()
 

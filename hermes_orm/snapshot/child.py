@@ -19,7 +19,7 @@ from ..errors import ErrBusy, HermesError
 from .children import find_python, python_command
 from .uris import sqlite_uri
 
-# Set by whoever wants to hear how many bytes are copied, and of how many.
+# An optional callback for progress. It gets the number of bytes copied so far, and the total.
 progress: ContextVar[Callable[[int, int], None] | None] = ContextVar("progress", default=None)
 
 

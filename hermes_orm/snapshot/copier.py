@@ -1,4 +1,9 @@
-"""Copies a SQLite file in rounds until one is consistent. It takes no lock and never uses SQLite on the source."""
+"""Copies a SQLite file in rounds until one is consistent. It takes no lock and never uses SQLite on the source.
+
+The *token* changes whenever the copy may have been spoilt. The *tail* follows the WAL or the journals, and collects the
+*dirty* pages, which must be copied again. A tail is *broken* once it may have missed a write. A source without a WAL is
+called *quiet*. docs/internals.md explains why the method is sound.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +37,7 @@ class _StartOver(Exception):
 
 
 class Copier:
-    """Copies ``source`` to ``copy``, with its WAL or journal. ``report`` gets the bytes done and due, often."""
+    """Copies ``source`` to ``copy``, with its WAL or journal. It calls ``report(done, total)`` often, in bytes."""
 
     def __init__(self, source: str, copy: str, report: Callable[[int, int], None]) -> None:
         self._source, self._copy, self._report = source, copy, report
@@ -41,7 +46,10 @@ class Copier:
         self._tail: Tail | JournalTail = Tail(source)
 
     def watch(self, stop: threading.Event) -> None:
-        """For another thread: poll the tail while the copy stalls, which a slow disk can make outlast a generation."""
+        """Poll the tail whenever the copy stalls. Run this in a second thread.
+
+        On a slow disk, one write can take so long that the WAL is reset and overwritten before the tail has read it.
+        """
         while not stop.wait(_PAUSE / 2):
             if not self._stepped:
                 self._tail.poll()
@@ -87,7 +95,8 @@ class Copier:
         began = time.monotonic()
         self._wait_until_settled()
         self._copy_all(source, copy)
-        if not self._passed_once:  # The first pass is free, so that size alone never runs out the clock.
+        # The first pass does not count towards the timeout, so that a file never times out just because it is large.
+        if not self._passed_once:
             self._passed_once = True
             self._deadline += time.monotonic() - began
 
@@ -110,7 +119,7 @@ class Copier:
             self._copy_pages(source, copy, tail.take_dirty())
 
     def _repair_from_journals(self, source: FileIO, copy: FileIO, tail: JournalTail) -> bool:
-        """Copy the dirty pages again, until that fits between two transactions."""
+        """Copy the dirty pages again, until one round fits into the pause between two transactions."""
         self._copy_sidecar()
         if not self._token.wal_header and self._unchanged():  # The writer has stopped, perhaps in mid-transaction.
             return True
@@ -128,7 +137,10 @@ class Copier:
                 return False
 
     def _wait_for_pause(self, tail: JournalTail) -> int:
-        """Wait until no transaction is open. One that stays open is better met by a whole pass, with its journal."""
+        """Wait until no transaction is open, and return the number of that pause.
+
+        If a transaction stays open for long, start over: a whole pass can then copy the file together with its journal.
+        """
         until = time.monotonic() + _LONG_TRANSACTION
         while (pause := tail.pause()) is None:
             if not tail.unbroken or time.monotonic() > until:
@@ -146,7 +158,10 @@ class Copier:
         return Token(self._source) == self._token
 
     def _wait_until_settled(self) -> None:
-        """Let a quiet token age by one tick. A token that changes meanwhile only costs this round."""
+        """For a source without a WAL, wait until any further write is sure to change its modification time.
+
+        If the token changes meanwhile, stop waiting. This round will then fail its check, and be repeated.
+        """
         until = time.monotonic() + self._token.seconds_to_settle()
         while time.monotonic() < until and self._unchanged():
             time.sleep(_PAUSE)
@@ -192,7 +207,7 @@ class Copier:
                 os.unlink(self._copy + suffix)
 
     def _copy_sidecar(self) -> None:
-        """Copy the WAL or, when quiet, the journal. This comes last, so it covers every page written meanwhile."""
+        """Copy the WAL or, if there is none, the journal. It is copied last, to cover every page written meanwhile."""
         self._remove_sidecars()
         header = self._token.wal_header
         suffix = "-wal" if header else "-journal"

@@ -26,7 +26,7 @@ _folders: weakref.WeakValueDictionary[Path, Folder] = weakref.WeakValueDictionar
 
 
 class Folder:
-    """A directory of mode 0700 that goes on ``remove()``, on collection, or when its process exits.
+    """A directory of mode 0700. It is deleted on ``remove()``, on garbage collection, or when its process exits.
 
     Its owner holds a lock on a file inside. The system drops that lock however the process ends, so,
     unlike a process id, it also tells the truth across containers and reboots.
@@ -36,7 +36,8 @@ class Folder:
         from multiprocessing.util import Finalize  # Importing it registers a hook for the exit.
 
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=place))
-        self._before_removal = ExitStack()  # It takes every step, last first, even if one of them fails.
+        # An ExitStack runs every callback, in reverse order, even if one of them fails.
+        self._before_removal = ExitStack()
         self._before_removal.callback(_delete, self.path)
         # Unlike weakref.finalize, this also runs when a multiprocessing worker exits, and never in a forked child.
         self._finalize = Finalize(self, self._before_removal.close, exitpriority=-1)
@@ -56,10 +57,10 @@ class Folder:
         lock.execute("PRAGMA user_version=1")  # Takes the lock, and keeps it.
 
     def before_removal(self, close: Callable[[], object]) -> None:
-        """Have ``close`` called before the folder goes, since Windows cannot delete a file that is open.
+        """Have ``close`` called before the folder is deleted, since Windows cannot delete a file that is open.
 
-        The latest is called first, in whichever thread removes the folder; if it is gone already, at once.
-        ``close`` must not refer to the folder, which could then never be collected.
+        Callbacks run in reverse order, in whichever thread removes the folder. If the folder is already removed,
+        ``close`` runs at once. It must not refer to the folder, which could then never be garbage-collected.
         """
         self._before_removal.callback(close)
         if self.removed:
@@ -70,7 +71,10 @@ class Folder:
         self._finalize()
 
     def finish_removal(self) -> None:
-        """Call this after closing a file. The collector removes a folder before it closes what is open in it."""
+        """Retry a removal that has already run. Call this after closing a file in the folder.
+
+        The garbage collector can remove a folder before it closes the files in it, and Windows cannot delete those.
+        """
         if self._pid == os.getpid() and not self._finalize.still_active():
             _delete(self.path)
 
@@ -91,14 +95,16 @@ def _delete(folder: Path) -> None:
 
 def remove_copies() -> None:
     """Remove every copy that this process holds. For signal handlers: a normal exit does it anyway."""
-    # Newest first, since a later snapshot's connections have a file in the first one's folder open.
-    for reference in reversed(_folders.valuerefs()):  # A list, so other threads may go on opening.
+    # Newest first, because the connections to later snapshots keep the scratch file open, which is in the first
+    # snapshot's folder.
+    # ``valuerefs`` returns a list, so other threads may make folders during the loop.
+    for reference in reversed(_folders.valuerefs()):
         if (folder := reference()) is not None:
             folder.remove()
 
 
 def folder_for(source: Path | None, place: Path | None) -> Folder:
-    """Make a folder, with room for a copy of ``source``, after clearing away those of dead owners."""
+    """Make a folder with room for a copy of ``source``. First remove the folders that dead processes left behind."""
     place = place or default_place()
     try:
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -141,7 +147,8 @@ def _abandoned(folder: Path) -> bool:
     if folder.is_symlink() or (hasattr(os, "getuid") and status.st_uid != os.getuid()):
         return False
     old = time.time() - status.st_mtime > _UNCLAIMED_SECONDS
-    if os.name == "nt" and not (folder / _OWNER).exists():  # A live owner's file cannot be deleted there.
+    # Windows cannot delete the lock file while its owner lives, so a missing file means that there is no owner.
+    if os.name == "nt" and not (folder / _OWNER).exists():
         return old
     with closing(sqlite3.connect(f"{sqlite_uri(folder / _OWNER)}?mode=rw", uri=True, timeout=0)) as lock:
         (claimed,) = lock.execute("PRAGMA user_version").fetchone()

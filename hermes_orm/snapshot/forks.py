@@ -18,7 +18,10 @@ _PATIENCE_SECONDS = 2  # A query may never end, and must not hold up the whole p
 
 
 class Work(Enum):
-    """What a lock is held for. A thread that holds one kind takes only later kinds, and a fork keeps that order."""
+    """What a lock is held for.
+
+    To avoid deadlocks, locks are taken in the order of this list, both by threads and by a fork.
+    """
 
     REFRESHING = auto()
     FILLING = auto()
@@ -47,7 +50,8 @@ def _take_all() -> None:
     for work, locks in _locks.items():
         always_ends = work in (Work.REFRESHING, Work.FILLING)
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        for reference in locks.keyrefs():  # A list, so other threads may go on making locks.
+        # ``keyrefs`` returns a list, so other threads may make locks during the loop.
+        for reference in locks.keyrefs():
             seconds = -1 if always_ends else max(0, deadline - time.monotonic())
             if (lock := reference()) is not None and lock.acquire(timeout=seconds):
                 _held.append(lock)
@@ -61,8 +65,9 @@ def _release_all() -> None:
 
 @cache
 def _hook_forks() -> None:
-    # These take locks of their own before a fork, which a refresh needs in order to end. Whoever registers last runs
-    # first, so they must be loaded by now.
+    # These modules take locks of their own before a fork, and a refresh needs those locks in order to finish. So our
+    # hook, which waits for refreshes, must run before theirs. The hook that is registered last runs first, so import
+    # them before registering ours.
     for module in ("concurrent.futures.thread", "logging"):
         importlib.import_module(module)
     if hasattr(os, "register_at_fork"):

@@ -16,7 +16,10 @@ _LIST_AT, _PAGE_SIZE_AT, _AUTO_VACUUM_AT = 32, 16, 52
 
 @contextmanager
 def free_pages_set_aside(database: Path) -> Iterator[None]:
-    """No connection may be open when the block begins or ends. Afterwards the pages are free again."""
+    """Hide the file's list of free pages during the block, and restore it afterwards.
+
+    No connection may be open when the block begins or ends.
+    """
     with database.open("rb+", buffering=0) as file:
 
         def read(offset: int, size: int = 4) -> int:

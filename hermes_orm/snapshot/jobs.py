@@ -32,7 +32,8 @@ def copy(source: str, target: str, timeout: str, parent: str) -> str:
         nonlocal next_report
         if time.monotonic() >= next_report:
             next_report = time.monotonic() + _REPORT_EVERY
-            # A forked sibling can keep the pipe open. On Windows a launcher stands between us and the parent.
+            # Stop if the parent has died. A broken pipe would not always show that, because a fork of the parent can
+            # keep the pipe open. On Windows the direct parent can be a launcher, so its id proves nothing.
             if os.name == "posix" and os.getppid() != int(parent):
                 raise BrokenPipeError
             print("progress", done, due, flush=True)

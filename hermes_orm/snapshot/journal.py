@@ -18,7 +18,7 @@ def commits_of(header: bytes) -> int:
 
 
 class Journal:
-    """A transaction wrote at most ``pages``, and the pages after ``pages_before``, by which the file grew.
+    """The pages that one transaction can have written: ``pages``, and any page after number ``pages_before``.
 
     A journal holds the old content of each page that is changed, in segments that each begin with a header.
     """
@@ -52,10 +52,10 @@ def _header_at(file: FileIO, offset: int) -> tuple[bytes, int, int, int, int]:
 
 
 def _free_pages_listed_in(content: bytes) -> tuple[int, ...]:
-    """Return the pages that this one lists, if it could be a trunk of the list of free pages.
+    """Return the pages that this page lists, if it could be a *trunk*: a page of SQLite's list of free pages.
 
-    SQLite reuses a free page without journalling it, but it does journal the trunk from which it strikes that page.
-    Taking another page for a trunk only makes for some needless copying.
+    SQLite reuses a free page without journalling it, but it does journal the trunk from which it removes that page.
+    Mistaking another page for a trunk only causes some needless copying.
     """
     count = int.from_bytes(content[4:8], "big")
     return struct.unpack_from(f">{count}I", content, 8) if 8 + 4 * count <= len(content) else ()

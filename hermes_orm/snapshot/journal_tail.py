@@ -2,9 +2,9 @@
 
 A transaction saves the old content of the pages that it changes in ``-journal``, and ends by deleting that file.
 inotify tells, in order, of each journal's creation and deletion and of each write to the database. The tail opens a
-journal when it appears, and reads it once it is deleted; on a local filesystem the writer cannot tell. Dirty are the
-journal's pages, those by which the file grew, and the free pages that a journalled trunk of the free list names,
-which SQLite reuses without journalling them. The copier takes them again until that fits between two transactions.
+journal when it appears, and reads it once it is deleted; on a local filesystem the writer cannot tell. Three kinds
+of page are dirty: those in the journal, those by which the file grew, and free pages that SQLite may have reused
+(see ``journal``). The copier copies them again, until one round fits between two transactions.
 
 The tail breaks if a journal is missed or used twice, if the database is written without one, or if the change counter
 shows a commit whose journal was not seen. So every write, also one that was rolled back, is among the dirty pages.
@@ -49,7 +49,8 @@ class JournalTail:
         self.unbroken = True
 
     def __enter__(self) -> Self:
-        with suppress(OSError):  # If a transaction is under way and cannot be followed, its next notice breaks us.
+        # If a transaction is under way and its journal cannot be opened, its next notice breaks the tail.
+        with suppress(OSError):
             self._journal = FileIO(self._source + "-journal")
         self._first_header = read_at(self._source, 0, DATABASE_HEADER_BYTES)
         page_size = int.from_bytes(self._first_header[16:18], "big")
@@ -79,7 +80,10 @@ class JournalTail:
                 self._break()
 
     def pause(self) -> int | None:
-        """Number the present pause between two transactions, or return None if there is none or the tail is broken."""
+        """Return a number that identifies the present pause between two transactions.
+
+        Return None if a transaction is open, or if the tail is broken.
+        """
         self.poll()
         with self._lock:
             return self._transactions if self.unbroken and self._journal is None else None
@@ -100,9 +104,10 @@ class JournalTail:
             return header[16:20] == self._first_header[16:20] and self._commits_seen.issuperset(commits)
 
     def _take_in(self, notice: Notice) -> bool:
-        """Return whether every write is still accounted for.
+        """Process one notice, and return whether every write is still accounted for.
 
-        If we are late, the file that we open is a later journal. Then one of the notices to come finds none to open.
+        If we handle a notice late, the file that we open can be a later transaction's journal. That is still detected,
+        because a later notice then finds no journal to open.
         """
         match notice, self._journal:
             case Notice.JOURNAL_CREATED, None:
@@ -112,7 +117,9 @@ class JournalTail:
                 return True
             case Notice.DATABASE_WRITTEN, FileIO():
                 self._written = True
-                return not self._closed  # A journal that serves a second transaction has forgotten the first.
+                # A write after the journal was closed means that a second transaction reuses the journal, and has
+                # overwritten the first one's pages in it.
+                return not self._closed
             case Notice.JOURNAL_CLOSED, _:
                 self._closed = True
                 return True

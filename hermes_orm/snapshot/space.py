@@ -19,12 +19,12 @@ _LEAST_SHARE = 4  # However few rows there are, allow a quarter of the file's si
 
 
 def least_bytes(source: Path) -> int:
-    """What it takes to copy a database. Its WAL is copied, and then folded in."""
+    """The bytes needed to copy a database. The WAL counts twice: it is copied, and then merged into the copy."""
     return _size(source) + 2 * _size(source, "-wal") + _size(source, "-journal") + _SPARE_BYTES
 
 
 def _enough_bytes(source: Path) -> int:
-    """What it takes to copy a database, and to fill all the tables of facts."""
+    """The bytes needed to copy a database, and also to fill all the tables of facts."""
     rows = 0
     with suppress(HermesError, OSError):
         rows = child.rows(source)

@@ -44,7 +44,11 @@ class Index:
         return None
 
     def follows(self, earlier: Index) -> bool:
-        """Whether this describes the same WAL. Inodes are reused, but a reset adds one to the first salt."""
+        """Whether this header and an earlier one describe the same WAL.
+
+        The inode alone does not prove it, because inodes are reused. But each reset adds one to the first salt, whereas
+        a new WAL begins with a random salt.
+        """
         resets = (int.from_bytes(self.salts[:4], "big") - int.from_bytes(earlier.salts[:4], "big")) % 2**32
         return self.inode == earlier.inode and resets < _MOST_RESETS
 
@@ -118,7 +122,8 @@ class Tail:
                     self.page_size = index.page_size
                     commits += found[1] > 0
                     number += 1
-                # The next generation overwrites frames in order. If our first one still stands, none was read torn.
+                # The next generation overwrites frames from the start. So if the first frame that we read is still
+                # there, no later one was overwritten while we read it.
                 overwritten = number > start and frame(start) is None
                 return None if overwritten or stop not in (None, number) else commits
         except FileNotFoundError:

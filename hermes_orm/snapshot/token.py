@@ -16,7 +16,7 @@ _TICK, _COARSE_TICK = 0.02, 2.0
 
 
 class Token:
-    """The source's identity, with its WAL header or, when there is none, all that a write would alter."""
+    """The source's inode and its WAL header. Without a WAL: its inode, size, file times and headers."""
 
     def __init__(self, source: str) -> None:
         header = read_at(source + "-wal", 0, WAL_HEADER_BYTES)

@@ -22,7 +22,8 @@ _DELETE_REPEATS = """
 """
 _MOST_FINDINGS = 1_000_000  # By default SQLite stops after 100 findings, and harmless ones could hide real damage.
 _MAGIC = b"SQLite format 3\0"
-# quick_check also lists cells that break a constraint or an affinity. Those are strays, not damage.
+# quick_check also lists cells that break a constraint or have the wrong type. The file is not damaged by those, so they
+# are ignored here.
 _ODD_CELL = re.compile(r"ok$|(NULL|TEXT|NUMERIC|non-\w+) value in |CHECK constraint failed")
 
 
@@ -64,7 +65,7 @@ def explained(source: Path, copy: Path) -> Iterator[None]:
 
 
 def settle(source: Path, copy: Path) -> bool:
-    """Check the header, then fold in the WAL or roll back the journal. Only then is the copy one whole file.
+    """Make the copy one self-contained file: check its header, then merge the WAL or roll back the journal.
 
     Returns whether the schema listed parts of the search index twice, which would make SQLite refuse every statement.
     """
@@ -106,7 +107,7 @@ def checking_pages(source: Path, copy: Path, tables: Iterable[str]) -> Iterator[
             try:
                 yield
             except Exception:
-                check.result()  # Damage is the better explanation.
+                check.result()  # If the file is damaged, raise that error instead, as the likely cause.
                 raise
             check.result()
         finally:
@@ -125,5 +126,6 @@ def damage_in(database: sqlite3.Connection, check: str = "integrity_check") -> s
 def _check(source: Path, database: sqlite3.Connection, tables: list[str]) -> None:
     for table in tables:
         for (finding,) in database.execute(f'PRAGMA quick_check("{table}")').fetchall():
-            if not (_ODD_CELL.match(finding) or ONLY_AN_INDEX.match(finding)):  # Indexes are built again.
+            # Damage to an index does no harm, because the snapshot rebuilds the indexes.
+            if not (_ODD_CELL.match(finding) or ONLY_AN_INDEX.match(finding)):
                 raise ErrCorrupt(source, f"table {table}: {finding.splitlines()[:2][-1]}")

@@ -71,11 +71,11 @@ def test_ctrl_c_stops_the_work_and_leaves_the_transaction_usable(small, copies):
 @pytest.mark.slow
 def test_a_signal_is_kept_wherever_it_meets_the_watch_over_a_statement(small):
     code = """
-        from hermes_orm.facts.sqlite_files import _watching, real_failure
+        from hermes_orm.facts.sqlite_files import _progress_handler, real_failure
 
         signal.signal(signal.SIGVTALRM, signal.default_int_handler)
         for _ in range(300):
-            watch = _watching(lambda: None)
+            watch = _progress_handler(lambda: None)
             next(watch)
             signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
             any(watch)  # As SQLite does, this calls it from C until it says stop.
