@@ -21,12 +21,12 @@ def backup(
 ) -> Path:
     """Write a verified snapshot as one file that Hermes can be restored from, and return its path.
 
-    The file appears whole or not at all, with mode 0600. An existing one is never overwritten. Damage to the five
-    tables is ``ErrCorrupt``. Damage elsewhere is repaired where that loses nothing, and logged as a warning.
+    The file appears whole or not at all, with mode 0600. An existing file is never overwritten. Damage to Hermes' five
+    tables raises ``ErrCorrupt``. Other damage is logged as a warning, and repaired in the backup if that loses nothing.
     """
     require_recent_sqlite()
     source, target = locate(path, profile), absolute(destination)
-    for taken in (target, *sidecars(target)):  # SQLite would apply a stale sidecar to the new file.
+    for taken in (target, *sidecars(target)):  # SQLite would apply an old -wal or -journal file to the backup.
         if os.path.lexists(taken):
             raise FileExistsError(f"{taken} exists, and a backup never overwrites. Choose another name.")
     refuse_hermes_file(target, source)
@@ -35,7 +35,7 @@ def backup(
     snapshot = Snapshot(source, Options(timeout, target.parent, verify=False, pad=False))
     try:
         with explained(source, snapshot.file):
-            warning = _examine(snapshot)
+            warning = _check_and_repair(snapshot)
         with snapshot.file.open("rb+") as file:
             os.fsync(file.fileno())
         _publish(snapshot.file, target)
@@ -46,13 +46,13 @@ def backup(
     return target
 
 
-def _examine(snapshot: Snapshot) -> str | None:
-    """Check the whole file, repair its indexes if they need it, and say what was wrong and what to do."""
+def _check_and_repair(snapshot: Snapshot) -> str | None:
+    """Check the whole snapshot, and rebuild damaged indexes. Return a warning with a remedy, or None if all is well."""
     file = snapshot.file
     with closing(connect(file)) as database:
         if found := damage_in(database):
             with checking_pages(snapshot.source, file, snapshot.reflected.tables):
-                pass  # It raises ErrCorrupt if the damage is in Hermes' five tables.
+                pass  # checking_pages raises ErrCorrupt if the damage is in Hermes' five tables.
             # Repair only an index. If anything else is damaged, such as the list of free pages, a write can do harm.
             if ONLY_AN_INDEX.match(damage_in(database, "quick_check") or found):
                 with suppress(sqlite3.DatabaseError):
@@ -74,6 +74,6 @@ def _publish(file: Path, target: Path) -> None:
         os.link(file, target)  # Unlike a rename, this fails if the name was taken meanwhile.
     except FileExistsError:
         raise
-    except (OSError, AttributeError):  # FAT and some network filesystems have no links, nor has Android's Python.
+    except (OSError, AttributeError):  # FAT, some network filesystems and Android's Python have no hard links.
         target.touch(0o600, exist_ok=False)
         file.replace(target)

@@ -53,7 +53,10 @@ class HermesDB:
 
     @property
     def path(self) -> Path:
-        """Hermes' own file, not the snapshot. For every profile it is their home, and for a warehouse its place."""
+        """The path of Hermes' own file, not the snapshot.
+
+        With ``profile="*"`` it is the Hermes home, and for a warehouse it says where the warehouse is.
+        """
         return self._backend.source
 
     @property
@@ -68,7 +71,7 @@ class HermesDB:
 
     @property
     def reflected(self) -> MetaData:
-        """The five tables as the file has them, before padding."""
+        """The five tables as the file has them, without the columns that the snapshot adds to an old file."""
         return self._backend.snapshot.reflected
 
     @property
@@ -94,7 +97,7 @@ class HermesDB:
             self._sessions.close()
         finally:
             self._backend.close()
-        if self._engine.dialect.name == "sqlite":  # A server's pool can be the caller's own.
+        if self._engine.dialect.name == "sqlite":  # A PostgreSQL engine can share the caller's pool, so leave it open.
             self._engine.dispose()
 
     def _all(self, statement: Select[T]) -> list[T]:
@@ -107,7 +110,7 @@ class HermesDB:
         return self._all(known.order_by(valid(HermesSession.started_at), HermesSession.id))
 
     def messages(self, session_id: str) -> list[Message]:
-        """All the rows of one session by id, with copies and undone ones. See also ``queries.history``."""
+        """All the messages of one session in order of id, with copies and undone ones. See also ``queries.history``."""
         return self._all(select(Message).where(Message.session_id == session_id).order_by(Message.id))
 
     def model_usage(self, session_id: str) -> list[SessionModelUsage]:
@@ -151,7 +154,7 @@ class HermesDB:
             raise HermesError(f"{need}, which a warehouse does not keep. {remedy} Hermes' own file.")
 
     def missing(self, statement: Executable | str) -> list[str]:
-        """List, as ``table.column``, what a statement reads and this file never recorded, or no longer does."""
+        """List, as ``table.column``, the columns that a statement reads and that this file does not record."""
         if not self._backend.options.pad:
             raise BadInput("missing() needs the padded snapshot. Open the database without pad=False.")
         with self._engine.connect() as connection:

@@ -25,6 +25,7 @@ def export(db: HermesDB, statement: Executable | str, path: StrPath, *, redact: 
 
 
 def safe_target(db: HermesDB, path: StrPath) -> Path:
+    """Return the absolute path to write to. Raise if it is one of Hermes' own files, or the warehouse being read."""
     target = absolute(path)
     if not is_warehouse(db.engine.dialect):
         refuse_hermes_file(target, db.path)

@@ -14,11 +14,11 @@ StrPath = str | os.PathLike[str]
 
 DATABASE = "state.db"
 DEFAULT = "default"
-EVERY = "*"  # In place of a profile's name.
+EVERY = "*"  # Given as the profile's name, it means every profile.
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)  # One letter alone is a drive of Windows.
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)  # A scheme has two or more letters: C: is a drive.
 _SIDECARS = ("-wal", "-shm", "-journal")
-# Hermes' other files that an export or a sync could be mistaken for, relative to a home.
+# Hermes' other files that a user might name by mistake as the target of an export or a sync, relative to a home.
 _HOME_FILES = ("SOUL.md", "auth.json", "channel_directory.json", "gateway_state.json", "kanban.db", "processes.json")
 _NESTED_FILES = (("cron", "jobs.json"), ("sessions", "sessions.json"))
 # Whatever exists in these folders of a home is Hermes' own, such as memories/MEMORY.md or an old session's log.
@@ -26,8 +26,8 @@ _OWN_FOLDERS = ("cron", "mcp-tokens", "memories", "pairing", "sessions", "skills
 
 
 def absolute(path: StrPath) -> Path:
-    """Expand ``~`` and anchor the path, leaving symlinks as they are."""
-    if isinstance(path, str) and _URL.match(path):  # The error leaves it out, because it can hold a password.
+    """Expand ``~`` and make the path absolute, leaving symlinks as they are."""
+    if isinstance(path, str) and _URL.match(path):  # The error omits the URL, which can hold a password.
         raise BadInput("A URL was given in place of a path. To read a warehouse, use warehouse=URL or --warehouse URL.")
     return Path(os.path.expanduser(path)).absolute()
 
@@ -58,7 +58,7 @@ def find_profiles(home: StrPath | None = None) -> dict[str, Path]:
     """Map each profile that has a database to that file; the root profile is ``default``.
 
     A file that several profiles link to is listed once. A damaged file, a broken link or a profile whose folder cannot
-    be entered is listed too, so that opening it fails in plain sight.
+    be entered is listed too, so that opening it raises an error and the profile is not silently left out.
     """
     for root in _roots() if home is None else [absolute(home)]:
         found: dict[object, Path] = {}
@@ -91,7 +91,7 @@ def _is_broken_link(path: Path) -> bool:
 
 
 def _is_file(database: Path) -> bool:
-    """Unlike ``Path.is_file`` from Python 3.14, this does not take a closed folder for a missing file."""
+    """Like ``Path.is_file``, but raise if a folder cannot be entered. From Python 3.14, that method returns False."""
     try:
         return stat.S_ISREG(database.stat().st_mode)
     except PermissionError as error:
@@ -129,7 +129,8 @@ def _platform_homes() -> list[Path]:
         return [classic]
     local = os.environ.get("LOCALAPPDATA", "").strip() or Path.home() / "AppData" / "Local"
     current = Path(local, f"hermes{suffix}")
-    return [current] if suffix else [current, classic]  # Hermes used the second before 0.16, when it had no suffix.
+    # Before 0.16, Hermes used ~/.hermes on Windows too. Those versions knew no suffix.
+    return [current] if suffix else [current, classic]
 
 
 def _home_from_environment() -> Path | None:

@@ -17,17 +17,19 @@ from ..errors import BadInput
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a file in a private folder, which takes the target's place if the block succeeds.
 
-    A new file gets mode 0600, since it can hold conversations. One that replaces a file of this user keeps
-    its mode and group, and so its readers.
+    A new file gets mode 0600, since it can hold conversations. If it replaces a file of this user, it takes that file's
+    mode and group, so that the same people can read it.
     """
     real = Path(os.path.realpath(target))
     if not real.parent.is_dir():
         raise FileNotFoundError(f"The folder {real.parent} does not exist. Create it first.")
     if real.exists() and not real.is_file():
         raise BadInput(f"{target} is not a regular file. Choose another name.")
-    if real.exists() and not real.stat().st_mode & stat.S_IWUSR:  # A rename would take no notice of that.
+    if real.exists() and not real.stat().st_mode & stat.S_IWUSR:  # A rename would replace even a read-only file.
         raise BadInput(f"{target} is read-only. Make it writable, or choose another name.")
-    with _naming(target, f"Check that this user may create files in {real.parent}, or choose another folder."):
+    with _explaining_permission_errors(
+        target, f"Check that this user may create files in {real.parent}, or choose another folder."
+    ):
         private = tempfile.TemporaryDirectory(prefix=".hermes-orm-", dir=real.parent)
     with private as folder:
         draft = Path(folder, "draft")
@@ -36,27 +38,29 @@ def replacing(target: Path) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         if real.exists():
-            _keep_readers(real.stat(), draft)
-        with _naming(target, "If Excel or another program has it open, close it there; or choose another name."):
+            _copy_permissions(real.stat(), draft)
+        with _explaining_permission_errors(
+            target, "If Excel or another program has it open, close it there; or choose another name."
+        ):
             draft.replace(real)
 
 
-def _keep_readers(old: os.stat_result, draft: Path) -> None:
-    """Let those read the draft whom this user had let read the old file, and nobody else."""
+def _copy_permissions(old: os.stat_result, draft: Path) -> None:
+    """Give the draft the old file's mode and group, if the old file belongs to this user."""
     new, mode = draft.stat(), stat.S_IMODE(old.st_mode)
-    if old.st_uid != new.st_uid:  # In a shared folder, anyone could have put a file there that all may read.
+    if old.st_uid != new.st_uid:  # Another user could have planted a world-readable file, to make ours readable too.
         return
     if sys.platform != "win32" and old.st_gid != new.st_gid:
         try:
             os.chown(draft, -1, old.st_gid)
-        except OSError:  # The group's rights would go to another group.
+        except OSError:  # The draft stays in a different group, which must not get the old group's rights.
             mode &= ~stat.S_IRWXG
     draft.chmod(mode)
 
 
 @contextmanager
-def _naming(target: Path, remedy: str) -> Iterator[None]:
-    """Make a refusal name the file that was asked for. The system's message names our draft, which is then gone."""
+def _explaining_permission_errors(target: Path, remedy: str) -> Iterator[None]:
+    """Make a ``PermissionError`` name the target. The system's own message would name our temporary draft."""
     try:
         yield
     except PermissionError as error:

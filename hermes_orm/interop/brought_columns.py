@@ -1,4 +1,4 @@
-"""Gives each column of brought rows the type that it has in queries, wherever the rows are then kept."""
+"""Chooses the SQLAlchemy type of each column that ``bring`` has read. SQLite and PostgreSQL get the same types."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from .inputs import BroughtSource
 from .spool import Spool, ValueKind
 
 MAX_COLUMNS = 900
-# From these on, a float of 64 or of 32 bits cannot hold every whole number.
-_DOUBLE_IS_ROUNDED, _SINGLE_IS_ROUNDED = 2**53, 2**24
+# Above these limits, a float of 64 bits (or of 32 bits) cannot hold every whole number.
+_DOUBLE_EXACT_LIMIT, _SINGLE_EXACT_LIMIT = 2**53, 2**24
 _NUMERAL = re.compile(r"\s*[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?\s*", re.ASCII)
 _PLAIN_NUMERAL = re.compile(r"0|-?[1-9]\d*", re.ASCII)
 
@@ -68,15 +68,20 @@ def key_names(source: BroughtSource, spool: Spool) -> set[str]:
 
 
 def typed_columns(source: BroughtSource, spool: Spool, user_ids: Iterable[object]) -> list[Column[Any]]:
-    """``user_ids`` are Hermes' own, with which a column of numbers may come to be compared."""
+    """Return the columns of the brought table, and refuse ids that were rounded to floats.
+
+    ``user_ids`` are the users' ids in Hermes. They show whether a join on a column of numbers would be ambiguous, as it
+    is if the column has 7 and Hermes has the user '007'.
+    """
     if not 0 < len(spool.kinds) <= MAX_COLUMNS:
         raise BadInput(
             f"bring() takes 1 to {MAX_COLUMNS} columns, and found {len(spool.kinds)}. "
             "Select those you need; for no rows at all, pass a frame that names its columns."
         )
-    numbers = _fitness_of_numbers(source, spool, _spelt_oddly(user_ids))
+    numbers = _fitness_of_numbers(source, spool, _ambiguous_numbers(user_ids))
     for name in key_names(source, spool):
-        if spool.kinds[name] == "float" and numbers[name].is_rounded:  # No query could make use of such ids.
+        # Such ids have lost digits, and could match anyone.
+        if spool.kinds[name] == "float" and numbers[name].is_rounded:
             raise numbers[name].refusal()
     return [Column(name, _type_of(kind, numbers.get(name))) for name, kind in spool.kinds.items()]
 
@@ -89,24 +94,26 @@ def _type_of(kind: ValueKind, fitness: KeyFitness | None) -> TypeEngine[Any]:
     return _OTHERS[kind] if isinstance(kind, str) else Enum(kind, native_enum=False)
 
 
-def _spelt_oddly(ids: Iterable[object]) -> set[Decimal]:
-    """The numbers that a reader of CSV would make of ids such as '007' or '+49151', and not spell that way again."""
+def _ambiguous_numbers(ids: Iterable[object]) -> set[Decimal]:
+    """Return the numbers of those ids that change when they are read as numbers, as '007' becomes 7."""
     numerals = (text for text in ids if isinstance(text, str) and _NUMERAL.fullmatch(text))
     return {Decimal(text.strip()) for text in numerals if not _PLAIN_NUMERAL.fullmatch(text)}
 
 
-def _fitness_of_numbers(source: BroughtSource, spool: Spool, spelt_oddly: set[Decimal]) -> dict[str, KeyFitness]:
+def _fitness_of_numbers(source: BroughtSource, spool: Spool, ambiguous: set[Decimal]) -> dict[str, KeyFitness]:
     found = {name: KeyFitness(name) for name, kind in spool.kinds.items() if kind in _NUMBERS}
     for batch in spool if found else ():
         for (name, kind), values in zip(spool.kinds.items(), batch, strict=True):
             if name not in found:
                 continue
-            if spelt_oddly and not spelt_oddly.isdisjoint(values):
+            if ambiguous and not ambiguous.isdisjoint(values):
                 found[name] = found[name]._replace(is_ambiguous=True)
             if kind == "int":
                 continue
             sizes = [abs(float(value)) for value in values if value is not None and math.isfinite(value)]
-            if max(sizes, default=0) >= (_SINGLE_IS_ROUNDED if name in source.single_precision else _DOUBLE_IS_ROUNDED):
+            if max(sizes, default=0) >= (
+                _SINGLE_EXACT_LIMIT if name in source.single_precision else _DOUBLE_EXACT_LIMIT
+            ):
                 found[name] = found[name]._replace(is_rounded=True)
             if not all(map(float.is_integer, sizes)):
                 found[name] = found[name]._replace(has_fractions=True)

@@ -1,6 +1,7 @@
-"""Decimals in SQLite, which has none: a float to calculate with, and beside it the digits to give back.
+"""Stores brought decimals in SQLite, which has no decimal type.
 
-PostgreSQL has its own.
+Each becomes two columns: a float for calculations, and the exact digits as text, which are returned when the column
+itself is selected. PostgreSQL has NUMERIC, and needs only one column.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from sqlalchemy.types import TypeEngine
 
 from ..models.sql import OwnSql
 
-DIGITS = " (digits)"  # The ending of the name of the second column.
+DIGITS = " (digits)"  # The column ``price`` has its exact digits in the column ``price (digits)``.
 
 
 class ExactDecimal(TypeDecorator[Decimal]):
@@ -40,6 +41,8 @@ class ExactDecimal(TypeDecorator[Decimal]):
 
 
 class _Digits(OwnSql):
+    """Selects a decimal's column of exact digits in place of its float."""
+
     type = ExactDecimal()
 
     def spell(self, compiler: SQLCompiler, **_options: Any) -> str:

@@ -31,7 +31,7 @@ class BroughtSource:
     rows: Rows
     keys: set[str]  # The columns that the source marks as keys, or has an index on.
     single_precision: set[str]  # The columns whose floats had only 32 bits.
-    primary_key: tuple[str, ...] = ()  # That of a mapped class or a table.
+    primary_key: tuple[str, ...] = ()  # Empty unless the source is a mapped class or a table.
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def _from_database(source: Any, bind: Engine | Connection | Session | None) -> I
             connection = bind.connection(bind_arguments={"mapper": mapper, "clause": statement})
         elif isinstance(bind, Engine):
             connection = stack.enter_context(bind.connect())
-            if bind.name == "postgresql":  # It streams only inside a transaction, whatever the engine's setting.
+            if bind.name == "postgresql":  # PostgreSQL streams only inside a transaction, so override autocommit.
                 connection.execution_options(isolation_level="READ COMMITTED")
         elif isinstance(bind, Connection):
             connection = bind
@@ -104,6 +104,7 @@ def _from_frame(frame: Any, batches: Iterable[Batch]) -> tuple[Rows, set[str]]:
 
 
 def _from_mappings(mappings: Iterator[Any], names: list[str]) -> Iterator[Batch]:
+    """Yield batches of rows, and extend ``names`` whenever a mapping has a new key."""
     keys: dict[Any, None] = {}
     while batch := list(islice(mappings, _BATCH_ROWS)):
         for mapping in batch:

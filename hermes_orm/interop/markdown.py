@@ -39,7 +39,7 @@ def _blocks(conversation: JsonObject) -> Iterator[str]:
         if author == "tool":
             yield from _result(message, text)
             continue
-        # A run of calls without words stays under one heading.
+        # Tool calls in a row, with no text between them, stay under one heading.
         if text or author != speaker:
             sent = message.get("sent")
             if sent and started:
@@ -73,7 +73,7 @@ def _part_text(part: JsonObject) -> str:
 
 def _call(function: JsonObject) -> Iterator[str]:
     yield f"Call to {_tool(function.get('name'))}"
-    if (arguments := _unfolded(function.get("arguments") or "")).strip():
+    if (arguments := _json_as_lines(function.get("arguments") or "")).strip():
         yield verbatim(arguments)
 
 
@@ -81,15 +81,15 @@ def _result(message: JsonObject, text: str) -> Iterator[str]:
     outcome = "Failure" if message.get("failed") else "Result"
     yield f"{outcome} of {_tool(message.get('name'))}{'' if text else ' (empty)'}"
     if text:
-        yield verbatim(_unfolded(text) or text)
+        yield verbatim(_json_as_lines(text) or text)
 
 
 def _tool(name: object) -> str:
     return f"**{shown}**" if (shown := label(name or "")) else "an unnamed tool"
 
 
-def _unfolded(text: str) -> str:
-    """A JSON object as one entry to a line, so that a file or a command's output has its line breaks back."""
+def _json_as_lines(text: str) -> str:
+    """Show a JSON object as ``name: value`` lines, so that a file or a command's output has real line breaks."""
     entries = json_object(text)
     if entries is None:
         return text

@@ -24,11 +24,15 @@ _QUERY = re.compile(r"(SELECT|WITH|TABLE|VALUES)\b", re.IGNORECASE)
 
 @dataclass
 class Rows:
-    """``names`` can grow while ``batches`` is read; the rows that came before are then shorter."""
+    """Rows in batches, which can be read once.
+
+    ``names`` can grow while ``batches`` is read, because a later mapping can have a new key. The earlier rows are then
+    shorter than ``names``.
+    """
 
     names: list[str]
     batches: Iterable[Batch]
-    declared: dict[str, TypeEngine[Any]] = field(default_factory=dict)
+    declared: dict[str, TypeEngine[Any]] = field(default_factory=dict)  # The columns' SQL types, where known.
 
     def __iter__(self) -> Iterator[Sequence[Any]]:
         return (row for batch in self.batches for row in batch)
@@ -37,7 +41,7 @@ class Rows:
         return (dict(zip(self.names, row, strict=True)) for row in self)
 
     def redacted(self) -> Rows:
-        from ..redaction import redact  # Its patterns take a while to compile.
+        from ..redaction import redact  # Imported here, because its patterns are slow to compile.
 
         return Rows(
             self.names, ([[redact(cell) for cell in row] for row in batch] for batch in self.batches), self.declared
@@ -45,7 +49,7 @@ class Rows:
 
 
 def distinct_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
-    """Number the names that repeat. SQLite and Spark ignore letter case."""
+    """Make names unique: ``id, ID`` becomes ``id, ID_2``. Letter case is ignored, as in SQLite and Spark."""
     seen, result = {name.lower() for name in taken}, []
     for name in map(str, names):
         candidate, number = name or "column", 1
@@ -78,20 +82,20 @@ def streamed(connection: Connection, statement: Executable | str, batch_rows: in
 
 
 def _is_one_query(sql: str) -> bool:
-    """PostgreSQL streams rows through a cursor, which takes nothing else."""
+    """Whether SQL text is a single query. PostgreSQL streams through a cursor, which accepts only that."""
     statements = list(split_statements(sql))
     return len(statements) == 1 and _QUERY.match(statements[0].sql) is not None
 
 
 def _plain_number(cell: Any) -> Any:
-    """PostgreSQL's sums and means are decimals, which JSON and Parquet would get as text."""
+    """Make a decimal an int or a float. PostgreSQL's sums are decimals, which JSON and Parquet would get as text."""
     if not isinstance(cell, Decimal):
         return cell
     return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
 
 
 def _names(statement: object, keys: list[str]) -> list[str]:
-    """A selected attribute goes by its own name, where a connection would give that of its column."""
+    """Name the columns after the selected attributes: ``compressed_summary``, not Hermes' ``_compressed_summary``."""
     selected = [described["expr"] for described in getattr(statement, "column_descriptions", ())]
     if len(selected) != len(keys):
         return keys

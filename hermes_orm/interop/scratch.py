@@ -57,11 +57,11 @@ _STORAGE: dict[ValueKind, _Storage] = {
 
 
 def _storage(kind: ValueKind) -> _Storage:
-    return _STORAGE[kind] if isinstance(kind, str) else _Storage("TEXT")  # The spool has an enum's members by name.
+    return _STORAGE[kind] if isinstance(kind, str) else _Storage("TEXT")  # The spool holds enum members as names.
 
 
 def converter(kind: ValueKind) -> Callable[[Any], Any] | None:
-    """What makes a number or text of a value, where it is not one already."""
+    """Return the function that converts a value of this kind for storage, or None if it is stored as it is."""
     return _storage(kind).convert
 
 
@@ -84,9 +84,10 @@ def stored_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool:
 
 
 def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool: Spool, keys: set[str]) -> str:
-    """Write one table in one transaction, under a name that nothing in the snapshot or the scratch file has.
+    """Write the table in one transaction, and return its name, which is new to the snapshot and the scratch file.
 
-    It is never the source's own name: a query on the original class would find it, and misread its values.
+    The name is never that of the source's own table. Otherwise a query on the user's original class would find this
+    table, and misread its converted values.
     """
     scratch.execute("BEGIN IMMEDIATE")
     taken = [*reserved, *(name for (name,) in scratch.execute("SELECT name FROM sqlite_master"))]
@@ -95,7 +96,7 @@ def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool:
     columns += [f"{quoted(column + DIGITS)} TEXT" for column, kind in spool.kinds.items() if kind == "decimal"]
     scratch.execute(f"CREATE TABLE {quoted(name)} ({', '.join(columns)})")
     for batch in spool:
-        stored = zip(*_stored(batch, list(spool.kinds.values())), strict=True)
+        stored = zip(*_converted_columns(batch, list(spool.kinds.values())), strict=True)
         scratch.executemany(f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(columns))})", stored)
     for key in keys or list(spool.kinds)[:1]:
         scratch.execute(f"CREATE INDEX {quoted(f'{name} by {key}')} ON {quoted(name)} ({quoted(key)})")
@@ -103,7 +104,7 @@ def _write(scratch: sqlite3.Connection, wanted: str, reserved: list[str], spool:
     return name
 
 
-def _stored(batch: list[Sequence[Any]], kinds: list[ValueKind]) -> Iterator[Sequence[Any]]:
+def _converted_columns(batch: list[Sequence[Any]], kinds: list[ValueKind]) -> Iterator[Sequence[Any]]:
     conversions = [(values, converter(kind)) for values, kind in zip(batch, kinds, strict=True)]
     conversions += [(values, _digits) for values, kind in zip(batch, kinds, strict=True) if kind == "decimal"]
     for values, convert in conversions:

@@ -1,4 +1,4 @@
-"""Keeps brought rows as a query of PostgreSQL's, which is sent with each statement that names their table."""
+"""Brings rows to PostgreSQL without writing there: they become a query, sent with each statement that uses them."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from .scratch import converter
 from .spool import Spool, ValueKind
 from .values import spelt, without_nul
 
-BROUGHT = "hermes_orm_brought"  # The execution option under which an engine has each table's query, by its name.
-SOURCE_KEY = "hermes_orm_source_key"  # In a table's ``info``: the names of the columns of its source's primary key.
+BROUGHT = "hermes_orm_brought"  # The engine's execution option that maps each brought table's name to its query.
+SOURCE_KEY = "hermes_orm_source_key"  # The key of ``Table.info`` that names the columns of the source's primary key.
 
 _TYPES: dict[ValueKind, str] = {
     "bool": "boolean",
@@ -37,11 +37,14 @@ _TYPES: dict[ValueKind, str] = {
     "json": "jsonb",
 }
 _LONGEST_NAME = 50  # PostgreSQL cuts names at 63 bytes.
-_naming = Lock()
+_naming_lock = Lock()
 
 
 def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: Spool, key: Sequence[str]) -> Table:
-    """Each column goes as one array, which the server reads much faster than a list of rows."""
+    """Register the rows' query with the engine, and return a table that stands for it.
+
+    The query has one array for each column, which the server reads much faster than a list of rows.
+    """
     kinds = list(spool.kinds.values())
     cells: list[list[str]] = [[] for _ in kinds]
     for batch in spool:
@@ -54,7 +57,7 @@ def sent_table(engine: Engine, wanted: str, columns: list[Column[Any]], spool: S
     )
     query = f"SELECT * FROM unnest({', '.join(arrays)}) AS given ({', '.join(map(quoted_name, spool.kinds))})"
     brought = engine.get_execution_options()[BROUGHT]
-    with _naming:
+    with _naming_lock:
         (name,) = distinct_names([re.sub(r"[^a-z0-9]", "_", wanted.lower())[:_LONGEST_NAME]], list(brought))
         brought[name] = query
     return Table(name, MetaData(), *columns, schema=SCRATCH, info={SOURCE_KEY: key})

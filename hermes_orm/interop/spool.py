@@ -23,9 +23,9 @@ from sqlalchemy import types
 from .row_stream import Rows
 from .values import spelt
 
-ValueKind = str | type[Enum]
+ValueKind = str | type[Enum]  # What a column holds: a name such as "int" or "aware", or an enum class.
 
-_OF_VALUE: tuple[tuple[Any, str], ...] = (
+_KINDS_BY_PYTHON_TYPE: tuple[tuple[Any, str], ...] = (
     (bool, "bool"),
     (int, "int"),
     (float, "float"),
@@ -39,7 +39,7 @@ _OF_VALUE: tuple[tuple[Any, str], ...] = (
     (UUID, "uuid"),
     (dict | list | tuple, "json"),
 )
-_OF_TYPE: tuple[tuple[Any, str], ...] = (
+_KINDS_BY_SQL_TYPE: tuple[tuple[Any, str], ...] = (
     (types.Boolean, "bool"),
     (types.Integer, "int"),
     (types.Float, "float"),
@@ -51,13 +51,13 @@ _OF_TYPE: tuple[tuple[Any, str], ...] = (
     (types.Uuid, "uuid"),
     (types.JSON | types.ARRAY, "json"),
 )
-# Within one of these, the last kind that occurs can hold all the earlier ones.
+# Each tuple goes from narrow to wide. A column that mixes kinds from one tuple gets the widest kind that it has.
 _WIDENINGS = (("bool", "int", "float", "decimal"), ("date", "naive", "aware"))
 
 
 @dataclass
 class Spool:
-    """Rows that can be read once more, as one list of values for each column."""
+    """Rows that wait in a temporary file. Iterating yields batches, each as one list of values for each column."""
 
     kinds: dict[str, ValueKind]
     _file: IO[bytes]
@@ -85,7 +85,7 @@ def spooled(rows: Rows, folder: Path | None) -> Iterator[Spool]:
 def _kind_of(python_type: type) -> ValueKind:
     if issubclass(python_type, Enum):
         return python_type
-    return next((kind for base, kind in _OF_VALUE if issubclass(python_type, base)), "other")
+    return next((kind for base, kind in _KINDS_BY_PYTHON_TYPE if issubclass(python_type, base)), "other")
 
 
 def _scan(values: Sequence[Any], seen: set[ValueKind]) -> Sequence[Any]:
@@ -114,8 +114,9 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _widest(kinds: set[ValueKind], declared: types.TypeEngine[Any] | None) -> ValueKind:
+    """Choose one kind that can hold all the kinds seen in a column. If it has only NULLs, use its declared type."""
     base = declared.impl_instance if isinstance(declared, types.TypeDecorator) else declared
-    expected = next((kind for sql_type, kind in _OF_TYPE if isinstance(base, sql_type)), "text")
+    expected = next((kind for sql_type, kind in _KINDS_BY_SQL_TYPE if isinstance(base, sql_type)), "text")
     if expected == "json" or "json" in kinds:
         return "json"
     if expected == "uuid" and kinds == {"text"}:

@@ -17,26 +17,29 @@ from ..rules.cells import JsonObject, as_text
 from ..rules.marks import AUTHORS
 from .row_stream import Batch, Rows
 
-_HEAD = ("id", "title", "source", "started", "origin")
-_CELLS = ("role", "text", "tool_calls", "tool_call_id")
-_FOR_READING = ("author", "sender", "sent", "tool_name")
+_CONVERSATION_COLUMNS = ("id", "title", "source", "started", "origin")
+_MESSAGE_COLUMNS = ("role", "text", "tool_calls", "tool_call_id")
+_COLUMNS_FOR_READING = ("author", "sender", "sent", "tool_name")
 
 
 def transcripts(
     connection: Connection, conversations: Select[*tuple[Any, ...]], period: Period, *, for_reading: bool = False
 ) -> Rows:
-    """One row for each of ``conversations`` that has messages in the period, with only those; oldest first.
+    """Return one row for each conversation, oldest first, with its messages in the period. Skip those that have none.
 
-    A conversation that began before the period loses what would tell of that time: its title, which Hermes makes from
-    the first request, and the results of earlier calls, which the chat format also forbids without their calls.
+    If a conversation began before the period, two things that would reveal earlier content are left out: its title,
+    which Hermes makes from the first request, and the results of calls that were made earlier. The chat format also
+    forbids a result without its call.
 
-    ``for_reading`` adds who spoke and when, and to a result its tool and whether it failed.
+    ``for_reading`` adds each message's author, sender and time, and each result's tool and whether it failed.
     """
     columns = conversations.selected_columns
     began_earlier = columns.started < period.since if period.since else false()
-    heads = conversations.with_only_columns(*(columns[name] for name in _HEAD), began_earlier.label("began_earlier"))
+    heads = conversations.with_only_columns(
+        *(columns[name] for name in _CONVERSATION_COLUMNS), began_earlier.label("began_earlier")
+    )
     heads = heads.order_by(None).order_by(*ascending(columns.started, columns.id))
-    cells = (getattr(Message, name).label(name) for name in _CELLS + _FOR_READING * for_reading)
+    cells = (getattr(Message, name).label(name) for name in _MESSAGE_COLUMNS + _COLUMNS_FOR_READING * for_reading)
     history = conversation_history(bindparam("id")).with_only_columns(Message.content, *cells)
     history = history.where(*period.conditions_on(Message.sent))
 
@@ -46,7 +49,7 @@ def transcripts(
             title = head.title
             if head.began_earlier:
                 title, rows = None, dropwhile(lambda row: row.role == "tool", rows)
-            if messages := list(_described(rows) if for_reading else map(_chat_message, rows)):
+            if messages := list(_messages_for_reading(rows) if for_reading else map(_chat_message, rows)):
                 yield [[head.id, title, head.source, head.started, messages, head.origin]]
 
     return Rows(["id", "title", "source", "started", "messages", "origin"], batches())
@@ -56,7 +59,8 @@ def _chat_message(row: Any) -> JsonObject:
     message: JsonObject = {"role": row.role, "content": row.text}
     parts = content.parts(row.content)
     if attached := [part for part in parts if part.get("type") != "text"]:
-        is_whole = row.text == content.plain_text(row.content)  # Otherwise Hermes has attached something to the words.
+        # If the two differ, Hermes has added text of its own, so the stored text parts must not be used.
+        is_whole = row.text == content.plain_text(row.content)
         message["content"] = (
             parts if is_whole else [{"type": "text", "text": row.text}, *(p for p in attached if "text" not in p)]
         )
@@ -74,7 +78,7 @@ def _chat_message(row: Any) -> JsonObject:
     return message
 
 
-def _described(rows: Iterable[Any]) -> Iterator[JsonObject]:
+def _messages_for_reading(rows: Iterable[Any]) -> Iterator[JsonObject]:
     names = {}
     for row in rows:
         message = _chat_message(row)

@@ -1,4 +1,4 @@
-"""How awkward values are spelt where they cannot go as they are."""
+"""Converts values to text or JSON, for the formats that cannot hold them as they are."""
 
 from __future__ import annotations
 

@@ -14,8 +14,8 @@ from .values import spelt, without_nul
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits, so a longer id must be text.
-# Excel's dates cover 1900 to 9999. XlsxWriter takes their first day for a bare time, and Excel rounds their last
-# second up into the year 10000.
+# Excel's dates cover 1900 to 9999, but both ends are unsafe. XlsxWriter takes 1 January 1900 for a time without a date,
+# and Excel rounds the last second of 9999 up into the year 10000.
 _FIRST_MOMENT, _LAST_MOMENT = datetime(1900, 1, 2), datetime(9999, 12, 31, 23, 59, 59)
 _INSTEAD = "Export to Parquet instead, or select less."
 
@@ -63,7 +63,7 @@ def _write_sheet(book: Any, rows: Rows) -> int:
 
 
 def _as_excel_date(value: date) -> datetime | None:
-    """Return a value without its zone, in UTC if it had one, or None if it must be text because Excel lacks it."""
+    """Return a naive datetime, in UTC if the value had a zone; or None if it is outside Excel's range."""
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
     try:
         naive = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
@@ -78,7 +78,8 @@ def _write_text(sheet: Any, row: int, column: int, text: str, name: str) -> None
             f"An XLSX cell holds at most {MAX_CELL_CHARACTERS:,} characters, "
             f"and {name} in row {row} has more. {_INSTEAD}"
         )
-    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would put this in the file as raw XML.
+    # XlsxWriter would write such text as raw XML. Passed in pieces as a rich string, it is escaped.
+    if text.startswith("<r>") and text.endswith("</r>"):
         sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
     else:
         sheet.write_string(row, column, text)

@@ -19,25 +19,28 @@ from .times import instant
 T = TypeVar("T")
 
 
-def _named(name: str, doc: str, getter: Callable[[Any], T]) -> Callable[[Any], T]:
+def _with_name_and_doc(name: str, doc: str, getter: Callable[[Any], T]) -> Callable[[Any], T]:
     getter.__name__, getter.__doc__ = name, doc
     return getter
 
 
 def time_attribute(name: str, column: str, doc: str) -> hybrid_property[datetime | None]:
     """A column of Unix seconds, as a time in UTC."""
-    getter = _named(name, doc, lambda row: to_datetime(getattr(row, column)))
+    getter = _with_name_and_doc(name, doc, lambda row: to_datetime(getattr(row, column)))
     return hybrid_property(getter, expr=lambda model: instant(getattr(model, column)).label(name))
 
 
 def json_attribute(name: str, column: str, doc: str) -> hybrid_property[JsonObject | None]:
     """A column of JSON text, as the object that it holds."""
-    getter = _named(name, doc, lambda row: json_object(getattr(row, column)))
+    getter = _with_name_and_doc(name, doc, lambda row: json_object(getattr(row, column)))
     return hybrid_property(getter, expr=lambda model: sql.json_object(getattr(model, column)).label(name))
 
 
-class _Deferred(Comparator[Any]):
-    """The SQL side of an attribute that is mapped as ``_name``. In a subquery or a union it goes by ``name``."""
+class _DeferredComparator(Comparator[Any]):
+    """The SQL side of a deferred attribute, which forwards to the mapped property ``_name``.
+
+    It labels the expression ``name``, so that a subquery or a union has a column without the underscore.
+    """
 
     def __init__(self, model: Any, name: str) -> None:
         self._mapped = getattr(model, f"_{name}")
@@ -48,7 +51,7 @@ class _Deferred(Comparator[Any]):
 
     @property
     def property(self) -> Any:
-        """What ``undefer`` loads."""
+        """The mapped property, which SQLAlchemy asks for when the attribute is passed to ``undefer``."""
         return self._mapped.property
 
     def operate(self, op: Any, *other: Any, **options: Any) -> Any:
@@ -59,15 +62,19 @@ class _Deferred(Comparator[Any]):
 
 
 def deferred_attribute(read: Callable[[Any], T]) -> hybrid_property[T]:
-    """An attribute that is read once, unless ``undefer`` has loaded it with its row. ``add_fact`` gives it its SQL."""
+    """Make an attribute that calls ``read`` on first use, and keeps the value on the instance.
+
+    ``read`` is not called if ``undefer`` has loaded the value with the row. Call ``add_fact`` to give the attribute its
+    SQL expression.
+    """
     mapped = f"_{read.__name__}"
     getter = wraps(read)(lambda row: loaded_once(row, mapped, lambda: read(row)))
-    return hybrid_property(getter).comparator(lambda model: _Deferred(model, read.__name__))
+    return hybrid_property(getter).comparator(lambda model: _DeferredComparator(model, read.__name__))
 
 
 def fact_attribute(column: Column[Any], doc: str) -> hybrid_property[Any]:
-    """The deferred attribute that is one column of a fact table, and has its name."""
-    return deferred_attribute(_named(column.name, doc, lambda row: fact_of(row, column)))
+    """Make a deferred attribute that reads one column of a fact table, and is named after that column."""
+    return deferred_attribute(_with_name_and_doc(column.name, doc, lambda row: fact_of(row, column)))
 
 
 def add_fact(model: Any, name: str, value: ColumnElement[Any]) -> None:

@@ -22,40 +22,41 @@ class Base(DeclarativeBase):
     type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, int: WHOLE, float: FLOAT, bytes: BYTES}
 
     def __repr__(self) -> str:
-        """Only the key: the other columns hold private text."""
+        """Show only the primary key, because the other columns can hold private text."""
         return f"<{type(self).__name__} {', '.join(map(repr, inspect(self).identity or ('(new)',)))}>"
 
 
 def derived_mapping(**arguments: Any) -> Any:
-    """The ``__mapper_args__`` of a derived model. SQLAlchemy would not pass a plain mapping on to a subclass."""
+    """Make the ``__mapper_args__`` of a derived model in a form that subclasses inherit, unlike a plain dict."""
     return declared_attr.directive(lambda _model: arguments)
 
 
 @dataclass(frozen=True)
 class Added:
-    """The schema version that brought a column, and the first at which every file is sure to have it."""
+    """When Hermes added a column. Make one with ``since``, ``during``, ``about`` or ``lazily``."""
 
-    version: int
-    required_from: int | None
-    lazy_until: int = 0
+    version: int  # The first schema version in which the column can occur.
+    required_from: int | None  # The first version in which every file has it; None if we know of no such version.
+    lazy_until: int = 0  # Before this version, Hermes adds the column only when it first needs it.
 
 
 def since(version: int) -> Added:
+    """The column came with this schema version, so every file of that version has it."""
     return Added(version, version)
 
 
 def during(version: int) -> Added:
-    """Added without a new version number, so a file of this very version may lack it."""
+    """Hermes added the column without a new version number, so a file of this version may lack it."""
     return Added(version, version + 1)
 
 
 def about(version: int) -> Added:
-    """First seen at this version, in code that no release confirms."""
+    """The column was first seen at this version, in unreleased code, so no file is required to have it."""
     return Added(version, None)
 
 
 def lazily(version: int, *, until: int) -> Added:
-    """Added on first use, by a tool and not by Hermes' upgrade."""
+    """Before version ``until``, a tool adds the column on first use, and Hermes' upgrade does not."""
     return Added(version, None, until)
 
 
@@ -68,5 +69,6 @@ def stored(
 
 
 def added(column: Column[Any]) -> Added:
+    """Return when Hermes added a column that was mapped with ``stored``."""
     found: Added = column.info["added"]
     return found

@@ -1,4 +1,4 @@
-"""Where a session takes place, as one record."""
+"""The record that ``HermesSession.binding`` returns."""
 
 from __future__ import annotations
 

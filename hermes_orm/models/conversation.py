@@ -16,18 +16,18 @@ from .sql import Fact, Incidental, constant, total
 from .times import from_seconds
 from .turn import Turn
 
-_first = HermesSession.__table__.alias("hermes_orm_first")
+_first_segment = HermesSession.__table__.alias("hermes_orm_first")
 _segment = fact_tables.sessions.alias("hermes_orm_segment")
 _link = fact_tables.sessions.alias("hermes_orm_link")  # Says which conversation each session belongs to.
 
 
 def _over_segments(value: ColumnElement[Any]) -> ScalarSelect[Any]:
-    found = select(value).where(_segment.c.conversation_id == cast(_first.c.id, Text))
+    found = select(value).where(_segment.c.conversation_id == cast(_first_segment.c.id, Text))
     return found.correlate_except(_segment).scalar_subquery()
 
 
-def _of_first(name: str) -> ColumnElement[Any]:
-    return Fact(fact_tables.sessions.c[name], _first.c.id)
+def _first_segment_fact(name: str) -> ColumnElement[Any]:
+    return Fact(fact_tables.sessions.c[name], _first_segment.c.id)
 
 
 def title_of(conversation_id: Any) -> ColumnElement[str | None]:
@@ -43,22 +43,23 @@ def title_of(conversation_id: Any) -> ColumnElement[str | None]:
 
 
 _activity = fact_tables.activity.c
-# The select is flat, so the database works out only the rows and columns that a query asks for.
+# This select has no join or GROUP BY, so the database can merge it into the query that uses it, and then works out only
+# the rows and columns that the query asks for.
 _conversations = (
     select(
-        _first.c.id,
-        title_of(cast(_first.c.id, Text)).label("title"),
-        *(_of_first(name).label(name) for name in ("source", "lineage_kind", "owner_id", "project", "chat")),
-        *(_of_first(name).label(name) for name in ("cron_job", "origin")),
-        from_seconds(_of_first("started_at")).label("started"),
+        _first_segment.c.id,
+        title_of(cast(_first_segment.c.id, Text)).label("title"),
+        *(_first_segment_fact(name).label(name) for name in ("source", "lineage_kind", "owner_id", "project", "chat")),
+        *(_first_segment_fact(name).label(name) for name in ("cron_job", "origin")),
+        from_seconds(_first_segment_fact("started_at")).label("started"),
         _over_segments(from_seconds(func.max(Fact(_activity.last_active_at, _segment.c.id)))).label("last_active"),
         _over_segments(total(Fact(_activity.messages, _segment.c.id))).label("message_count"),
         _over_segments(total(_segment.c.total_tokens)).label("total_tokens"),
         _over_segments(total(_segment.c.unpriced_tokens)).label("unpriced_tokens"),
         _over_segments(func.sum(_segment.c.cost_usd)).label("cost_usd"),
-        _of_first("task_cost_usd").label("task_cost_usd"),
+        _first_segment_fact("task_cost_usd").label("task_cost_usd"),
     )
-    .where(_of_first("lineage_kind") != constant("compression"), is_allowed(_first.c.id))
+    .where(_first_segment_fact("lineage_kind") != constant("compression"), is_allowed(_first_segment.c.id))
     .subquery("hermes_orm_conversations")
 )
 _c = _conversations.c
@@ -71,21 +72,23 @@ class Conversation(Base):
     __mapper_args__ = derived_mapping(primary_key=[_c.id])
 
     id: Mapped[str] = column_property(_c.id, doc="The id of its first segment.")
-    title: Mapped[str | None] = column_property(_c.title, doc="That of its newest segment that has one.")
+    title: Mapped[str | None] = column_property(_c.title, doc="The newest title among its segments.")
     source: Mapped[str] = column_property(_c.source, doc="Where it began, such as 'cli' or 'slack'.")
     lineage_kind: Mapped[str] = column_property(_c.lineage_kind, doc="'root', 'branch', 'reset' or 'delegate'.")
-    owner_id: Mapped[str | None] = column_property(_c.owner_id, doc="That of its first segment.")
-    project: Mapped[str | None] = column_property(_c.project, doc="That of its first segment.")
-    chat: Mapped[str | None] = column_property(_c.chat, doc="That of its first segment.")
-    cron_job: Mapped[str | None] = column_property(_c.cron_job, doc="That of its first segment.")
-    origin: Mapped[str] = column_property(_c.origin, doc="That of its first segment.")
+    owner_id: Mapped[str | None] = column_property(_c.owner_id, doc="The `owner_id` of its first segment.")
+    project: Mapped[str | None] = column_property(_c.project, doc="The `project` of its first segment.")
+    chat: Mapped[str | None] = column_property(_c.chat, doc="The `chat` of its first segment.")
+    cron_job: Mapped[str | None] = column_property(_c.cron_job, doc="The `cron_job` of its first segment.")
+    origin: Mapped[str] = column_property(_c.origin, doc="The `origin` of its first segment.")
     started: Mapped[datetime | None] = column_property(_c.started, doc="When it began, in UTC.")
-    last_active: Mapped[datetime | None] = column_property(_c.last_active, doc="The latest of its segments'.")
-    message_count: Mapped[int] = column_property(_c.message_count, doc="Its rows in the history of all.")
+    last_active: Mapped[datetime | None] = column_property(_c.last_active, doc="When any segment was last active.")
+    message_count: Mapped[int] = column_property(
+        _c.message_count, doc="Its messages in `queries.history()`, so without copies."
+    )
     total_tokens: Mapped[int] = column_property(_c.total_tokens, doc="Its tokens, without its subagents'.")
-    unpriced_tokens: Mapped[int] = column_property(_c.unpriced_tokens, doc="Those of them whose cost is unknown.")
+    unpriced_tokens: Mapped[int] = column_property(_c.unpriced_tokens, doc="Its tokens whose cost is unknown.")
     cost_usd: Mapped[float | None] = column_property(_c.cost_usd, doc="Its known cost; None if nothing has a price.")
-    task_cost_usd: Mapped[float | None] = column_property(_c.task_cost_usd, doc="That cost, and its subagents'.")
+    task_cost_usd: Mapped[float | None] = column_property(_c.task_cost_usd, doc="Its cost plus its subagents'.")
 
     sessions: Mapped[list[HermesSession]] = relationship(
         secondary=_link,
@@ -107,7 +110,8 @@ class Conversation(Base):
     )
 
 
-_own_link = fact_tables.sessions.alias("hermes_orm_own_link")  # One statement can follow both ways.
+# This relationship has an alias of its own, so that one statement can join along both it and ``Conversation.sessions``.
+_own_link = fact_tables.sessions.alias("hermes_orm_own_link")
 HermesSession.conversation = relationship(
     Conversation,
     secondary=_own_link,

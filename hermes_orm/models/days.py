@@ -16,17 +16,21 @@ from sqlalchemy.types import TypeEngine
 from .sql import Portable
 from .times import COMPARISONS
 
-_COMPARING = (*COMPARISONS, operators.in_op, operators.not_in_op, operators.and_)  # The last joins BETWEEN's bounds.
+# ``and_`` is here because SQLAlchemy uses that operator for the two bounds of BETWEEN.
+_COMPARING_OPERATORS = (*COMPARISONS, operators.in_op, operators.not_in_op, operators.and_)
 
 
 class WithoutMidnight(Portable):
-    """Spells a midnight as its bare day. SQLite compares text, and would put '2026-06-01' before its midnight."""
+    """Shortens '2026-06-01 00:00:00' to '2026-06-01', so that a midnight equals its day.
+
+    SQLite compares the two as text, and would otherwise put the day before its own midnight.
+    """
 
     sqlite = "replace(replace({0}, '.000000', ''), ' 00:00:00', '')"
     postgresql = "{0}"
 
 
-class _BesideADay(TypeDecorator[Any]):
+class _ComparedWithDay(TypeDecorator[Any]):
     """A date, a time or ISO text that is compared with a day. A time's zone is dropped, not converted."""
 
     impl = Text
@@ -47,6 +51,6 @@ class _BesideADay(TypeDecorator[Any]):
 
 class Day(Date):
     def coerce_compared_value(self, op: Any, value: Any) -> TypeEngine[Any]:
-        if op in _COMPARING and isinstance(value, date | str):
-            return _BesideADay()
+        if op in _COMPARING_OPERATORS and isinstance(value, date | str):
+            return _ComparedWithDay()
         return super().coerce_compared_value(op, value)

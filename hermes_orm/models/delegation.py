@@ -24,7 +24,9 @@ class AsyncDelegation(Base):
 
     delegation_id: Mapped[str] = stored(since(21), "The dispatch's id.", primary_key=True, nullable=True)
     origin_session: Mapped[str] = stored(since(21), "A routing key: a gateway's session key, a session id or ''.")
-    origin_ui_session_id: Mapped[str] = stored(since(21), "A handle of a live interface, or ''.", default="''")
+    origin_ui_session_id: Mapped[str] = stored(
+        since(21), "The id of the user interface's session, or ''.", default="''"
+    )
     parent_session_id: Mapped[str | None] = stored(since(21), "The session that dispatched it, which may be gone.")
     state: Mapped[str] = stored(since(21), "'running' (which can be stale), 'completed', 'error' and others.")
     dispatched_at: Mapped[float] = stored(since(21), "Unix seconds of the dispatch.", Epoch)

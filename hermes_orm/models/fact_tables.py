@@ -1,6 +1,7 @@
-"""The tables that hold what takes many rows to know. The ``facts`` room fills them, a group at a time.
+"""The tables of facts, which are what no single row of Hermes' shows, such as whether a message is a copy.
 
-They hold ids, names, flags, numbers and times, and no conversation text. Times are Unix seconds.
+Each table belongs to a group. The ``facts`` package fills a group when a statement first names one of its tables. The
+tables hold ids, names, flags, numbers and times, and no conversation text. Times are Unix seconds.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ def _table(name: str, group: str, *items: Any, **options: Any) -> Table:
     return model_table(f"hermes_orm_{name}", metadata, *items, info={"group": group}, **options)
 
 
-def _row_of(table: Table) -> Any:
-    """A named record with the table's columns, so that a filling need not know their order."""
+def _row_type(table: Table) -> Any:
+    """Make a named tuple of the table's columns, so that the code that fills it need not know their order."""
     return namedtuple("Row", table.c.keys())
 
 
@@ -43,13 +44,17 @@ def _usage_columns() -> list[Column[Any]]:
         Column("total_tokens", WHOLE, doc="Input, output, cache reads and cache writes."),
         Column("cost_usd", FLOAT, doc="The billed cost, else Hermes' estimate or your price; None when unknown."),
         Column("cost_basis", Text, doc="'actual', 'estimated', 'included', 'listed' or 'unknown'."),
-        Column("from_counters", Boolean, doc="Whether no split was stored, so that the model is the session's."),
+        Column(
+            "from_counters",
+            Boolean,
+            doc="True if it comes from the session's counters, and not from Hermes' split by model.",
+        ),
     ]
 
 
-def _doubt_columns() -> list[Column[Any]]:
+def _incomplete_cost_columns() -> list[Column[Any]]:
     return [
-        Column("lacks_rate", Boolean),  # A price list has its model, and leaves blank a rate that it needs.
+        Column("lacks_rate", Boolean),  # The price list has the model, but lacks a rate that this row needs.
         Column("has_unpriced_call", Boolean),  # Hermes stored a cost, but had no price for the latest call.
     ]
 
@@ -63,11 +68,11 @@ sessions = _table(
     *_columns(WHOLE, "depth", "total_tokens", "unpriced_tokens"),
     *_columns(FLOAT, "started_at", "cost_usd", "task_cost_usd", "heartbeat_at"),
     *_columns(Text, "project", "chat", "kanban_task"),
-    Column("job_name", Text),  # What its own title calls its scheduled job.
+    Column("job_name", Text),  # The name of its scheduled job, as the session's own title gives it.
     Column("is_shared", Boolean),  # Whether several people write in it; NULL where the file does not say.
     Column("is_imported", Boolean),
     Column("origin", Text),
-    Column("profile", Text),  # The one that it ran for. A gateway can store several profiles' sessions in one file.
+    Column("profile", Text),  # The profile that it ran for. A gateway can store several profiles in one file.
     Index("hermes_orm_sessions_by_conversation", "conversation_id"),
     Index("hermes_orm_sessions_by_task", "task_root_id"),
     sqlite_with_rowid=False,
@@ -75,24 +80,27 @@ sessions = _table(
 usage = _table(
     "usage",
     "sessions",
-    Column("id", WHOLE, primary_key=True, doc="Names the row, also after a refresh, and means nothing else."),
+    Column("id", WHOLE, primary_key=True, doc="An arbitrary key, which stays the same after a refresh."),
     *_usage_columns(),
-    Column("spent_at", FLOAT),  # Its session's start or, without one, its own first call.
+    Column("spent_at", FLOAT),  # Its session's start; if that is unknown, the time of the row's first call.
     *_columns(FLOAT, "first_seen", "last_seen"),
-    *_doubt_columns(),
+    *_incomplete_cost_columns(),
     Index("hermes_orm_usage_by_session", "session_id"),
 )
-USAGE_ONLY_FOR_US = ("spent_at", "first_seen", "last_seen", "lacks_rate", "has_unpriced_call")
-SessionRow, UsageRow = _row_of(sessions), _row_of(usage)
+INTERNAL_USAGE_COLUMNS = ("spent_at", "first_seen", "last_seen", "lacks_rate", "has_unpriced_call")
+SessionRow, UsageRow = _row_type(sessions), _row_type(usage)
 
-# Only the rows that are not ordinary. An ordinary row is in the history, and its role gives its author.
+# Most messages are ordinary: they are in the history, and their role gives their author. Only the other messages have a
+# row here.
 messages = _table(
     "messages",
     "messages",
     Column("id", WHOLE, primary_key=True),
     Column("author", Text),
     *_columns(Boolean, "is_copy", "is_undone", "in_history", "in_own_history"),
-    *_columns(Boolean, "has_sender", "follows_delivery"),  # What ``Message.text`` cannot see in the row itself.
+    # ``Message.text`` needs these two flags: whether the content begins with a sender's name, and whether it is a
+    # delivery followed by a request. The message's own row cannot tell.
+    *_columns(Boolean, "has_sender", "follows_delivery"),
     Column("unknown_kind", Text),  # A role or display_kind that the rules do not know.
     Column("original_id", WHOLE),
     sqlite_with_rowid=False,  # In a converted file an id can be text.
@@ -105,7 +113,7 @@ activity = _table(
     Column("last_active_at", FLOAT),
     Column("compaction_count", WHOLE),
 )
-# What it takes to share out a session's usage, as ``facts.timelines`` packs it.
+# When each session called a model, which is needed to split its usage over time. ``facts.timelines`` packs it.
 timelines = _table("timelines", "messages", Column("id", Text, primary_key=True), Column("timeline", BLOB))
 
 
@@ -129,8 +137,9 @@ def _turn_columns() -> list[Column[Any]]:
     ]
 
 
-# Whether a call failed is in its result, and results are most of the file. So calls and turns are first written
-# without that, which is enough to count them, and again with it when a statement asks for more.
+# To tell whether a call failed we must read its result, and results are most of the file. So calls and turns are first
+# written to the "unjudged" tables, which lack failures but are enough for counting. The full tables are filled only
+# when a statement needs them.
 unjudged_calls = _table("unjudged_calls", "messages", *_call_columns())
 unjudged_turns = _table("unjudged_turns", "messages", *_turn_columns())
 calls = _table(
@@ -154,19 +163,26 @@ turns = _table(
 
 
 def _shares(name: str) -> Table:
-    """Rows of usage cut into parts, each with the time that it is put on and the id of the whole row."""
-    return _table(name, name, Column("id", WHOLE), *_usage_columns(), Column("spent_at", FLOAT), *_doubt_columns())
+    """Make a table of shares. A share is the part of a row of usage that was spent at one time, ``spent_at``.
+
+    A share's ``id`` is that of the row of usage, so it is not unique.
+    """
+    return _table(
+        name, name, Column("id", WHOLE), *_usage_columns(), Column("spent_at", FLOAT), *_incomplete_cost_columns()
+    )
 
 
-# Days and hours need no finer parts than quarters of an hour. A period that begins in between needs each reply's.
+# ``shares`` splits usage by quarter of an hour, which is enough for days and hours in any time zone. ``exact_shares``
+# splits it by reply, for a period that begins or ends inside a quarter of an hour.
 shares = _shares("shares")
 exact_shares = _shares("exact_shares")
 
-# Apart from the turns, because it depends on prices, and because most statements about turns do not need it.
+# This is a separate table from ``turns``, because spend depends on prices, and most statements about turns do not need
+# it.
 turn_spend = _table(
     "turn_spend",
     "turn_spend",
-    Column("id", WHOLE, primary_key=True),  # The turn's request.
+    Column("id", WHOLE, primary_key=True),  # The id of the message that began the turn.
     Column("total_tokens", WHOLE),
     Column("cost_usd", FLOAT),
     sqlite_with_rowid=False,

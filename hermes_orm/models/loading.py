@@ -18,19 +18,21 @@ from ..rules.cells import as_text
 from . import fact_tables
 from .stores import is_warehouse
 
-FACTS_READ = "hermes_orm_facts"  # In the ``info`` of a Session whose facts outlast its transactions.
+# A key of ``Session.info``. A Session that has it caches facts there, so that they outlast its transactions.
+FACTS_READ = "hermes_orm_facts"
 QUESTION = "hermes_orm_question"  # The execution option that holds a ``Question``.
-_IS_WAREHOUSE = "hermes_orm_is_warehouse"  # In the attributes of a query's context.
+_IS_WAREHOUSE = "hermes_orm_is_warehouse"  # The key under which a query's context caches ``is_from_warehouse``.
 _IDS_AT_ONCE = 5000
 _EVERY_SESSION = object()
-_SESSIONS_ONE_BY_ONE = 3  # Whoever reads the messages of more will probably read those of all.
-_by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
+_SESSIONS_ONE_BY_ONE = 3  # After this many sessions, we assume that the caller wants all, and read them at once.
+_cache_by_transaction: WeakKeyDictionary[Any, dict[Table, Any]] = WeakKeyDictionary()
 
 
 class Question(NamedTuple):
-    """A promise that a statement reads only what belongs to some sessions, or else only what happened in a period.
+    """An execution option that promises that a statement reads only some sessions, or else only one period.
 
-    A snapshot then works out the facts of just those families. Only a statement of our own can promise this.
+    The snapshot then works out facts only for the families of sessions that the statement touches. Only our own
+    statements carry it, because a user's statement may read anything.
     """
 
     sessions: tuple[str, ...] | None = None
@@ -39,7 +41,10 @@ class Question(NamedTuple):
 
 
 class DeferredFact(MappedSQLExpression[Any]):
-    """A derived attribute that ``undefer`` can load with its row. A subquery of the model does not gain it."""
+    """A derived attribute that ``undefer`` can load with its row.
+
+    Unlike an ordinary deferred column, it is left out of ``select(Model).subquery()``.
+    """
 
     inherit_cache = True
     _renders_in_subqueries = False
@@ -64,10 +69,10 @@ def _session_of(instance: object) -> Session:
 
 def fact_of(instance: Any, column: Column[Any]) -> Any:
     """The value in one column of a fact table for an instance; None if the table has no row for it."""
-    table, read = column.table, _read_so_far(instance)
+    table, read = column.table, _fact_cache(instance)
     if _is_on_a_server(instance):
-        return getattr(_from_a_server(instance, table, read.setdefault(table, {})), column.name, None)
-    if table not in read and (row := _with_its_session(instance, table, read.setdefault((table, "some"), {}))):
+        return getattr(_row_from_server(instance, table, read.setdefault(table, {})), column.name, None)
+    if table not in read and (row := _row_from_own_session(instance, table, read.setdefault((table, "some"), {}))):
         return getattr(row, column.name)
     if (rows := read.get(table)) is None:
         rows = read[table] = {as_text(row.id): row for row in fetch(instance, select(table)).all()}
@@ -76,8 +81,12 @@ def fact_of(instance: Any, column: Column[Any]) -> Any:
     return getattr(rows.get(as_text(instance.id)), column.name, None)
 
 
-def _with_its_session(instance: Any, table: Table, by_session: dict[object, Any]) -> Any:
-    """An instance's row, read with only those of its own session. None once many sessions have been asked for."""
+def _row_from_own_session(instance: Any, table: Table, by_session: dict[object, Any]) -> Any:
+    """Return an instance's row of facts, reading only the facts of the Hermes session that it belongs to.
+
+    Return None if there is no such row, or if too many sessions have been read one by one. The caller then reads the
+    whole table.
+    """
     model = type(instance)
     if table is fact_tables.messages:  # An ordinary message has no facts, and here gets a row of NULLs.
         key = vars(instance).get("session_id")
@@ -92,25 +101,30 @@ def _with_its_session(instance: Any, table: Table, by_session: dict[object, Any]
     return by_session.get(key, {}).get(instance.id)
 
 
-def _from_a_server(instance: Any, table: Table, rows: Any) -> Any:
-    """An instance's row. A fleet's facts are too many to read whole, so this reads those of the loaded instances."""
+def _row_from_server(instance: Any, table: Table, rows: Any) -> Any:
+    """Return an instance's row of facts from PostgreSQL.
+
+    A server can hold too many facts to read a whole table. So one statement reads the rows for this instance and for
+    the others of its class that the Session has loaded.
+    """
     if instance.id not in rows:
         identities = _session_of(instance).identity_map.keys()
         loaded = (key[0] for model, key, _token in identities if isinstance(instance, model))
         ids = [instance.id, *islice((key for key in loaded if key not in rows), _IDS_AT_ONCE)]
-        # A fact that a warehouse does not keep is spelt NULL, which PostgreSQL takes for text unless it is cast.
+        # A fact that a warehouse does not keep compiles to NULL, which PostgreSQL takes for text unless it is cast.
         facts = select(*(cast(column, column.type) for column in table.c)).where(table.c.id.in_(ids))
         rows |= dict.fromkeys(ids) | {row.id: row for row in fetch(instance, facts)}
     return rows[instance.id]
 
 
-def rare_value(message: Any, name: str, is_set: Callable[[Any], ColumnElement[bool]]) -> Any:
-    """An attribute that most messages of a warehouse lack, such as ``sender``; None for those that lack it.
+def sparse_attribute(message: Any, name: str, is_set: Callable[[Any], ColumnElement[bool]]) -> Any:
+    """Read an attribute that few messages of a warehouse have, such as ``sender``; None if this message lacks it.
 
-    It is read while a message loads, when the messages after it are not known yet. So one statement reads it for the
-    message's whole session. In a SQLite file, after a few sessions, one statement reads it for all.
+    This is called while a message loads, before the later messages of the result are known. To avoid one statement for
+    each message, it reads the attribute for the message's whole session. In a SQLite file, after a few sessions, it
+    reads the attribute for all sessions at once.
     """
-    by_session = _read_so_far(message).setdefault(name, {})
+    by_session = _fact_cache(message).setdefault(name, {})
     key = _EVERY_SESSION if _EVERY_SESSION in by_session else message.session_id
     if key not in by_session:
         model = type(message)
@@ -128,7 +142,7 @@ def _is_on_a_server(instance: object) -> bool:
 
 
 def is_from_warehouse(context: Any) -> bool:
-    """Whether the objects that a query is loading are a warehouse's. A merge without a query has no context."""
+    """Whether a query is loading objects from a warehouse. ``Session.merge`` can pass None as the context."""
     if context is None:
         return False
     if _IS_WAREHOUSE not in context.attributes:
@@ -136,18 +150,21 @@ def is_from_warehouse(context: Any) -> bool:
     return bool(context.attributes[_IS_WAREHOUSE])
 
 
-def _read_so_far(instance: object) -> dict[Any, Any]:
-    """What this transaction has read of each fact table: first the rows of a few sessions, and then all."""
+def _fact_cache(instance: object) -> dict[Any, Any]:
+    """Return the cache of the facts that the instance's Session has read.
+
+    The cache lasts for one transaction, unless the Session has its own under ``FACTS_READ``.
+    """
     session = _session_of(instance)
     if FACTS_READ in session.info:
         found: dict[Table, Any] = session.info[FACTS_READ]
         return found
     session.connection(bind_arguments={"mapper": type(instance)})  # Begins a transaction, if there is none.
-    return _by_transaction.setdefault(session.get_transaction(), {})
+    return _cache_by_transaction.setdefault(session.get_transaction(), {})
 
 
 def loaded_once(instance: Any, attribute: str, read: Any) -> Any:
-    """The value of a ``DeferredFact``, which is called for if it is not loaded, and then stays on the instance."""
+    """Return the value of a ``DeferredFact``. If it is not loaded, call ``read`` and keep the result."""
     if attribute not in vars(instance):
         set_committed_value(instance, attribute, read())
     return vars(instance)[attribute]

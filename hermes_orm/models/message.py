@@ -30,15 +30,15 @@ from ..rules.marks import AUTHORS
 from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
-from .loading import DeferredFact, fact_of, is_from_warehouse, loaded_once, rare_value
-from .sql import ByStore, Fact, Hint, Kept, blob, constant
+from .loading import DeferredFact, fact_of, is_from_warehouse, loaded_once, sparse_attribute
+from .sql import Fact, FileOrWarehouse, Hint, Kept, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
     from .session import HermesSession
 
 _facts = fact_tables.messages.c
-_NEEDED_FOR_WORDS = {"role", "content", "tool_calls", "compressed_summary", "display_metadata"}
+_COLUMNS_FOR_PARSING = {"role", "content", "tool_calls", "compressed_summary", "display_metadata"}
 _REASONING: dict[str, Any] = {"deferred": True, "deferred_group": "reasoning"}
 
 
@@ -46,14 +46,17 @@ class Message(Base):
     """One stored row. Hermes writes rows again when it compacts or branches: `queries.history` has each once."""
 
     __tablename__ = "messages"
-    # With RETURNING, SQLAlchemy could not insert several rows at once into a test database: the key is nullable.
+    # The key is nullable, as in Hermes' file. SQLAlchemy cannot insert several rows at once with RETURNING on such a
+    # key, and users' tests insert rows through the models.
     __table_args__ = ({"sqlite_autoincrement": True, "implicit_returning": False},)
 
-    id: Mapped[int] = stored(since(1), "Gives the order. A rewrite changes it.", primary_key=True, nullable=True)
+    id: Mapped[int] = stored(
+        since(1), "The order of messages. It changes if Hermes rewrites the session.", primary_key=True, nullable=True
+    )
     session_id: Mapped[str] = stored(since(1), "The session that holds it.", ForeignKey("sessions.id"))
     role: Mapped[str] = stored(since(1), "'user', 'assistant', 'tool', 'system', or 'session_meta' for bookkeeping.")
-    content: Mapped[str | None] = stored(since(1), "Text, or NUL and 'json:' before JSON; see `text` and `parts`.")
-    tool_call_id: Mapped[str | None] = stored(since(1), "On a result, the call that it answers. Ids repeat.")
+    content: Mapped[str | None] = stored(since(1), "Text, or JSON after a NUL and 'json:'; see `text` and `parts`.")
+    tool_call_id: Mapped[str | None] = stored(since(1), "On a result, the id of its call. It is not unique.")
     tool_calls: Mapped[str | None] = stored(since(1), "The calls as JSON text; see `calls`.", json=True)
     tool_name: Mapped[str | None] = stored(since(1), "On a result, the tool. Often None before Hermes 0.15.")
     effect_disposition: Mapped[str | None] = stored(during(19), "'none' or 'unknown': whether a call had an effect.")
@@ -76,13 +79,13 @@ class Message(Base):
     display_kind: Mapped[str | None] = stored(during(23), "None on ordinary rows; else 'hidden' and others.")
     display_metadata: Mapped[str | None] = stored(during(23), "Reactions and other display facts.", json=True)
     display_identity: Mapped[bytes | None] = stored(about(30), "A digest that copies share, filled lazily.")
-    display_order: Mapped[int | None] = stored(about(30), "The lowest visible id with that digest.")
+    display_order: Mapped[int | None] = stored(about(30), "The lowest visible id with the same `display_identity`.")
     message_uid: Mapped[str | None] = stored(about(31), "An id that all copies of the message share.")
     absorbed_message_uids: Mapped[str | None] = stored(about(31), "The uids merged into this row.", json=True)
     tool_call_uids: Mapped[str | None] = stored(about(31), "A unique id for each call's id.", json=True)
     tool_call_uid: Mapped[str | None] = stored(about(31), "On a result, the unique id of its call.")
 
-    # A warehouse keeps a message's own words as its content, so Hermes' rules must not be applied to them again.
+    # A warehouse stores the already parsed text as ``content``, so a message from there must not be parsed again.
     _is_from_warehouse = False
     _sender_in_warehouse = cast("str | None", None)
 
@@ -93,38 +96,43 @@ class Message(Base):
     @hybrid_property
     def text(self) -> str | None:
         """Its own words, also in structured content, without a summary or anything else that Hermes attached."""
-        return self._words().text
+        return self._parsed_content().text
 
     @text.inplace.expression
     @classmethod
     def _text(cls) -> ColumnElement[Any]:
-        # Text that sorts between these is neither structured (a leading NUL), nor a number, nor a BLOB.
+        # Only plain text sorts between these characters. Numbers and structured content (which begins with NUL) sort
+        # before them, and BLOBs after.
         plain = cls.content.between(func.char(constant(1)), func.char(constant(0x10FFFF)))
-        whole = and_(plain, cls.role == constant("tool"))  # Hermes attaches nothing to a result.
-        rule = func.hermes_text(*cls._cells_for_words())
-        kept = case(
+        # Hermes adds nothing to a tool's result, so plain results need no call into Python.
+        is_plain_result = and_(plain, cls.role == constant("tool"))
+        rule = func.hermes_text(*cls._parser_arguments())
+        # A summary has no words of its own, so its text is '', or NULL if the warehouse has kept no content.
+        in_a_warehouse = case(
             (cls.compressed_summary == constant(1), func.substr(cls.content, constant(1), constant(0))),
             else_=cls.content,
         )
-        return type_coerce(ByStore(case((whole, cls.content), else_=rule), kept), Text).label("text")
+        return type_coerce(
+            FileOrWarehouse(case((is_plain_result, cls.content), else_=rule), in_a_warehouse), Text
+        ).label("text")
 
     @hybrid_property
     def sender(self) -> str | None:
         """The display name that Hermes put before a row of a shared thread; else None."""
-        return self._words().sender
+        return self._parsed_content().sender
 
     @sender.inplace.expression
     @classmethod
     def _sender(cls) -> ColumnElement[Any]:
-        rule = case((cls.role == constant("user"), func.hermes_sender(*cls._cells_for_words())))
-        return type_coerce(ByStore(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
+        rule = case((cls.role == constant("user"), func.hermes_sender(*cls._parser_arguments())))
+        return type_coerce(FileOrWarehouse(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
 
-    def _words(self) -> ParsedContent:
+    def _parsed_content(self) -> ParsedContent:
         if self._is_from_warehouse:
             return ParsedContent(
-                self.content and ("" if self.compressed_summary else self.content), self._kept_sender()
+                self.content and ("" if self.compressed_summary else self.content), self._load_sender_from_warehouse()
             )
-        is_stored = inspect(self).has_identity  # One that a program has made up has no facts.
+        is_stored = inspect(self).has_identity  # A message that a program has constructed has no facts.
         shared = follows_delivery = False
         if is_stored and content.needs_session_facts(self.role, self.content):
             shared = loaded_once(self, "_has_sender", lambda: bool(fact_of(self, _facts.has_sender)))
@@ -142,14 +150,14 @@ class Message(Base):
             metadata=self.display_metadata,
         )
 
-    def _kept_sender(self) -> str | None:
+    def _load_sender_from_warehouse(self) -> str | None:
         if self.role == "user" and self.content is not None and "_sender_in_warehouse" not in vars(self):
-            self._sender_in_warehouse = rare_value(self, "sender", lambda sender: sender.is_not(None))
+            self._sender_in_warehouse = sparse_attribute(self, "sender", lambda sender: sender.is_not(None))
         return self._sender_in_warehouse
 
     @classmethod
-    def _cells_for_words(cls) -> list[Any]:
-        """The arguments of the SQL functions, in the order of ``content.read_message``."""
+    def _parser_arguments(cls) -> list[Any]:
+        """The arguments of ``hermes_text`` and ``hermes_sender``, in the order of ``content.read_message``."""
         is_request = cls.role == constant("user")
         has_no_calls = func.coalesce(cls.tool_calls, constant("")) == constant("")
         return [
@@ -182,18 +190,20 @@ class Message(Base):
     @is_summary.inplace.expression
     @classmethod
     def _is_summary(cls) -> ColumnElement[bool]:
-        may_be = and_(
+        may_be_summary = and_(
             cls.role.in_([constant("user"), constant("assistant")]),
             or_(func.instr(cls.content, constant(content.SUMMARY_HINT)), cls.compressed_summary == constant(1)),
         )
         flagged = cls.compressed_summary == constant(1)
         rule = func.hermes_is_summary(blob(cls.role), blob(cls.content), flagged, blob(cls.tool_calls))
-        in_a_file = case((may_be, rule), (cls.id.is_not(None), constant(0)))  # NULL where an outer join found no row.
-        return type_coerce(ByStore(in_a_file, flagged), Boolean).label("is_summary")
+        in_a_file = case(
+            (may_be_summary, rule), (cls.id.is_not(None), constant(0))
+        )  # NULL where an outer join found no row.
+        return type_coerce(FileOrWarehouse(in_a_file, flagged), Boolean).label("is_summary")
 
     @deferred_attribute
     def is_copy(self) -> bool:
-        """Whether it only repeats what other rows hold, which count in its place."""
+        """Whether it only repeats other rows. The history counts those rows, and leaves this one out."""
         return bool(fact_of(self, _facts.is_copy))
 
     @deferred_attribute
@@ -202,12 +212,12 @@ class Message(Base):
         if self.active != 0:
             return False
         if self._is_from_warehouse:
-            return bool(rare_value(self, "is_undone", lambda is_undone: is_undone.is_(true())))
+            return bool(sparse_attribute(self, "is_undone", lambda is_undone: is_undone.is_(true())))
         return bool(fact_of(self, _facts.is_undone))
 
     @deferred_attribute
     def author(self) -> str:
-        """'person', 'model' or 'tool'; or 'hermes' for what it wrote in the place of a person or the model."""
+        """'person', 'model' or 'tool'; or 'hermes' if Hermes itself wrote the row, whatever its role."""
         return str(fact_of(self, _facts.author) or AUTHORS[self.role])
 
 
@@ -221,8 +231,8 @@ def in_history(*, with_openings: bool = False) -> ColumnElement[bool]:
 def _add_facts() -> None:
     row = Message  # A joined load adapts criteria only where they name the mapped attributes.
     by_role = case(*((row.role == constant(role), constant(author)) for role, author in AUTHORS.items()))
-    no = case((row.id.is_not(None), false()))  # NULL where an outer join found no row.
-    for name, ordinary in (("is_copy", no), ("is_undone", no), ("author", by_role)):
+    false_if_found = case((row.id.is_not(None), false()))  # NULL where an outer join found no row.
+    for name, ordinary in (("is_copy", false_if_found), ("is_undone", false_if_found), ("author", by_role)):
         value = func.coalesce(Fact(_facts[name], row.id), ordinary, type_=_facts[name].type)
         add_fact(Message, name, value)
     for flag in (_facts.has_sender, _facts.follows_delivery):
@@ -235,13 +245,16 @@ _add_facts()
 
 @event.listens_for(Message, "load", restore_load_context=True, propagate=True)
 def _load_what_needs_a_session(message: Message, context: Any) -> None:
-    """``is_undone`` and ``text`` can be read after the Session has closed, so a row that needs more gets it now."""
+    """Load now whatever this message's ``text``, ``sender`` and ``is_undone`` need from the database.
+
+    Users can then read those attributes after the Session has closed. Most messages need nothing.
+    """
     cells = vars(message)
     if is_from_warehouse(context):
         message._is_from_warehouse = True
-        if cells.keys() >= _NEEDED_FOR_WORDS:
+        if cells.keys() >= _COLUMNS_FOR_PARSING:
             _ = message.sender
-    elif cells.get("role") != "tool" and cells.keys() >= _NEEDED_FOR_WORDS:
+    elif cells.get("role") != "tool" and cells.keys() >= _COLUMNS_FOR_PARSING:
         role, cell = cells["role"], cells["content"]
         if content.needs_session_facts(role, cell) or content.needs_items(role, cell, cells["tool_calls"]):
             _ = message.text

@@ -26,8 +26,8 @@ class FirstMidnight(Portable):
     postgresql = FirstDay.postgresql
 
 
-def beside(month: Any, other: Any) -> Any:
-    """A month, in the form in which SQL can compare it with ``other``."""
+def comparable_month(month: Any, other: Any) -> Any:
+    """Convert a month so that SQL can compare it with ``other``: to its first day or first midnight, if need be."""
     kind = other.selected_columns[0].type if isinstance(other, Select) else getattr(other, "type", None)
     if isinstance(kind, DateTime | LocalTime):
         return FirstMidnight(month)
@@ -36,10 +36,10 @@ def beside(month: Any, other: Any) -> Any:
 
 class _MonthComparator(TypeDecorator.Comparator[str], Text.Comparator[str]):
     def operate(self, op: Any, *other: Any, **options: Any) -> ColumnElement[Any]:
-        if op is operators.between_op and any(beside(self.expr, bound) is not self.expr for bound in other):
+        if op is operators.between_op and any(comparable_month(self.expr, bound) is not self.expr for bound in other):
             return and_(self.operate(operators.ge, other[0]), self.operate(operators.le, other[1]))
         if op in (*COMPARISONS, operators.in_op, operators.not_in_op):
-            month: ColumnElement[Any] = beside(self.expr, other[0])
+            month: ColumnElement[Any] = comparable_month(self.expr, other[0])
             if month is not self.expr:
                 return month.operate(op, *other)
         return super().operate(op, *other, **options)
@@ -55,7 +55,11 @@ class Month(TypeDecorator[str]):
         return str
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        """Spell a month's first moment as the month. Any later one sorts between that month and the next."""
+        """Turn a date or time into text that compares correctly with months.
+
+        The first moment of June 2026 becomes '2026-06', and so equals the month. A later moment becomes its day, such
+        as '2026-06-15', which sorts between '2026-06' and '2026-07'.
+        """
         try:
             moment = datetime.fromisoformat(value) if isinstance(value, str) else value
         except ValueError:

@@ -1,4 +1,8 @@
-"""Finds the columns that a statement of SQLAlchemy's asks for by name, and not as part of a whole model."""
+"""Finds the columns that a statement names.
+
+``select(Message.content)`` names one column, and ``select(Message)`` names none. If a warehouse has not kept that
+column, the first statement is an error, and the second loads None for it.
+"""
 
 from __future__ import annotations
 
@@ -9,29 +13,32 @@ from sqlalchemy import Case, ColumnClause, Function, Table, TextClause
 from . import fact_tables
 from .base import Base
 from .conversation import Conversation
-from .sql import ByStore, Fact, Hint, Incidental
+from .sql import Fact, FileOrWarehouse, Hint, Incidental
 from .tool_call import ToolCall
 from .turn import Turn
 
 Name = tuple[str, str]  # A table and a column.
 
 ARGUMENTS, RESULT = (fact_tables.calls.name, "arguments"), (fact_tables.calls.name, "result")
-# Early warehouses kept no summaries and no undone rows. These flags are still right for the rows that they did keep,
-# so naming one is never an error.
+# Early warehouses kept no summaries and no undone rows. These two flags are still right for the rows that were kept, so
+# they count as incidental, and naming one is never an error.
 IS_SUMMARY, IS_UNDONE = (fact_tables.messages.name, "is_summary"), (fact_tables.messages.name, "is_undone")
 
-_DERIVED: tuple[Any, ...] = ToolCall.__table__, Turn.__table__, Conversation.__table__
-_DEFINITIONS = {table.element for table in _DERIVED}
-# The walk does not enter the definitions of the derived models, so their columns that hold text are named here.
-_OF_DERIVED: dict[Any, Name] = {column: (fact_tables.calls.name, column.name) for column in ToolCall.__table__.c}
-_OF_DERIVED[Conversation.__table__.c.title] = "sessions", "title"
+_DERIVED_TABLES: tuple[Any, ...] = ToolCall.__table__, Turn.__table__, Conversation.__table__
+_DERIVED_SUBQUERIES = {table.element for table in _DERIVED_TABLES}
+# ``named_columns_in`` does not look inside the subqueries that define the derived models. So this maps their columns
+# directly to the names under which a warehouse keeps their text.
+_NAMES_OF_DERIVED_COLUMNS: dict[Any, Name] = {
+    column: (fact_tables.calls.name, column.name) for column in ToolCall.__table__.c
+}
+_NAMES_OF_DERIVED_COLUMNS[Conversation.__table__.c.title] = "sessions", "title"
 
 
 class NamedColumns(NamedTuple):
-    needed: set[Name]
-    incidental: set[Name]  # A builder has added these, and its other columns are of use without them.
-    texts: list[str]  # Any SQL text in it.
-    tables: set[str]  # Those of Hermes' tables that it reads, whose columns that text can name.
+    needed: set[Name]  # The statement's answer would be wrong without these.
+    incidental: set[Name]  # The rest of the answer is still useful without these. See ``sql.Incidental``.
+    texts: list[str]  # The pieces of SQL text in the statement, which the caller must search for names.
+    tables: set[str]  # Hermes' tables that the statement reads. Its SQL text can name their columns.
 
 
 def named_columns_in(statement: Any) -> NamedColumns:
@@ -50,9 +57,9 @@ def named_columns_in(statement: Any) -> NamedColumns:
             asked.texts.append(element.name)
         elif isinstance(element, ColumnClause):
             found.update(filter(None, map(_name_of, element.proxy_set)))
-        elif _tells_summaries(element):  # It reads the content, but a kept summary has a flag.
+        elif _is_summary_check(element):  # A warehouse has a flag for summaries, so this needs no content there.
             asked.incidental.add(IS_SUMMARY)
-        elif isinstance(element, ByStore):  # Its first part names what Hermes' file has.
+        elif isinstance(element, FileOrWarehouse):  # Follow the expression for a file, which names Hermes' own columns.
             waiting.append((element.clauses.clauses[0], found))
         elif isinstance(element, Fact):
             key, _, table, column = element.clauses
@@ -62,22 +69,22 @@ def named_columns_in(statement: Any) -> NamedColumns:
         else:
             found = asked.incidental if isinstance(element, Incidental) else found
             waiting += [(child, found) for child in element.get_children()]
-    if ("system_prompts", "prompt") in asked.needed:  # A warehouse has moved every prompt there.
+    if ("system_prompts", "prompt") in asked.needed:  # A warehouse keeps every prompt in that table.
         asked.needed.discard(("sessions", "system_prompt"))
     return asked
 
 
-def _tells_summaries(element: Any) -> bool:
+def _is_summary_check(element: Any) -> bool:
     whens = element.whens if isinstance(element, Case) else ()
     return any(isinstance(value, Function) and value.name == "hermes_is_summary" for _, value in whens)
 
 
 def _asks_for_nothing(element: Any) -> bool:
-    return isinstance(element, Hint) or element in _DEFINITIONS
+    return isinstance(element, Hint) or element in _DERIVED_SUBQUERIES
 
 
 def _name_of(column: Any) -> Name | None:
     table = getattr(column, "table", None)
     if isinstance(table, Table) and table.metadata is Base.metadata:
         return table.name, column.name
-    return _OF_DERIVED.get(column)
+    return _NAMES_OF_DERIVED_COLUMNS.get(column)

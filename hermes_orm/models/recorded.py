@@ -1,4 +1,7 @@
-"""Figures that an old Hermes never recorded. Padding makes them 0, and a builder gives None instead."""
+"""Makes the query builders give None for a figure that an old Hermes never recorded.
+
+The snapshot pads a missing counter with 0, which would pass for a real count.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,15 @@ from typing import Any
 
 from sqlalchemy import Boolean, ColumnElement, bindparam, case
 
-# For each such figure of ``Usage``, the column of ``sessions`` without which a file has no record of it.
+# Maps each such figure of ``Usage`` to the column of ``sessions`` in which Hermes records it.
 _STORED_AS = {
     "api_calls": "api_call_count",
     "cache_read_tokens": "cache_read_tokens",
     "cache_write_tokens": "cache_write_tokens",
     "reasoning_tokens": "reasoning_tokens",
 }
-# One statement serves every file, so these are parameters. An engine sets them to false where its file lacks one.
+# A builder does not know which file its statement will run on, so these are parameters. The engine sets one to false if
+# its file lacks the column.
 _IS_RECORDED = {name: bindparam(f"hermes_has_{name}", True, Boolean) for name in _STORED_AS}
 
 

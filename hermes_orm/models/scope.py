@@ -13,7 +13,8 @@ from .sql import OwnSql
 
 class _Allowed(OwnSql):
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        # SQLAlchemy adds a statement's loader criteria to each of its subqueries, as the WHERE clause of this one.
+        # SQLAlchemy adds a statement's loader criteria to every subquery that selects the model. So the subquery below
+        # gets a WHERE clause exactly when the statement has criteria for ``HermesSession``.
         subject = compiler.process(self.clauses, **options)
         allowed = compiler.process(select(HermesSession.id).correlate(None).scalar_subquery(), **options)
         if "WHERE" not in allowed:

@@ -66,11 +66,11 @@ class HermesSession(SessionColumns, Base):
     usage: Mapped[list[Usage]] = relationship(
         viewonly=True,
         order_by="(Usage.task, Usage.from_counters, Usage.model, Usage.provider, Usage.id)",
-        doc="What it spent, each token once.",
+        doc="What it spent, with each token counted once.",
     )
     turns: Mapped[list[Turn]] = relationship(viewonly=True, order_by="Turn.message_id", doc="The turns begun in it.")
     tool_calls: Mapped[list[ToolCall]] = relationship(
-        viewonly=True, order_by="(ToolCall.message_id, ToolCall.position)", doc="The calls made in it, each once."
+        viewonly=True, order_by="(ToolCall.message_id, ToolCall.position)", doc="Its tool calls, without copies."
     )
 
     if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class HermesSession(SessionColumns, Base):
 
     @hybrid_property
     def started(self) -> datetime | None:
-        """When it began, in UTC. Where a recovery left 0, the time of its first message."""
+        """When it began, in UTC. If Hermes' recovery left `started_at` at 0, the time of its first message."""
         return unix_times.to_datetime(self._start())
 
     @started.inplace.expression
@@ -137,7 +137,7 @@ class HermesSession(SessionColumns, Base):
     )
     task_root_id: hybrid_property[str] = fact_attribute(
         _facts.task_root_id,
-        "The session that began the task, found through compression and delegate links. A branch is its own.",
+        "The session that began the task, found through compression and delegate links. A branch begins a new task.",
     )
     owner_id: hybrid_property[str | None] = fact_attribute(
         _facts.owner_id, "Its `user_id`, else that of its nearest ancestor that has one."
@@ -156,15 +156,15 @@ class HermesSession(SessionColumns, Base):
         _facts.kanban_task, "The id of the kanban task that it, or an ancestor, was started for."
     )
     origin: hybrid_property[str] = fact_attribute(
-        _facts.origin, "The profile that it is from: its name, or in a warehouse the name under which it was synced."
+        _facts.origin, "The name of the profile whose file holds it; in a warehouse, the origin that first sent it."
     )
     profile: hybrid_property[str] = fact_attribute(
         _facts.profile,
-        "The profile that it ran for: the one that its key or `profile_name` names, or an ancestor's, else its file's.",
+        "The profile that it ran for: from its `session_key` or `profile_name`, else an ancestor's, else its file's.",
     )
     is_shared: hybrid_property[bool | None] = fact_attribute(
         _facts.is_shared,
-        "Whether several people write in it, while all its spend counts as `owner_id`'s; None if the file cannot say.",
+        "Whether several people write in it; None if unknown. All its spend still counts as `owner_id`'s.",
     )
     total_tokens: hybrid_property[int] = fact_attribute(
         _facts.total_tokens, "The tokens of its own `Usage`, without its subagents'."
@@ -174,7 +174,7 @@ class HermesSession(SessionColumns, Base):
     )
     compaction_count: hybrid_property[int] = fact_attribute(
         fact_tables.activity.c.compaction_count,
-        "The compactions whose summary first appears in it, alone or merged into another row.",
+        "The number of compactions whose summary first appears in it, alone or merged into another row.",
     )
 
     @property
@@ -200,7 +200,7 @@ def start_of(session: Any) -> ColumnElement[float]:
     stored = valid(session.started_at)
     recovered = sql.Either(first.scalar_subquery(), Fact(fact_tables.sessions.c.started_at, session.id))
     in_a_file = case((stored == constant(0), recovered), else_=stored)
-    return type_coerce(sql.ByStore(in_a_file, Fact(fact_tables.sessions.c.started_at, session.id)), Epoch)
+    return type_coerce(sql.FileOrWarehouse(in_a_file, Fact(fact_tables.sessions.c.started_at, session.id)), Epoch)
 
 
 def _add_facts() -> None:
@@ -218,8 +218,11 @@ _add_facts()
 
 
 @event.listens_for(HermesSession.usage, "init_collection")
-def _settle_tokens(session: HermesSession, *_collection: object) -> None:
-    """Once ``usage`` is loaded, ``total_tokens`` needs no Session. It is no sum of that list, which can be filtered."""
+def _load_total_tokens(session: HermesSession, *_collection: object) -> None:
+    """Load ``total_tokens`` together with ``usage``, so that it can be read after the Session has closed.
+
+    Adding up the loaded list would be wrong, because loader criteria can filter that list.
+    """
     if inspect(session).persistent:
-        with suppress(HermesError):  # Hermes has deleted it since, which matters only if the total is asked for.
+        with suppress(HermesError):  # If Hermes has deleted the session, raise only when the total is asked for.
             _ = session.total_tokens

@@ -1,4 +1,7 @@
-"""Pieces from which derived attributes are built in SQL. ``facts.functions`` defines the ``hermes_*`` functions."""
+"""The SQL expressions from which derived attributes are built.
+
+To *spell* an expression is to compile it to SQL text. ``facts.functions`` defines the ``hermes_*`` SQL functions.
+"""
 
 from __future__ import annotations
 
@@ -30,16 +33,16 @@ from sqlalchemy.sql.functions import FunctionElement
 from ..rules.spend.counters import MAX_COST, MAX_COUNTER
 from .stores import FLOAT, STORED_AS, WHOLE, StoredAs, model_table_of, qualifier, reads_warehouse, schema_prefix
 
-_INDEXED = ("conversation_id", "task_root_id")
+_INDEXED_FACTS = ("conversation_id", "task_root_id")
 
 
 def constant(value: float | str) -> ColumnElement[Any]:
-    """One of our own constants, spelt out, so that it can stand in a view and be grouped by."""
+    """Write one of our own constants into the SQL, not as a parameter, so that it works in a view and in GROUP BY."""
     return literal_column(repr(value))
 
 
 def blob(column: Any) -> ColumnElement[bytes]:
-    """Text goes to Python functions as bytes, since ``sqlite3`` fails the query on an argument of invalid UTF-8."""
+    """Cast text to bytes for a Python function, because ``sqlite3`` fails the query on an argument of invalid UTF-8."""
     return cast(column, BLOB)
 
 
@@ -60,17 +63,20 @@ def total(figure: Any) -> ColumnElement[int]:
 
 
 class OwnSql(FunctionElement[Any]):
-    """An expression that writes its own SQL. That depends only on its class and its arguments, so it can be cached."""
+    """An expression whose ``spell`` method writes its SQL.
+
+    SQLAlchemy caches the SQL by the expression's class and arguments, so a subclass must keep no other state.
+    """
 
     inherit_cache = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.inherit_cache = True  # SQLAlchemy does not take it from a base class.
+        cls.inherit_cache = True  # SQLAlchemy requires this on every subclass, and ignores an inherited value.
 
     @property
     def clauses(self) -> Any:
-        """The arguments. SQLAlchemy would remember them, and so miss that a join has adapted them to an alias."""
+        """The arguments, read anew, because SQLAlchemy's cached copy misses that a join has aliased them."""
         return self.clause_expr.element
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
@@ -129,12 +135,15 @@ class Fact(OwnSql):
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         if reads_warehouse(compiler, options):
-            return self._spell_stored(compiler, options)
+            return self._spell_for_warehouse(compiler, options)
         key, table, column = (compiler.process(argument, **options) for argument in list(self.clauses)[1:])
         return f"(SELECT {table}_row.{column} FROM {table} AS {table}_row WHERE {table}_row.id = {key})"
 
-    def _spell_stored(self, compiler: SQLCompiler, options: dict[str, Any]) -> str:
-        """A warehouse has a fact in the row that it is about, and the origin of a session in each of its rows."""
+    def _spell_for_warehouse(self, compiler: SQLCompiler, options: dict[str, Any]) -> str:
+        """Spell the fact for a warehouse, which stores facts as columns of the rows that they are about.
+
+        If the key's own row has the fact, no subquery is needed. That includes ``origin``, which every row has.
+        """
         key, name, facts = self.key_column, self.fact_name, self.clauses.clauses[2].name
         stored, own = STORED_AS[facts], model_table_of(key)
         if own is not None and key.name == "id" and STORED_AS[own.name].table is stored.table:
@@ -142,11 +151,14 @@ class Fact(OwnSql):
                 return f"{qualifier(compiler, key)}.{stored.renamed.get(name, name)}"
         elif own is not None and (key.name, name) == ("session_id", "origin"):
             return f"{qualifier(compiler, key)}.origin"
-        return _looked_up(compiler, stored, name, f"{facts}_row", key, options)
+        return _lookup_subquery(compiler, stored, name, f"{facts}_row", key, options)
 
 
 class Kept(OwnSql):
-    """A column that only a warehouse has, such as a message's ``sender``, in the ``table`` row that ``key`` names."""
+    """A text column that only a warehouse has, such as a message's ``sender``.
+
+    It is read from the row of ``table`` that ``key`` names.
+    """
 
     name = "kept"
     type = Text()
@@ -159,18 +171,18 @@ class Kept(OwnSql):
         own = model_table_of(key)
         if own is not None and own.name == table.name:
             return f"{qualifier(compiler, key)}.{column.name}"
-        return _looked_up(compiler, STORED_AS[table.name], column.name, "hermes_orm_kept", key, options)
+        return _lookup_subquery(compiler, STORED_AS[table.name], column.name, "hermes_orm_kept", key, options)
 
 
-def _looked_up(
+def _lookup_subquery(
     compiler: SQLCompiler, stored: StoredAs, column: str, alias: str, key: Any, options: dict[str, Any]
 ) -> str:
     value = compiler.process(key, **options | {"add_to_result_map": None, "within_columns_clause": False})
     return f"(SELECT {alias}.{column} FROM {stored.spell(compiler)} AS {alias} WHERE {alias}.id = {value})"
 
 
-class ByStore(OwnSql):
-    """A value that takes Hermes' rules, or SQLite's own SQL, in a file, and that a warehouse has ready."""
+class FileOrWarehouse(OwnSql):
+    """Chooses between two expressions: one works a value out from Hermes' file, the other reads it from a warehouse."""
 
     name = "by_store"
 
@@ -184,7 +196,7 @@ class ByStore(OwnSql):
 
 
 class _JsonObject(OwnSql):
-    """The object that some text spells as JSON; else NULL. A warehouse on PostgreSQL has this function too."""
+    """The JSON object that some text holds; else NULL. A warehouse on PostgreSQL also defines this SQL function."""
 
     name = "hermes_object"
     type = JSON(none_as_null=True)
@@ -201,14 +213,14 @@ def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler
 
     A fact is a subquery for each row, so without this a join on ``conversation_id`` would take quadratic time.
     """
-    if reads_warehouse(compiler, options):  # There a fact is a column, which has an index.
+    if reads_warehouse(compiler, options):  # In a warehouse the fact is a column, which has its own index.
         return text
     sides = [side.element if isinstance(side, Label) else side for side in (equality.left, equality.right)]
     options = options | {"within_columns_clause": False}
     for fact, value in (sides, sides[::-1]):
         if isinstance(fact, Fact) and isinstance(value, Fact | ColumnClause | BindParameter):
             key, _, table, column = fact.clauses
-            if column.name in _INDEXED:
+            if column.name in _INDEXED_FACTS:
                 found = f"FROM {table.name} AS hermes_orm_found WHERE hermes_orm_found.{column.name} ="
                 # The id can also be stored as a BLOB, and a comparison with NULL must stay NULL.
                 parts = (
@@ -223,27 +235,31 @@ def with_index(text: str, equality: BinaryExpression[Any], compiler: SQLCompiler
 
 
 class Hint(OwnSql):
-    """A column that only confirms what others show. A file without it loses nothing, so ``missing`` omits it."""
+    """Marks a column that only confirms what other columns show.
+
+    The answer is still right on a file that lacks the column, so ``HermesDB.missing`` does not list it.
+    """
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
         return "NULL" if options.get("leaves_out_hints") else super().spell(compiler, **options)
 
 
 class Either(OwnSql):
-    """A value that the snapshot of one file finds in ``messages``, and the snapshot of every profile elsewhere.
+    """Chooses between two expressions: one for the snapshot of one file, the other for ``profile="*"``.
 
-    With ``profile="*"``, a statement that merely names that table must wait until every profile's rows are in it.
+    The first reads ``messages``. The second avoids that table, because with ``profile="*"`` a statement that merely
+    names it must wait until every profile's messages have been copied into it.
     """
 
     name = "either"
 
-    def __init__(self, in_a_file: ColumnElement[Any], unpacked: ColumnElement[Any]) -> None:
-        super().__init__(in_a_file, unpacked)
+    def __init__(self, in_a_file: ColumnElement[Any], in_every_profile: ColumnElement[Any]) -> None:
+        super().__init__(in_a_file, in_every_profile)
         self.type = in_a_file.type
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
-        in_a_file, unpacked = self.clauses
-        chosen = unpacked if is_every_profile(compiler, options) else in_a_file
+        in_a_file, in_every_profile = self.clauses
+        chosen = in_every_profile if is_every_profile(compiler, options) else in_a_file
         return compiler.process(chosen, **options | {"add_to_result_map": None})
 
 
@@ -253,7 +269,10 @@ def is_every_profile(compiler: SQLCompiler, options: dict[str, Any]) -> bool:
 
 
 class Incidental(OwnSql):
-    """A column that a builder adds, and that is no reason to refuse its statement where a warehouse has not kept it."""
+    """Marks a column that a builder adds for convenience, such as a title.
+
+    If a warehouse has not kept the column, it reads as NULL, and the statement is not refused.
+    """
 
     name = "incidental"
 

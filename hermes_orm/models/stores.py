@@ -1,7 +1,7 @@
-"""Lets one set of models read Hermes' file and a warehouse alike, by naming other tables when a statement is compiled.
+"""Lets one set of models read both Hermes' file and a warehouse.
 
-Hermes' own file is never PostgreSQL, so on that dialect the models always name a warehouse's tables. ``stored_tables``
-says which of those stands for each table of the models.
+When a statement is compiled for a warehouse, each table of the models is replaced by the warehouse's table, as listed
+in ``stored_tables``. Hermes' own file is never PostgreSQL, so on that dialect this always happens.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class StoredAs:
     """Where a warehouse has the rows of one of the models' tables."""
 
     table: Table
-    query: SelectBase | None = None  # If ``table`` will not do as it is.
+    query: SelectBase | None = None  # Read in place of ``table``, if the rows must be filtered, combined or renamed.
     renamed: Mapping[str, str] = field(default_factory=dict)  # The columns that have another name in ``table``.
 
     def spell(self, compiler: SQLCompiler) -> str:
@@ -48,11 +48,11 @@ class StoredAs:
         return f"({compiler.process(self.query, literal_binds=True, asfrom=True)})"
 
 
-STORED_AS: dict[str, StoredAs] = {}  # By the name of the models' table.
+STORED_AS: dict[str, StoredAs] = {}  # Keyed by the name of the models' table. ``stored_tables`` fills it.
 
 
-class _Whole(TypeDecorator[int]):
-    """PostgreSQL's sum of whole numbers is a decimal, which Python would not multiply by a float."""
+class _SummableInteger(TypeDecorator[int]):
+    """An integer whose sum is an int. PostgreSQL would give a ``Decimal``, which cannot be multiplied by a float."""
 
     impl = BigInteger
     cache_ok = True
@@ -61,8 +61,8 @@ class _Whole(TypeDecorator[int]):
         return int(value) if isinstance(value, Decimal) and value == value.to_integral_value() else value
 
 
-# SQLite's types have 64 bits. PostgreSQL's of the same names have 32, to which a parameter or a cast would be cut.
-WHOLE = Integer().with_variant(_Whole(), "postgresql")
+# SQLite's INTEGER and REAL have 64 bits, but PostgreSQL's have only 32, which would truncate parameters and casts.
+WHOLE = Integer().with_variant(_SummableInteger(), "postgresql")
 FLOAT = REAL[float]().with_variant(Double, "postgresql")
 BYTES = BLOB().with_variant(LargeBinary, "postgresql")
 
@@ -72,6 +72,7 @@ def is_warehouse(dialect: Dialect) -> bool:
 
 
 def reads_warehouse(compiler: SQLCompiler, options: Mapping[str, Any]) -> bool:
+    """Whether a statement is being compiled for a warehouse. The option ``is_warehouse`` overrides the dialect."""
     return bool(options["is_warehouse"]) if "is_warehouse" in options else is_warehouse(compiler.dialect)
 
 
@@ -82,7 +83,7 @@ class ModelTable(Table):
 
     @property
     def name_in_a_warehouse(self) -> str:
-        """A user's own table can be called ``sessions`` too, and stand in the same statement."""
+        """The table's alias in a warehouse. The prefix keeps it apart from a user's own table ``sessions``."""
         return self.name if self.name.startswith("hermes_") else f"hermes_own_{self.name}"
 
 
@@ -102,7 +103,8 @@ def model_table(*arguments: Any, **options: Any) -> Table:
 
 @compiles(ModelTable)
 def _spell_table(table: ModelTable, compiler: SQLCompiler, **options: Any) -> str:
-    spelt: str = compiler.visit_table(table, **options)  # type: ignore[no-untyped-call]  # It also tells the linter.
+    # Call this even where its result is replaced, so that SQLAlchemy's check for cartesian products sees the table.
+    spelt: str = compiler.visit_table(table, **options)  # type: ignore[no-untyped-call]
     if not spelt or not reads_warehouse(compiler, options) or table.name not in STORED_AS:
         return spelt
     if options.get("iscrud"):
@@ -120,7 +122,8 @@ def spell_column(column: ModelColumn, compiler: SQLCompiler, **options: Any) -> 
     stored, owner = STORED_AS[table.name].table, qualifier(compiler, column)
     if column.name in stored.c or STORED_AS[table.name].query is not None:
         return f"{owner}.{spelt.rpartition('.')[2]}"
-    # Hermes added it after the warehouse's revision, which keeps such cells in two JSON objects.
+    # Hermes added this column after the warehouse's tables were defined. A warehouse keeps such columns in two JSON
+    # objects, one for text and one for numbers.
     cells = "other_text" if isinstance(column.type, Text) else "other_numbers"
     if cells not in stored.c:
         return "NULL"
@@ -147,13 +150,13 @@ def without_aliases(table: Any) -> Any:
 
 
 def model_table_of(column: Any) -> ModelTable | None:
-    """The table, if this is a column of one of ours or of a plain alias of one."""
+    """Return the ``ModelTable`` that a column belongs to, directly or through an alias; else None."""
     table = without_aliases(column.table) if isinstance(column, ColumnClause) else None
     return table if isinstance(table, ModelTable) and table.name in STORED_AS else None
 
 
 def qualifier(compiler: SQLCompiler, column: Any) -> str:
-    """What stands before the dot, in a warehouse, for a column of which ``model_table_of`` knows the table."""
+    """Return the name that stands before the dot when a column of a ``ModelTable`` is compiled for a warehouse."""
     if isinstance(column.table, ModelTable):
         return column.table.name_in_a_warehouse
     return compiler.visit_column(column).rpartition(".")[0]

@@ -26,7 +26,7 @@ from sqlalchemy.types import NullType, TypeEngine
 
 from ..errors import BadInput
 from ..rules import unix_times
-from .sql import ByStore, Portable, blob, constant
+from .sql import FileOrWarehouse, Portable, blob, constant
 from .stores import FLOAT
 
 COMPARISONS = (operators.eq, operators.ne, operators.lt, operators.le, operators.gt, operators.ge)
@@ -69,12 +69,15 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
             try:
                 return unix_times.parse_moment(value)
             except ValueError:
-                if not isinstance(self.expr.type, Epoch):  # A raw column can really hold such text.
+                if not isinstance(self.expr.type, Epoch):  # A column of Hermes' can really hold such text.
                     raise BadInput(f"{value!r} is not a time. Compare with a date, a datetime or ISO text.") from None
         return value if isinstance(value, date) else None
 
     def _compare(self, op: Any, moment: date) -> ColumnElement[bool]:
-        """A moment is a range: a whole day, or all the floats that round to one microsecond."""
+        """Compare with the range that ``moment`` covers, so that ``sent == date(2026, 6, 1)`` matches the whole day.
+
+        A ``datetime`` is a range too: all the stored floats that round to its microsecond.
+        """
         raw = isinstance(self.expr.type, Epoch)
         subject = type_coerce(valid(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
         start, after = (
@@ -141,8 +144,9 @@ class LocalTime(Instant):
         return value
 
 
-# The microseconds of {0}, plus a million. SQLite's round() takes a half upwards, and Python to the even neighbour.
-# Adding and subtracting 1.5 * 2**52 rounds as Python does, because a float of that size has no room for a fraction.
+# The microseconds of {0}, plus a million, so that the result is never negative. They must be rounded as Python rounds,
+# which takes a half to the even neighbour, while SQLite's round() takes it upwards. Adding and subtracting 1.5 * 2**52
+# rounds as Python does, because a float of that size has no room for a fraction.
 _MICROSECONDS = "CAST((({0} - CAST({0} AS INTEGER)) * 1e6 + 6755399441055744) - 6755399440055744 AS INTEGER)"
 
 
@@ -155,7 +159,8 @@ class _FromSeconds(Portable):
     )
     # to_timestamp() alone can round a fraction to the other microsecond.
     postgresql = "(to_timestamp(floor({0})) + round(({0} - floor({0})) * 1e6) * INTERVAL '1 microsecond')"
-    with_our_functions = "hermes_time({0})"  # Slower on a column, but it runs a subquery once and not five times.
+    # This is slower on a plain column, but it evaluates its argument, which can be a subquery, only once.
+    with_our_functions = "hermes_time({0})"
 
 
 class ToSeconds(Portable):
@@ -174,11 +179,14 @@ class _Difference(Portable):
 
 
 def valid(column: Any) -> ColumnElement[float]:
-    """A stored time as a number, or NULL if it is none. ``valid_seconds`` decides all but the plain numbers."""
+    """A stored time as a number of seconds, or NULL if it is not a valid time.
+
+    SQL checks numbers itself. Text goes to the Python function ``unix_times.valid_seconds``.
+    """
     zero, latest = (cast(constant(bound), FLOAT) for bound in (0, unix_times.LATEST_VALID_SECONDS))
     plain = type_coerce(column, FLOAT).between(zero, latest), cast(column, FLOAT)
     text = func.typeof(column) == constant("text"), func.hermes_seconds(blob(column))
-    return type_coerce(ByStore(case(plain, text), case(plain)), Epoch)
+    return type_coerce(FileOrWarehouse(case(plain, text), case(plain)), Epoch)
 
 
 def from_seconds(seconds: Any) -> ColumnElement[Any]:
@@ -212,12 +220,15 @@ def _is_time(operand: Any) -> bool:
 
 def _operand(side: Any) -> Any:
     if isinstance(side, BindParameter) and isinstance(side.value, date | timedelta):
-        return side.value  # The ORM binds what stands left of a column as if it had that column's type.
+        return side.value  # In ``value - column``, the ORM has bound the value with the column's type.
     return side.__clause_element__() if hasattr(side, "__clause_element__") else side
 
 
 def _calculate(op: Any, left: Any, right: Any) -> ColumnElement[Any] | None:
-    """Do arithmetic in seconds; SQLite would do it on the year that ISO text begins with. None leaves it to SQL."""
+    """Do arithmetic on times in seconds. Return None if SQL's own arithmetic is right, as for ``started_at * 2``.
+
+    Left to itself, SQLite would read the text '2026-06-01 12:00:00' as the number 2026.
+    """
     left, right = _operand(left), _operand(right)
     raw = [isinstance(getattr(side, "type", None), Epoch) for side in (left, right)]
     untyped = not any(raw) and isinstance(getattr(right, "type", None), NullType)  # Such as func.lag(Message.sent).

@@ -25,23 +25,30 @@ _facts = fact_tables.calls.c
 _row = Message.__table__.alias("hermes_orm_row")
 
 
-def _from_row(name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.Kept) -> ColumnElement[Any]:
+def _text_column(
+    name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.Kept
+) -> ColumnElement[Any]:
+    """Make the column ``arguments`` or ``result``. Facts hold no text, so it is read when a statement asks for it.
+
+    In one file, ``value`` is read from the message at ``rowid``. With ``profile="*"``, a SQL function fetches the text
+    from a profile's snapshot. In a warehouse, it is the column ``stored``.
+    """
     found = select(value).where(literal_column(f"{_row.name}.rowid") == rowid)
-    kept = func.hermes_kept_call(sql.constant(name), _facts.message_id, _facts.position)
-    in_a_file = sql.Either(found.correlate_except(_row).scalar_subquery(), case((rowid.is_not(None), kept)))
-    return sql.ByStore(in_a_file, stored).label(name)
+    from_a_profile = func.hermes_kept_call(sql.constant(name), _facts.message_id, _facts.position)
+    in_a_file = sql.Either(found.correlate_except(_row).scalar_subquery(), case((rowid.is_not(None), from_a_profile)))
+    return sql.FileOrWarehouse(in_a_file, stored).label(name)
 
 
 _arguments = func.hermes_call_arguments(sql.blob(_row.c.tool_calls), _facts.position, type_=Text)
 _result = func.hermes_text(sql.constant("tool"), sql.blob(_row.c.content), sql.constant(0), type_=Text)
-# The select is flat, so SQLite works out only the columns that a query asks for.
+# This select has no join or GROUP BY, so SQLite works out only the columns that a query asks for.
 _calls = select(
     _facts.session_id,
     _facts.message_id,
     _facts.position,
     _facts.call_id,
     _facts.name,
-    _from_row(
+    _text_column(
         "arguments",
         _facts.message_row,
         _arguments,
@@ -49,7 +56,7 @@ _calls = select(
     ),
     from_seconds(_facts.called_at).label("called"),
     _facts.result_message_id,
-    _from_row("result", _facts.result_row, _result, sql.Kept("messages", "content", _facts.result_message_id)),
+    _text_column("result", _facts.result_row, _result, sql.Kept("messages", "content", _facts.result_message_id)),
     _facts.failed,
     _facts.is_undone,
     type_coerce(_facts.duration, Seconds).label("duration"),
@@ -60,7 +67,7 @@ _calls = select(
 
 
 class ToolCall(Base):
-    """One call that was really made: undone ones too, copies not."""
+    """One tool call that was really made. Calls in undone turns count, and calls in copied messages do not."""
 
     __table__ = _calls
     __mapper_args__ = derived_mapping(
@@ -70,13 +77,19 @@ class ToolCall(Base):
     session_id: Mapped[str] = column_property(_calls.c.session_id, doc="The session in which it was made.")
     message_id: Mapped[int] = column_property(_calls.c.message_id, doc="The assistant message that made it.")
     position: Mapped[int] = column_property(_calls.c.position, doc="Its place among that message's calls, from 0.")
-    call_id: Mapped[str | None] = column_property(_calls.c.call_id, doc="The model's id for it. Ids repeat.")
-    name: Mapped[str | None] = column_property(_calls.c.name, doc="The tool; for a wrapper, the one inside.")
+    call_id: Mapped[str | None] = column_property(_calls.c.call_id, doc="The model's id for it, not unique.")
+    name: Mapped[str | None] = column_property(
+        _calls.c.name, doc="The tool. If the call went through a wrapper tool, the tool inside."
+    )
     arguments: Mapped[str | None] = column_property(_calls.c.arguments, doc="Text: usually JSON, but not always valid.")
     called: Mapped[datetime | None] = column_property(_calls.c.called, doc="When it was made, in UTC.")
-    result_message_id: Mapped[int | None] = column_property(_calls.c.result_message_id, doc="None if unanswered.")
-    result: Mapped[str | None] = column_property(_calls.c.result, doc="The text of the answer.")
-    failed: Mapped[bool | None] = column_property(_calls.c.failed, doc="None unless the result says.")
+    result_message_id: Mapped[int | None] = column_property(
+        _calls.c.result_message_id, doc="The message that holds its result; None if unanswered."
+    )
+    result: Mapped[str | None] = column_property(_calls.c.result, doc="The text of its result.")
+    failed: Mapped[bool | None] = column_property(
+        _calls.c.failed, doc="Whether it failed; None if its result does not say."
+    )
     is_undone: Mapped[bool] = column_property(_calls.c.is_undone, doc="Whether its turn was taken back afterwards.")
     duration: Mapped[float | None] = column_property(
         _calls.c.duration,
@@ -91,5 +104,5 @@ class ToolCall(Base):
     )
 
     args: hybrid_property[JsonObject | None] = json_attribute(
-        "args", "arguments", "The decoded arguments; None where they are no JSON object."
+        "args", "arguments", "The decoded arguments; None if they are not a JSON object."
     )

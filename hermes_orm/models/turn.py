@@ -35,22 +35,26 @@ _turns = select(
 
 
 class Turn(Base):
-    """One request and everything up to the next, each once. It runs on across a compaction."""
+    """One request and everything up to the next request, without copies. A compaction does not end a turn."""
 
     __table__ = _turns
     __mapper_args__ = derived_mapping(primary_key=[_turns.c.message_id], exclude_properties=["started_at"])
 
-    message_id: Mapped[int] = column_property(_turns.c.message_id, doc="The row of its request.")
+    message_id: Mapped[int] = column_property(_turns.c.message_id, doc="The id of its request's message.")
     session_id: Mapped[str] = column_property(_turns.c.session_id, doc="The session in which it began.")
-    author: Mapped[str] = column_property(_turns.c.author, doc="Of the request: 'person' or 'hermes'.")
+    author: Mapped[str] = column_property(_turns.c.author, doc="Who wrote the request: 'person' or 'hermes'.")
     started: Mapped[datetime | None] = column_property(_turns.c.started, doc="The time of the request, in UTC.")
     ended: Mapped[datetime | None] = column_property(_turns.c.ended, doc="The time of its last row, in UTC.")
     duration: Mapped[float | None] = column_property(_turns.c.duration, doc="Seconds; None if the times cannot tell.")
-    call_count: Mapped[int] = column_property(_turns.c.call_count, doc="Its tool calls.")
-    failure_count: Mapped[int] = column_property(_turns.c.failure_count, doc="Those of them that failed.")
-    reply_message_id: Mapped[int | None] = column_property(_turns.c.reply_message_id, doc="None without a final reply.")
+    call_count: Mapped[int] = column_property(_turns.c.call_count, doc="The number of its tool calls.")
+    failure_count: Mapped[int] = column_property(_turns.c.failure_count, doc="How many of its calls failed.")
+    reply_message_id: Mapped[int | None] = column_property(
+        _turns.c.reply_message_id, doc="The id of its final reply, if any."
+    )
     is_undone: Mapped[bool] = column_property(_turns.c.is_undone, doc="Whether it was taken back afterwards.")
-    skill: Mapped[str | None] = column_property(_turns.c.skill, doc="The skill that its request invoked: 'notes'.")
+    skill: Mapped[str | None] = column_property(
+        _turns.c.skill, doc="The skill that its request invoked, such as 'notes' for `/notes`."
+    )
 
     session: Mapped[HermesSession | None] = relationship(viewonly=True, doc="The session in which it began.")
     request: Mapped[Message] = relationship(
@@ -72,20 +76,21 @@ class Turn(Base):
 
 
 class _KeepsName(ColumnProperty.Comparator[Any]):
-    """On an alias of the model, SQLAlchemy would give an expression an anonymous name."""
+    """Keeps an attribute's name on an alias of the model, where SQLAlchemy would give it an anonymous one."""
 
     def __clause_element__(self) -> Any:
         return self.expressions[0].label(self.prop.key)
 
 
 def _add_estimate(name: str, doc: str) -> None:
-    """In the body of the class, SQLAlchemy would put it before the other columns.
+    """Add an estimate of spend to ``Turn``. If it were declared in the class, SQLAlchemy would list it first.
 
-    It is no part of the model's table, so only a statement that selects it has usage shared out among the turns.
+    The estimate is not a column of the model's subquery, so usage is shared out among the turns only when a statement
+    selects it.
     """
     value = Fact(fact_tables.turn_spend.c[name], _turns.c.message_id).label(name)
     Turn.__mapper__.add_property(name, column_property(value, doc=doc, comparator_factory=_KeepsName))
 
 
-_add_estimate("total_tokens", "An estimate: the shares of usage that fall in it, without its subagents'.")
-_add_estimate("cost_usd", "An estimate: the known cost of those shares; None if none has a price.")
+_add_estimate("total_tokens", "An estimate of its share of the session's tokens, without its subagents'.")
+_add_estimate("cost_usd", "An estimate of its share of the known cost; None if none of it has a price.")

@@ -16,7 +16,7 @@ class Usage(Base):
     """What one session spent on one model, route and task. Each token is in exactly one row, on every schema."""
 
     __table__ = fact_tables.usage
-    __mapper_args__ = derived_mapping(exclude_properties=fact_tables.USAGE_ONLY_FOR_US)
+    __mapper_args__ = derived_mapping(exclude_properties=fact_tables.INTERNAL_USAGE_COLUMNS)
 
     id: Mapped[int]
     session_id: Mapped[str]

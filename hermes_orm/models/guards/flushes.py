@@ -1,7 +1,8 @@
 """Refuses ORM writes before a flush begins, which leaves the session usable.
 
-A flush that fails halfway makes a session demand a rollback. Only a session can be told beforehand, and we
-listen to no session but those in which one of our objects is added, changed or deleted.
+A flush that fails halfway makes a session demand a rollback. The only earlier hook is the session's ``before_flush``
+event. To leave the program's other sessions alone, we add that listener to a session only when one of our objects is
+added, changed or deleted in it.
 """
 
 from __future__ import annotations

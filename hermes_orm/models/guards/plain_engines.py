@@ -1,7 +1,8 @@
-"""Names the right way when a test fills a database of its own through the models, on a plain SQLite engine.
+"""Gives helpful errors when a user's test fills a database through the models, on a plain SQLite engine.
 
-Stored columns can be written and read there. Derived attributes and models cannot: only our engine works them out.
-We listen to no engine but those on which the models' tables are created, or their rows inserted.
+Stored columns can be written and read there. Derived attributes and models cannot, because only our engine works them
+out. To leave the program's other engines alone, we listen for an engine's errors only once the models' tables are
+created on it, or their rows inserted.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ...errors import BadInput
 from ..base import Base
 
 _USE_THE_BUILDER = "To make a database for a test, use hermes_orm.testing.Builder."
-_LACKS_OURS = re.compile(r"no such (table|function): hermes_")
+_MISSING_TABLE_OR_FUNCTION = re.compile(r"no such (table|function): hermes_")
 
 
 @event.listens_for(Base, "init", propagate=True)
@@ -47,7 +48,7 @@ def _before_insert(mapper: Mapper[Any], connection: Connection, instance: Base) 
 
 
 def _is_required(column: object) -> bool:
-    """SQLite numbers an integer key by itself. A text key it would leave NULL, and so the object without identity."""
+    """Whether an insert needs a value for the column. SQLite generates an integer key, but leaves a text key NULL."""
     if not isinstance(column, Column) or column.server_default is not None:
         return False
     return isinstance(column.type, Text) if column.primary_key else not column.nullable
@@ -55,7 +56,7 @@ def _is_required(column: object) -> bool:
 
 @event.listens_for(Base.metadata, "after_create")
 def _after_create(_metadata: MetaData, connection: object, **_options: Any) -> None:
-    if isinstance(connection, Connection):  # A mock engine, which only prints the SQL, has none.
+    if isinstance(connection, Connection):  # A mock engine, which only prints the SQL, has no real connection.
         _watch(connection)
 
 
@@ -66,7 +67,7 @@ def _watch(connection: Connection) -> None:
 
 
 def _explain(context: ExceptionContext) -> None:
-    if _LACKS_OURS.match(str(context.original_exception)):
+    if _MISSING_TABLE_OR_FUNCTION.match(str(context.original_exception)):
         raise BadInput(
             "This statement reads derived attributes, models or views, which a plain SQLite engine does not have. "
             f"Write the rows to a file, and read it with hermes_orm.open(path). {_USE_THE_BUILDER}"

@@ -1,6 +1,6 @@
-"""Keeps a write through the models from PostgreSQL, where ``sessions`` or ``messages`` is a table of the user's own.
+"""Refuses writes through the models on PostgreSQL, where they could hit a user's own ``sessions`` or ``messages``.
 
-``flushes`` refuses a flush, and ``stores`` an UPDATE or DELETE. That leaves CREATE, DROP and INSERT.
+``flushes`` refuses a flush, and ``stores`` refuses an UPDATE or DELETE. This module refuses CREATE, DROP and INSERT.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ..sql import OwnSql
 from ..stores import is_warehouse, refuse_write
 
 
-class _NotInserted(OwnSql):
+class _InsertGuard(OwnSql):
     type = Text()
 
     def spell(self, compiler: SQLCompiler, **options: Any) -> str:
@@ -24,30 +24,31 @@ class _NotInserted(OwnSql):
         return super().spell(compiler, **options)
 
 
-class _CheckedText(TypeDecorator[str]):
+class _GuardedText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
     def bind_expression(self, value: Any) -> Any:
-        return _NotInserted(value)
+        return _InsertGuard(value)
 
 
-def _refuse_definition(_table: Table, connection: Connection, **_options: Any) -> None:
+def _refuse_ddl(_table: Table, connection: Connection, **_options: Any) -> None:
     if is_warehouse(connection.dialect):
         raise ErrReadOnly
 
 
 def _protect(table: Table) -> None:
-    """Make every INSERT into a table compile a ``_NotInserted``, which raises on PostgreSQL.
+    """Make CREATE, DROP and INSERT on a table raise ``ErrReadOnly`` on PostgreSQL.
 
-    SQLAlchemy has no hook on a table for that. So one column gets it twice: around a given value, and as its default.
+    SQLAlchemy has no hook on a table for INSERT. So we make every INSERT compile a ``_InsertGuard``, which raises. One
+    column carries it: around the value if the statement gives one, and as the default if not.
     """
     plain = (c for c in reversed(list(table.c)) if isinstance(c.type, Text) and c.server_default is None)
-    column = min(plain, key=lambda column: added(column).version)  # Every file that has the table has this one.
-    column.type = column.type.with_variant(_CheckedText(), "postgresql")
-    column.default = ColumnDefault(_NotInserted(null()))
+    column = min(plain, key=lambda column: added(column).version)  # The oldest column is in every file.
+    column.type = column.type.with_variant(_GuardedText(), "postgresql")
+    column.default = ColumnDefault(_InsertGuard(null()))
     for change in ("before_create", "before_drop"):
-        event.listen(table, change, _refuse_definition)
+        event.listen(table, change, _refuse_ddl)
 
 
 for _table in Base.metadata.tables.values():

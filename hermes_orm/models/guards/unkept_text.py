@@ -1,7 +1,8 @@
-"""The columns that a warehouse keeps only with ``content``, or never, and their guard on a user's own engine.
+"""Lists the columns that a warehouse keeps only with ``content``, or never, and refuses to read them if it lacks them.
 
-A search of text that was not kept must not pass for one that found nothing. Our own engines check that before a
-statement runs (``warehouse.reading.gaps``). On any other, the statement has the server check it.
+Otherwise a search of text that was not kept would look like a search that found nothing. Our own engines check this
+before a statement runs (``warehouse.reading.gaps``). On a user's own engine, this module adds the check to the SQL, so
+that the server makes it.
 """
 
 from __future__ import annotations
@@ -38,7 +39,8 @@ NEVER_KEPT: dict[Name, str] = {
         'No sync keeps it: open Hermes\' own file, or every profile with profile="*"',
     ),
 }
-# A test holds these to what a sync leaves out. Text in a column that is newer than the warehouse's tables counts too.
+# A test checks this list against what a sync leaves out. The last item adds the text columns that Hermes gained after
+# the warehouse's tables were defined.
 ONLY_WITH_CONTENT: set[Name] = {
     *(ARGUMENTS, RESULT, CONTENT),
     *names_in("sessions", "title", "display_name", "origin_json", "system_prompt_hash"),
@@ -59,7 +61,7 @@ _needed: WeakKeyDictionary[SQLCompiler, set[Name]] = WeakKeyDictionary()
 
 
 def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names: Name) -> str:
-    """Only what a statement asks for by name is guarded. A whole model loads, with None for its text."""
+    """Wrap a column's SQL in the check, if the statement names it. A whole model loads, with None for its text."""
     if getattr(compiler.dialect, "needs_no_guard", False) or not reads_warehouse(compiler, options):
         return spelt
     if compiler not in _needed:
@@ -71,7 +73,8 @@ def _guarded(compiler: SQLCompiler, options: dict[str, Any], spelt: str, *names:
         return spelt
     sessions = f"SELECT FROM {STORED_AS['sessions'].spell(compiler)}"
     has_text = f"EXISTS ({sessions} WHERE has_text) OR NOT EXISTS ({sessions})"
-    # The function raises the error. PostgreSQL names a CASE after the column in its ELSE.
+    # ``hermes_require_text`` raises the error. The column stands in the ELSE, because PostgreSQL then gives the CASE
+    # the column's name.
     return f"CASE WHEN (SELECT NOT {schema_prefix(compiler)}hermes_require_text({has_text})) THEN NULL ELSE {spelt} END"
 
 
