@@ -1,8 +1,8 @@
-"""Merges the versions of a session that differ, as syncing them in turn would: all their messages, and each cost once.
+"""Merges the differing versions of a session as a sync would: it keeps all their messages, and counts each cost once.
 
 Say that a chat of two turns was cloned, and that each clone then had one more. The merged session has four turns. Its
-spend is that of the first version, plus what the second has gained since they parted. ``rules.spend`` decides that gain
-and its days, as it does for a sync.
+spend is that of the first version, plus what the second has spent since they diverged. ``rules.spend`` decides how much
+that is and on which days it falls, as it does for a sync.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from ..rules.unix_times import valid_seconds
 from .identities import SessionVersion, UniqueSession
 from .profile import ID_STEP, Profile
 
-# A result is known by its call's id and not by its text, because results are most of a file.
+# A tool result is recognised by its call's id. Its text is not read, because results make up most of a file.
 _MESSAGE_CELLS = """
     rowid, id, timestamp, role, _compressed_summary,
     CASE WHEN role IS NOT 'tool' THEN content END, tool_call_id, tool_calls
@@ -34,13 +34,13 @@ _MESSAGE_CELLS = """
 
 
 class MessageVersion(NamedTuple):
-    """A message as one profile has it. The defaults are those of an ordinary row, of which the rules make no record."""
+    """A message as one profile has it. The rules record flags only for unusual rows; other rows get the defaults."""
 
     profile: Profile
     rowid: int
     sent: float | None
     role: str
-    words_hash: int
+    content_hash: int
     has_summary: bool
     is_copy: bool = False
     is_undone: bool = False
@@ -48,6 +48,7 @@ class MessageVersion(NamedTuple):
 
     @property
     def was_said(self) -> bool:
+        """Whether the message was really sent, even if it was undone later. A copy of another row was not."""
         return self.in_history or (self.is_undone and not self.is_copy)
 
     @property
@@ -61,7 +62,7 @@ class MessageVersion(NamedTuple):
 
 @dataclass(eq=False)
 class MergedMessage:
-    """It has the id and the time of its first version, and the cells and flags of the ``chosen`` one."""
+    """One message of a merged session. Its first version gives its id and time, and ``chosen`` gives the rest."""
 
     versions: list[MessageVersion]
     chosen: MessageVersion
@@ -75,25 +76,31 @@ class MergedMessage:
         return self.versions[0].sent
 
     def add(self, version: MessageVersion, *, is_newest: bool) -> None:
-        """A version that is left out of the history is chosen over one that is not, and otherwise the newest is.
+        """Add a version, and choose it if it is better than the one chosen so far.
 
-        That clone has seen an undo which the other missed, or still has the row of which this one is a copy.
+        A version that is undone or a copy is better, because its profile knows more: it has seen the undo, or still has
+        the original row. Otherwise the version from the newest session is better.
         """
         self.versions.append(version)
         if version.sent == self.sent and (version.is_left_out, is_newest) > (self.chosen.is_left_out, False):
             self.chosen = version
 
 
-Known = Mapping[MessageVersion, MergedMessage]  # The messages of one version that earlier versions have too.
+KnownMessages = Mapping[
+    MessageVersion, MergedMessage
+]  # Maps a version's messages to the same ones in earlier versions.
 
 
 @dataclass
 class MergedSession:
-    """Its usage has Hermes' own costs. ``shares`` has a list for each row of ``usage``."""
+    """A session whose versions differ, merged by calling ``add`` for each.
+
+    ``usage`` has Hermes' own costs, before any price list. ``shares`` has a list for each row of ``usage``.
+    """
 
     unique: UniqueSession
-    chosen: SessionVersion  # The one whose facts are copied: the last that is not behind the others.
-    cells: dict[str, Any] = field(default_factory=dict)  # Those of its row of ``sessions``.
+    chosen: SessionVersion  # The newest version, whose facts are copied.
+    cells: dict[str, Any] = field(default_factory=dict)  # The merged row of ``sessions``.
     messages: list[MergedMessage] = field(default_factory=list)
     usage: list[Spend] = field(default_factory=list)
     shares: list[list[Share]] = field(default_factory=list)
@@ -103,7 +110,7 @@ class MergedSession:
 
     @property
     def with_parent(self) -> SessionVersion:
-        """The version that gives the session its place in its family. Some clones may have pruned its parent."""
+        """The version that gives the session its place in its family. Some profiles may have pruned the parent."""
         return next((it for it in (self.chosen, *self.unique.versions) if it.parent is not None), self.chosen)
 
     def add(self, version: SessionVersion, records: SessionRecords) -> None:
@@ -124,7 +131,7 @@ class MergedSession:
         self.last_active = max(filter(None, (self.last_active, records.activity.last_active_at)), default=None)
         self._checkpoints.append(now._replace(beyond=ledger.tokens_in(self.usage) - ledger.tokens_in(now.usage)))
 
-    def _evidence(self, version: SessionVersion, own: Sequence[MessageVersion], known: Known) -> Evidence:
+    def _evidence(self, version: SessionVersion, own: Sequence[MessageVersion], known: KnownMessages) -> Evidence:
         said = [message for message in own if message.was_said and message.sent]
         last_known = max((message.rowid for message in said if message in known), default=-ID_STEP)
         new = [message for message in said if message.rowid > last_known]
@@ -140,20 +147,24 @@ class MergedSession:
         )
 
     def _add_row(self, version: SessionVersion, now: Checkpoint, evidence: Evidence) -> bool:
-        """Take the version's row of ``sessions`` unless it is behind an earlier one, and return whether it is not."""
+        """Return whether this version is the newest so far and, if it is, take its row of ``sessions``.
+
+        It is the newest if it has new messages or more undos, or if no earlier version got further.
+        """
         cells, reached = version.cells(), (evidence.fork, sum(now.main))
         undos, earlier_undos = _undos_in(cells), _undos_in(self.cells)
-        has_news = evidence.went_on or undos > earlier_undos
-        is_newest = has_news or all((point.until, sum(point.main)) <= reached for point in self._checkpoints)
+        has_new_activity = evidence.went_on or undos > earlier_undos
+        is_newest = has_new_activity or all((point.until, sum(point.main)) <= reached for point in self._checkpoints)
         if is_newest and version.started is not None:
-            # Without news it clears no cell, because it may have been cloned before the session got its title or end.
-            self.chosen, self.cells = version, cells if has_news else self.cells | cells
+            # A version without new activity may have been cloned before the session got its title or its end. So its
+            # NULL cells must not clear those that an earlier version has.
+            self.chosen, self.cells = version, cells if has_new_activity else self.cells | cells
             if earlier_undos > undos:
                 self.cells["rewind_count"] = earlier_undos
         return is_newest
 
     def _add_spend(self, now: Checkpoint, evidence: Evidence, records: SessionRecords, *, is_whole: bool) -> None:
-        """``is_whole`` says that the version has every message of the earlier ones."""
+        """Add the version's new spend. ``is_whole`` says that it has every message of the earlier versions."""
         usage, gained = now.usage, None
         if self._checkpoints:
             counted = ledger.counted_already([], self._checkpoints, now, evidence)
@@ -168,7 +179,7 @@ class MergedSession:
 
 
 def merge(sessions: Iterable[UniqueSession]) -> list[MergedSession]:
-    """Merge each session whose versions differ. The profiles take turns, so that each is read once."""
+    """Merge each session whose versions differ. The work goes by profile, so that each is read only once."""
     merged = [MergedSession(it, it.versions[0]) for it in sessions if len(it.distinct_versions) > 1]
     by_profile: defaultdict[Profile, list[tuple[MergedSession, SessionVersion]]] = defaultdict(list)
     for session in merged:
@@ -197,20 +208,24 @@ def _messages_of(version: SessionVersion, records: SessionRecords) -> list[Messa
     return sorted((message(*row) for row in version.select(_MESSAGE_CELLS, "messages")), key=lambda it: it.rowid)
 
 
-def _checkpoint(version: SessionVersion, own: Sequence[MessageVersion], known: Known) -> Checkpoint:
+def _checkpoint(version: SessionVersion, own: Sequence[MessageVersion], known: KnownMessages) -> Checkpoint:
     names = fact_tables.usage.c.keys()
     rows = version.select(", ".join(names), fact_tables.usage.name)
     usage = [spend_of(dict(zip(names, row, strict=True))) for row in rows]
-    # A list's rates can depend on the time, so it prices the merged shares afresh.
+    # Drop a price list's costs. Its rates can depend on the time, so ``totals`` prices the shares after the merge.
     usage = [spend._replace(cost=None, basis="unknown") if spend.basis == "listed" else spend for spend in usage]
-    # Find its last message. An undone one counts here, because the counters still hold what it spent.
+    # Find the version's last message. An undone one counts here, because the counters still hold what it spent.
     said = ((known.get(it, it).sent or 0, it.rowid) for it in reversed(own) if it.was_said and it.sent)
     until, until_id = next(said, (0, None))
     return Checkpoint(version.started, until, usage, until_id=until_id)
 
 
-def _recognise(own: Sequence[MessageVersion], earlier: Sequence[MergedMessage]) -> Known:
-    """Find the messages that earlier versions have: by time and role or, where Hermes wrote them again, by words."""
+def _recognise(own: Sequence[MessageVersion], earlier: Sequence[MergedMessage]) -> KnownMessages:
+    """Find which of a version's messages the earlier versions have too.
+
+    Most match by time and role. Hermes can also rewrite a session's rows with new times. So the remaining messages are
+    compared in order, by role and text, for as long as they match and look like such a rewrite.
+    """
     by_time: defaultdict[object, deque[MergedMessage]] = defaultdict(deque)
     for merged in earlier:
         by_time[merged.sent, merged.chosen.role].append(merged)
@@ -219,14 +234,14 @@ def _recognise(own: Sequence[MessageVersion], earlier: Sequence[MergedMessage]) 
     found = set(known.values())
     ours, theirs = [it for it in own if it not in known], [it for it in earlier if it not in found]
     for message, merged, *at_once in zip(ours, theirs, _written_at_once(ours), _written_at_once(theirs), strict=False):
-        if (message.role, message.words_hash) != (merged.chosen.role, merged.chosen.words_hash) or not any(at_once):
+        if (message.role, message.content_hash) != (merged.chosen.role, merged.chosen.content_hash) or not any(at_once):
             break
         known[message] = merged
     return known
 
 
 def _written_at_once(messages: Sequence[MessageVersion | MergedMessage]) -> Iterator[bool]:
-    """For each message, whether its neighbour has nearly its time, which shows a rewrite rather than a new request."""
+    """Yield for each message whether a neighbour has nearly the same time, as when Hermes rewrites rows in bulk."""
     times = [message.sent or 0 for message in messages]
     for place, time in enumerate(times):
         neighbours = times[max(place - 1, 0) : place] + times[place + 1 : place + 2]

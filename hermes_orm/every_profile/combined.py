@@ -1,4 +1,4 @@
-"""One instant of every profile of a Hermes home."""
+"""The combined snapshot of all the profiles of a Hermes home."""
 
 from __future__ import annotations
 
@@ -36,12 +36,13 @@ from .identities import identify
 from .profile import ID_STEP, Profile
 
 _MESSAGE_ROWS = "message_rows"  # The group that holds the rows of ``messages``.
-# Finds the table in a statement. A label or a column that is named "messages" is only a count, and needs no rows.
+# Matches the table ``messages`` in a statement, but not ``AS messages`` or ``x.messages``. Those are counts, for which
+# the rows need not be copied.
 _NAMES_MESSAGES = re.compile(
     r"(?<!AS )(?<!\w\.)\bmessages\b|\b(main|temp)\.messages\b|\bhermes_messages\b", re.IGNORECASE
 )
-# For each group of facts that is copied, what then completes it for the merged sessions.
-_FINISHES: dict[str, Callable[..., None]] = {
+# After a group of facts is copied from the profiles, its function here adds the facts of the merged sessions.
+_FINISHERS: dict[str, Callable[..., None]] = {
     "sessions": totals.finish_sessions,
     "messages": totals.finish_messages,
     "results": totals.finish_results,
@@ -51,20 +52,20 @@ _FINISHES: dict[str, Callable[..., None]] = {
 _CALL_CELL = """
     SELECT {} FROM hermes_tool_calls WHERE message_id = (SELECT id FROM messages WHERE rowid = ?) AND position = ?
 """
-# Gets the name of a profile that cannot be read, and the error. If it returns, the others are read without that one.
+# Is called with the name of a profile that cannot be read, and the error. Unless it raises, that profile is skipped.
 OnFailure = Callable[[str, Exception], None]
 
 
-def _give_up(_name: str, error: Exception) -> None:
+def _reraise(_name: str, error: Exception) -> None:
     raise error
 
 
 class EveryProfile:
-    """The profiles of a Hermes home, which are looked for again at each refresh."""
+    """The ``Subject`` for all the profiles of a Hermes home. Each refresh lists the profiles again."""
 
     name, is_one_file, is_every_profile, is_warehouse = EVERY, False, True, False
 
-    def __init__(self, home: StrPath | None, on_failure: OnFailure = _give_up) -> None:
+    def __init__(self, home: StrPath | None, on_failure: OnFailure = _reraise) -> None:
         self._home, self.on_failure = None if home is None else absolute(home), on_failure
         if self._home and self._home.is_file():
             raise BadInput(f"{self._home} is a file, so it has no profiles. Give a Hermes home, or no profile.")
@@ -77,7 +78,10 @@ class EveryProfile:
         return find_profiles(self._home) or {profile_name(file := locate(self._home)): file}
 
     def numbered_files(self) -> list[tuple[int, str, Path]]:
-        """In their listed order. A profile that appears later comes last, so that no id changes at a refresh."""
+        """Return each profile's number, name and file.
+
+        Ids are made from these numbers. So a profile keeps its number at a refresh, and a new one gets the next.
+        """
         numbers = self._numbers
         return sorted((numbers.setdefault(name, len(numbers)), name, file) for name, file in self.files().items())
 
@@ -85,7 +89,9 @@ class EveryProfile:
         return _ProfilesSnapshot(self, options)
 
 
-class _Facts(Facts):
+class _CombinedFacts(Facts):
+    """The facts of the combined snapshot. The rows of ``messages`` are one more group, copied when first needed."""
+
     keys_touched: Callable[[Question], frozenset[Key] | None]
 
     def _sessions_touched(self, question: Question) -> frozenset[Key] | None:
@@ -119,12 +125,14 @@ class _ProfilesSnapshot(Snapshot):
             self.folder.before_removal(self._opened.close)
             self.file, self.taken = self.folder.path / "copy.db", datetime.now(UTC)
             self.require_open = partial(require_folder, self.source, self.folder)
-            groups = {name: Group(partial(self._copy_facts, name)) for name in _FINISHES}
+            groups = {name: Group(partial(self._copy_facts, name)) for name in _FINISHERS}
             groups["turn_spend"] = Group(totals.fill_turn_spend, ("sessions", "messages", "exact_shares"))
             groups[_MESSAGE_ROWS] = Group(self._copy_messages, takes_over=(layout.message_rows,))
             # Filling these facts fills the profiles' own, so it takes this lock and then theirs. A fork takes locks in
             # the order in which they were made, so this one must be made before the profiles are opened.
-            self.facts = facts = _Facts(self.file, options.pricing, self.require_open, cached=False, groups=groups)
+            self.facts = facts = _CombinedFacts(
+                self.file, options.pricing, self.require_open, cached=False, groups=groups
+            )
             facts.keys_touched = self._keys_touched
             with explained(self.source, self.file):
                 self._open_profiles(options)
@@ -150,7 +158,8 @@ class _ProfilesSnapshot(Snapshot):
         self._merged = merge(sessions)
         self._merged_messages = {message.id: message for session in self._merged for message in session.messages}
         self._has_clones = any(len(session.versions) > 1 for session in sessions)
-        self._adding = [profile for profile in profiles if profile.added]  # The others never need their facts.
+        # A profile that only repeats earlier ones adds no rows, so its facts are never read.
+        self._contributors = [profile for profile in profiles if profile.added]
 
         self.reflected = layout.hermes_tables()
         with writing(self.file) as connection:
@@ -160,7 +169,7 @@ class _ProfilesSnapshot(Snapshot):
             self.shape = replace(read_shape(connection), version=version)
         with closing(connect_to_write(self.file)) as database:
             copying.write_ids(database, sessions, self._merged)
-            for profile in self._adding:
+            for profile in self._contributors:
                 copying.copy(database, profile, (layout.SESSIONS, layout.MODEL_USAGE))
             copying.complete_merged_rows(database, self._merged)
             copying.copy_delegations(database, profiles)
@@ -171,24 +180,25 @@ class _ProfilesSnapshot(Snapshot):
     def _keys_touched(self, question: Question) -> frozenset[Key] | None:
         """Hermes' ids of the sessions that a period touches, or None for all.
 
-        Merged sessions are always among them, because only through those can a conversation span several profiles.
+        Merged sessions are always included. They can link a conversation across profiles, which no profile sees alone.
         """
         if question.sessions is not None or not (question.since or question.until):
             return None
         merged = frozenset(session.chosen.key for session in self._merged)
-        return merged.union(*(profile.keys_touched(question) for profile in self._adding))
+        return merged.union(*(profile.keys_touched(question) for profile in self._contributors))
 
     def _copy_facts(self, group: str, filling: Filling) -> None:
         tables = [table for table in fact_tables.metadata.tables.values() if table.info["group"] == group]
-        tables = [table for table in tables if table is not fact_tables.timelines]  # Only their own profile reads them.
-        for profile in self._adding:
+        # Timelines serve only to work out a profile's own shares, so the combined snapshot does not need them.
+        tables = [table for table in tables if table is not fact_tables.timelines]
+        for profile in self._contributors:
             copying.copy(filling.connection, profile, tables, group, filling.only)
-        _FINISHES[group](filling, self._merged)
+        _FINISHERS[group](filling, self._merged)
         if fact_tables.sessions in tables and self._has_clones:
             totals.join_families(filling)
 
     def _copy_messages(self, filling: Filling) -> None:
-        for profile in self._adding:
+        for profile in self._contributors:
             copying.copy(filling.connection, profile, [layout.message_rows])
 
     def _release(self) -> None:
@@ -205,7 +215,8 @@ class _ProfilesSnapshot(Snapshot):
         return layout.temporary_views()
 
     def _functions(self) -> dict[str, Callable[..., Any]]:
-        # SQLite hides its functions from the garbage collector, so they must not keep this snapshot alive.
+        # The garbage collector cannot see the functions that SQLite holds. With a strong reference in one of them,
+        # this snapshot would never be collected.
         own, kind = weakref.proxy(self), type(self)
         cached = lru_cache(maxsize=4)  # A statement can ask for the same cell several times.
         return super()._functions() | {
@@ -228,12 +239,12 @@ class _ProfilesSnapshot(Snapshot):
     def _call_cell(self, column: str, message_id: int, position: int) -> Any:
         """A call's arguments or result. A clone that was made while the tool ran has no result, so try each."""
         sql = _CALL_CELL.format(column)
-        return _first(profile.cell(sql, rowid, position) for profile, rowid in self._places_of(message_id))
+        return _first_not_null(profile.cell(sql, rowid, position) for profile, rowid in self._places_of(message_id))
 
     def _prompt(self, key: str) -> Any:
         sql = "SELECT prompt FROM system_prompts WHERE hash = ?"
-        return _first(profile.cell(sql, key) for profile in self._profiles.values())
+        return _first_not_null(profile.cell(sql, key) for profile in self._profiles.values())
 
 
-def _first(cells: Iterator[Any]) -> Any:
+def _first_not_null(cells: Iterator[Any]) -> Any:
     return next((cell for cell in cells if cell is not None), None)

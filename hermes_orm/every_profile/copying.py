@@ -1,4 +1,4 @@
-"""Copies the profiles' rows into the snapshot's tables, under their new ids, and each row once."""
+"""Copies the profiles' rows into the snapshot's tables, under their new ids. A row that clones share is copied once."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ from .profile import ID_STEP, Profile
 USAGE_ID_STEP = 10**4  # The id of a row of usage is this times its id in its profile, plus the profile's number.
 ID_TABLES = ("hermes_orm_session_ids", "hermes_orm_message_ids")
 
-# For each version of a session or a message, by its profile's number and its id there: its id in the combined snapshot,
-# and whether its cells are the ones to copy. Without the columns' types, SQLite would not use their indexes.
+# These tables map a profile's ``number`` and its id for a session or a message to the id in the combined snapshot.
+# ``is_chosen`` marks the version whose cells are copied. The key columns need their declared types, because otherwise
+# SQLite would not use the indexes.
 _CREATE_ID_TABLES = """
     CREATE TABLE hermes_orm_session_ids (
         number INTEGER, key BLOB, new_id TEXT, origin, is_repeat, is_merged, is_chosen, PRIMARY KEY (number, key)
@@ -36,14 +37,14 @@ _CREATE_ID_TABLES = """
 _NEW_SESSION_ID = """coalesce(
     (SELECT new_id FROM hermes_orm_session_ids WHERE number = :number AND key = CAST({0} AS BLOB)), {0}
 )"""
-_OF_MESSAGE = "(SELECT {} FROM hermes_orm_message_ids WHERE number = :number AND row = {})"
+_LOOK_UP_MESSAGE = "(SELECT {} FROM hermes_orm_message_ids WHERE number = :number AND row = {})"
 _SESSION_IDS = ("parent_session_id", "parent_id", "conversation_id", "task_root_id")
 _MESSAGE_IDS = ("message_id", "result_message_id", "reply_message_id", "turn_id")
 _MESSAGE_ROWIDS = ("message_row", "result_row")
 
-_OF_SESSIONS = (layout.SESSIONS, fact_tables.sessions, fact_tables.activity)
-_OF_MESSAGES = (layout.message_rows, fact_tables.messages)
-_OF_SPEND = (fact_tables.usage, fact_tables.shares, fact_tables.exact_shares)
+_SESSION_TABLES = (layout.SESSIONS, fact_tables.sessions, fact_tables.activity)
+_MESSAGE_TABLES = (layout.message_rows, fact_tables.messages)
+_SPEND_TABLES = (fact_tables.usage, fact_tables.shares, fact_tables.exact_shares)
 
 
 def write_ids(
@@ -76,7 +77,10 @@ def copy(
     group: str | None = None,
     only: Collection[Key] | None = None,
 ) -> None:
-    """Add a profile's rows to Hermes' tables, or to a ``group`` of facts. It may leave out sessions not in ``only``."""
+    """Add a profile's rows to Hermes' tables, or to a ``group`` of facts.
+
+    With ``only``, just those sessions are needed, although the rows of others may be copied too.
+    """
     if profile.rowids is not None:
         connection.create_function("hermes_rowid", 1, profile.rowids.get)
     with _attached(connection, profile, group, only) as schema:
@@ -88,7 +92,10 @@ def copy(
 def _attached(
     connection: sqlite3.Connection, profile: Profile, group: str | None, only: Collection[Key] | None
 ) -> Iterator[str]:
-    """Give the schema that has the rows. SQLite attaches only ten files, so each profile must go before the next."""
+    """Attach a profile's files, and yield the name of the schema that has the rows to copy.
+
+    SQLite attaches only ten files, so they are detached again before the next profile's turn.
+    """
 
     def schemas() -> set[str]:
         return {name for _, name, _ in connection.execute("PRAGMA database_list")} - {"temp"}
@@ -114,7 +121,7 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
         return f"r.{name}" if profile.rowids is None or name in _MESSAGE_ROWIDS else f"hermes_rowid(r.{name})"
 
     def value(name: str) -> str:
-        if name == owner:
+        if name == session_column:
             return "own.new_id"
         if table is layout.message_rows and name in layout.MESSAGE_TEXT:
             return f"CASE WHEN typeof(r.{name}) != 'null' THEN 1 END"
@@ -122,22 +129,24 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
             return "own.origin"
         if name in _SESSION_IDS:
             return _NEW_SESSION_ID.format(f"r.{name}")
-        if name in (*_MESSAGE_IDS, *_MESSAGE_ROWIDS) or (name == "id" and table in _OF_MESSAGES):
-            return f"coalesce({_OF_MESSAGE.format('new_id', rowid(name))}, :number * {ID_STEP} + {rowid(name)})"
+        if name in (*_MESSAGE_IDS, *_MESSAGE_ROWIDS) or (name == "id" and table in _MESSAGE_TABLES):
+            return f"coalesce({_LOOK_UP_MESSAGE.format('new_id', rowid(name))}, :number * {ID_STEP} + {rowid(name)})"
         return f"r.id * {USAGE_ID_STEP} + :number" if name == "id" else f"r.{name}"
 
-    owner = "id" if table in _OF_SESSIONS else "session_id"
+    session_column = "id" if table in _SESSION_TABLES else "session_id"
     session = (
-        f"r.{owner}" if owner in table.c else f"(SELECT session_id FROM source.messages WHERE rowid = {rowid('id')})"
+        f"r.{session_column}"
+        if session_column in table.c
+        else f"(SELECT session_id FROM source.messages WHERE rowid = {rowid('id')})"
     )
-    if table in _OF_MESSAGES:
-        wanted = f"NOT own.is_repeat AND (NOT own.is_merged OR {_OF_MESSAGE.format('is_chosen', rowid('id'))})"
-    elif table in _OF_SPEND:  # ``totals`` writes the spend of merged sessions.
+    if table in _MESSAGE_TABLES:
+        wanted = f"NOT own.is_repeat AND (NOT own.is_merged OR {_LOOK_UP_MESSAGE.format('is_chosen', rowid('id'))})"
+    elif table in _SPEND_TABLES:  # ``totals`` writes the spend of merged sessions.
         wanted = "own.is_chosen AND NOT own.is_merged"
-    elif "message_id" in table.c:  # A call or a turn. ``totals`` then keeps the fullest version of each.
+    elif "message_id" in table.c:  # A call or a turn. ``totals`` later keeps the most complete version of each.
         wanted = "NOT own.is_repeat"
     else:
-        wanted = "own.is_chosen AND r.id IS NOT NULL" if table in _OF_SESSIONS else "own.is_chosen"
+        wanted = "own.is_chosen AND r.id IS NOT NULL" if table in _SESSION_TABLES else "own.is_chosen"
     names = [column.name for column in table.c if column.name != "original_id"]
     # A converted or damaged file can repeat a key. Ignoring that row loses no spend, because the facts have all of it.
     return f"""
@@ -150,7 +159,7 @@ def _insert(profile: Profile, table: Table, schema: str) -> str:
 
 
 def complete_merged_rows(connection: sqlite3.Connection, merged: Sequence[MergedSession]) -> None:
-    """The chosen version of a session can lack cells that another has, or the link to a parent that it has pruned."""
+    """Fill in what the chosen version of a merged session lacks and another has: some cells, or a pruned parent."""
     for session in merged:
         copied = session.chosen.cells()
         for name, cell in session.cells.items():
@@ -163,7 +172,10 @@ def complete_merged_rows(connection: sqlite3.Connection, merged: Sequence[Merged
 
 
 def copy_delegations(connection: sqlite3.Connection, profiles: Sequence[Profile]) -> None:
-    """Copy each in its latest state. Hermes drops a delegation within days, so only one clone may still have it."""
+    """Copy each delegation once, in its latest state.
+
+    Every profile is read, because Hermes deletes a delegation within days, and perhaps only one clone still has it.
+    """
     names = layout.DELEGATIONS.c.keys()
     ids: dict[tuple[object, object], Any] = {}
     latest: dict[object, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""Finds which of the profiles' sessions are one, by the rule that a warehouse uses, and gives each its id."""
+"""Finds which of the profiles' sessions are the same session, by a warehouse's rule, and gives each its id."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ..rules.unix_times import valid_seconds
 from .layout import SESSIONS
 from .profile import Profile
 
-# The rows that name no session are treated as one more session, whose key is empty, so that clones count them once.
+# Rows whose ``session_id`` is NULL are treated as one more session, with an empty key. So they too count only once if
+# a cloned profile repeats them.
 _SESSIONS = """
     SELECT CAST(id AS BLOB), CAST(conversation_id AS BLOB), CAST(parent_id AS BLOB), lineage_kind, profile,
            started_at, total_tokens, cost_usd
@@ -36,21 +37,21 @@ class SessionVersion:
     conversation: Key
     parent: Key | None
     lineage_kind: str
-    ran_for: str | None  # Its ``HermesSession.profile``.
+    ran_for: str | None  # The profile that it ran for. A gateway can store several profiles' sessions in one file.
     started: float | None
     total_tokens: int | None
     cost: float | None
-    is_repeat: bool = False  # Each session of its conversation equals the version before it, so it adds nothing.
+    is_repeat: bool = False  # Its whole conversation is as an earlier profile has it, so this version adds nothing.
 
     def select(self, columns: str, table: str, column: str = "session_id") -> list[tuple[Any, ...]]:
-        """The rows of a table whose ``column`` names this session. Damage can have made its id a BLOB there."""
+        """The rows of a table whose ``column`` names this session. In a damaged file, the id can be a BLOB."""
         is_named = f"{column} IN (CAST(? AS TEXT), ?)" if self.key else f"{column} IS NULL"
         parameters = (self.key, self.key) if self.key else ()
         return list(self.profile.run(f"SELECT {columns} FROM {table} WHERE {is_named}", *parameters).fetchall())
 
     @cached_property
-    def state(self) -> int:
-        """A hash that is equal for two clones if nothing has happened in either. It reads only the last message."""
+    def fingerprint(self) -> int:
+        """A hash that two versions share if neither has changed since the cloning. It reads only the last message."""
         ((count, last),) = self.select("count(*), max(rowid)", "messages")
         last_sent = self.profile.cell("SELECT timestamp FROM messages WHERE rowid = ?", last)
         rows = self.select("*", "sessions", "id")
@@ -83,15 +84,15 @@ class UniqueSession:
 
 
 def identify(profiles: Iterable[Profile]) -> list[UniqueSession]:
-    """Of different sessions with one id, the first keeps it, and a later one is ID@ORIGIN."""
+    """Group the versions into sessions. If different sessions have the same id, a later one becomes ID@PROFILE."""
     by_key: defaultdict[Key, list[UniqueSession]] = defaultdict(list)
     by_id: dict[str, UniqueSession] = {}
     for profile in profiles:
         versions = {row[0]: SessionVersion(profile, *row) for row in reversed(profile.run(_SESSIONS).fetchall())}
         new, changed_conversations = [], set()
         for version in versions.values():
-            same = _same_as(version, by_key[version.key])
-            if not same or same.versions[-1].state != version.state:
+            same = _find_same_session(version, by_key[version.key])
+            if not same or same.versions[-1].fingerprint != version.fingerprint:
                 changed_conversations.add(version.conversation)
             if same:
                 same.versions.append(version)
@@ -103,15 +104,15 @@ def identify(profiles: Iterable[Profile]) -> list[UniqueSession]:
         profile.added = {key for key, version in versions.items() if not version.is_repeat}
         for session in new:  # An id need not be UTF-8. Escaping its bytes keeps two such ids apart.
             session.id = session.versions[0].key.decode("utf-8", "backslashreplace")
-        for session in sorted(new, key=lambda session: session.id in by_id):  # Those that can keep their ids go first.
+        for session in sorted(new, key=lambda session: session.id in by_id):  # Those whose id is still free go first.
             while session.id in by_id:
                 session.id += f"@{profile.name}"
             by_id[session.id] = session
     return list(by_id.values())
 
 
-def _same_as(version: SessionVersion, with_its_key: Sequence[UniqueSession]) -> UniqueSession | None:
-    others = [(session, other) for session in with_its_key for other in session.versions]
+def _find_same_session(version: SessionVersion, candidates: Sequence[UniqueSession]) -> UniqueSession | None:
+    others = [(session, other) for session in candidates for other in session.versions]
     with_same_start = (session for session, other in others if is_same_moment(version.started, other.started))
-    made_anew = (session for session, other in others if is_same_session(version.namesake, other.namesake))
-    return next(with_same_start, None) or next(made_anew, None)
+    recreated = (session for session, other in others if is_same_session(version.namesake, other.namesake))
+    return next(with_same_start, None) or next(recreated, None)

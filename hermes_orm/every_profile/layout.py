@@ -1,9 +1,10 @@
 """The tables and views of the snapshot of every profile.
 
 Its main file has Hermes' five tables, so that tools can list them. But text is most of a file, and copying it again
-would double the time and space of every report. So temporary views hide ``messages`` and ``system_prompts``. They read
-the other columns from copied rows, and each cell of text through a SQL function that asks the profile's own snapshot.
-Views over those snapshots would be plainer, but SQLite attaches only ten files, and the facts take most of them.
+would double the time and space of every report. So ``messages`` and ``system_prompts`` are hidden behind temporary
+views of the same names. These read each cell of text through a SQL function that asks the profile's own snapshot, and
+the other columns from copied rows. Attaching the profiles' snapshots would be simpler, but SQLite attaches only ten
+files, and the facts take most of them.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ MESSAGE_TEXT = (
 )
 VIEW_NAMES = (*views.VIEWS, MESSAGES.name, PROMPTS.name)
 
-# Its columns of text hold only 1 or NULL, so that an empty cell, as most are, needs no call of the function.
+# The copied rows of ``messages``. A text column holds 1 if the profile has text there, and otherwise NULL. Most cells
+# are NULL, and for those the view need not call the SQL function.
 message_rows = Table(
     "hermes_orm_message_rows",
     MetaData(),

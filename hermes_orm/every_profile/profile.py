@@ -22,8 +22,8 @@ from ..queries.strays import DataQuality, soundness_of
 from ..rules.lineage import Key
 from ..rules.records import SessionRecords
 
-# A message's new id is ID_STEP times its profile's number, plus its rowid. So it stays the same at a refresh, and where
-# two clones both went on, all the messages of the first come before those of the second.
+# A message's new id is ID_STEP times its profile's number, plus its rowid. So it stays the same at a refresh. If a
+# chat was continued in two profiles, the first profile's messages sort before those that only the second has.
 ID_STEP = 10**12
 
 
@@ -34,8 +34,8 @@ class Profile:
         self.name, self.number, self._store = name, number, Store(OneFile(file), options)
         self._engine = engine_on(self._store)
         self.snapshot = self._store.snapshot
-        self.added: Collection[Key] = ()  # Its sessions that are more than repeats of earlier profiles'.
-        self._connections: dict[int, SnapshotConnection] = {}  # By process, since none may cross a fork.
+        self.added: Collection[Key] = ()  # The sessions that are new here, or differ from an earlier profile's.
+        self._connections: dict[int, SnapshotConnection] = {}  # By process id: a fork must not reuse a connection.
         lowest, highest = (self.cell(f"SELECT {end}(rowid) FROM messages") or 0 for end in ("min", "max"))
         if max(-lowest, highest) >= ID_STEP // 2:
             self.close()
@@ -58,7 +58,10 @@ class Profile:
         return rows[0][0] if rows else None
 
     def message_cell(self, column: str, rowid: int) -> Any:
-        """A statement can call this for every row. So it skips ``run``, which looks for facts that the SQL needs."""
+        """Read one cell of a message.
+
+        A statement can call this for every row. So it bypasses ``run``, which would search the SQL for fact tables.
+        """
         connection, sql = self._connection, f"SELECT {column} FROM messages WHERE rowid = ?"
         return connection.guarded(lambda: sqlite3.Connection.execute(connection, sql, (rowid,)).fetchall())[0][0]
 
@@ -71,9 +74,9 @@ class Profile:
         return self.keys if touched is None else touched
 
     def filled(self, group: str, only: Collection[Key] | None) -> Facts:
-        """Facts with this group filled, at least for the sessions that the profile adds, or ``only`` for some."""
+        """Return facts with this group filled, at least for the sessions in ``only``, or by default in ``added``."""
         wanted = self.keys.intersection(self.added if only is None else only)
-        is_most = len(wanted) > len(self.keys) / 2  # Then the cache of all its families is quicker.
+        is_most = len(wanted) > len(self.keys) / 2  # Then fill them all, which can use the cache and is quicker.
         question = Question(None if is_most else tuple(sorted(key.decode(errors="replace") for key in wanted)))
         facts = self.snapshot.facts_for(question, frozenset([group]))
         self.snapshot.fill(group, facts)
@@ -81,7 +84,7 @@ class Profile:
 
     @cached_property
     def rowids(self) -> dict[object, int] | None:
-        """The rowid for each message's id. None if the two are equal, as they are unless a tool converted the file."""
+        """Map each message's id to its rowid. None if the id is the rowid, as it is unless a tool rebuilt the table."""
         has_own_index = self.cell("SELECT 1 FROM pragma_index_list('messages') WHERE origin = 'pk'")
         if self.snapshot.shape.tables["messages"].primary_key == ("id",) and not has_own_index:
             return None

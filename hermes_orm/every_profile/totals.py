@@ -1,4 +1,4 @@
-"""The facts that no one profile can give: those of merged sessions, and of families that span profiles.
+"""Adds the facts that no single profile can give: those of merged sessions, and of families that span profiles.
 
 Each ``finish_`` function completes one group of fact tables, after ``copying`` has added the profiles' own rows.
 """
@@ -21,8 +21,8 @@ from ..rules.spend.shares import Share, TurnSpan, spend_by_turn
 from .clones import MergedSession
 from .copying import USAGE_ID_STEP
 
-# The session with the empty key stands for the rows that name none. Its row here gives them an origin.
-_NAMELESS = """
+# Rows whose ``session_id`` is NULL belong to a made-up session with an empty key. Its row here gives them an origin.
+_ADD_NAMELESS_SESSION = """
     INSERT OR IGNORE INTO main.hermes_orm_sessions (id, origin, lineage_kind, conversation_id, task_root_id, depth)
     SELECT new_id, origin, 'root', new_id, new_id, 0 FROM hermes_orm_session_ids WHERE key = x''
 """
@@ -30,7 +30,7 @@ _CONVERSATION = "(SELECT conversation_id FROM hermes_orm_sessions WHERE id = ses
 
 
 def finish_sessions(filling: Filling, merged: Sequence[MergedSession]) -> None:
-    filling.read(_NAMELESS)
+    filling.read(_ADD_NAMELESS_SESSION)
     for session in merged:
         usage = list(_usage_rows(session, filling.pricing))
         cells = {"id": session.unique.id, "profile": session.unique.versions[0].ran_for}
@@ -52,11 +52,11 @@ def finish_messages(filling: Filling, merged: Sequence[MergedSession]) -> None:
             "compaction_count": session.compaction_count,
         }
         _update(filling, fact_tables.activity, cells)
-    _keep_fullest(filling, fact_tables.unjudged_calls, fact_tables.unjudged_turns, merged)
+    _deduplicate_calls_and_turns(filling, fact_tables.unjudged_calls, fact_tables.unjudged_turns, merged)
 
 
 def finish_results(filling: Filling, merged: Sequence[MergedSession]) -> None:
-    _keep_fullest(filling, fact_tables.calls, fact_tables.turns, merged)
+    _deduplicate_calls_and_turns(filling, fact_tables.calls, fact_tables.turns, merged)
 
 
 def finish_shares(table: Table, filling: Filling, merged: Sequence[MergedSession]) -> None:
@@ -92,7 +92,7 @@ def _insert(filling: Filling, table: Table, cells: dict[str, object]) -> None:
 def _usage_rows(
     session: MergedSession, pricing: Pricing | None
 ) -> Iterator[tuple[dict[str, object], Spend, Iterable[Share]]]:
-    """Each row of usage: the cells that only the snapshot has, its priced spend, and its priced shares.
+    """Yield for each row of usage: its ids and its ``has_unpriced_call``, its priced spend, and its priced shares.
 
     A row has the id that it would have if only the first profile held the session.
     """
@@ -105,23 +105,24 @@ def _usage_rows(
         yield cells, spend, pricing.priced_shares(spend, parts) if pricing else parts
 
 
-def _keep_fullest(filling: Filling, calls: Table, turns: Table, merged: Sequence[MergedSession]) -> None:
-    """Every clone has added its row for a shared call or turn. Keep the one that saw it undone, or else saw its end.
+def _deduplicate_calls_and_turns(filling: Filling, calls: Table, turns: Table, merged: Sequence[MergedSession]) -> None:
+    """Keep one row for each call and turn that several profiles have added, and then count each turn's calls again.
 
-    Drop all of them if another clone has shown that their message is a copy.
+    A row that is marked as undone wins. Otherwise the call that has a result wins, or the turn that ended last. If any
+    profile shows that the message is a copy, all its rows are deleted.
     """
     if not merged:
         return
     copies = [(message.id,) for session in merged for message in session.messages if message.chosen.is_copy]
     filling.read("CREATE TEMP TABLE copies (id INTEGER PRIMARY KEY)")
     filling.connection.executemany("INSERT INTO copies VALUES (?)", copies)
-    for table, key, fullness in (
+    for table, key, completeness in (
         (calls, "message_id, position", "result_message_id IS NOT NULL"),
         (turns, "message_id", "ended_at"),
     ):
-        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY is_undone DESC, {fullness} DESC, rowid)"
-        lesser = f"SELECT row FROM (SELECT rowid AS row, {rank} AS rank FROM main.{table.name}) WHERE rank > 1"
-        filling.read(f"DELETE FROM main.{table.name} WHERE message_id IN copies OR rowid IN ({lesser})")
+        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY is_undone DESC, {completeness} DESC, rowid)"
+        duplicates = f"SELECT row FROM (SELECT rowid AS row, {rank} AS rank FROM main.{table.name}) WHERE rank > 1"
+        filling.read(f"DELETE FROM main.{table.name} WHERE message_id IN copies OR rowid IN ({duplicates})")
     counts = {"call_count": "count(*)"} | (
         {"failure_count": "count(*) FILTER (WHERE failed)"} if "failed" in calls.c else {}
     )

@@ -1,5 +1,8 @@
 """Chooses what to open: one file, every profile, or a warehouse.
 
-``engines`` takes the choice from a call, and ``urls`` from a ``hermes://`` URL. Both check it with ``arguments``.
-The rooms for every profile and for warehouses are imported only when chosen, so that opening one file stays quick.
+    engines     makes an engine from the arguments of a call
+    urls        makes one from a ``hermes://`` URL
+    arguments   checks the arguments for both
+
+``every_profile`` and ``warehouse`` are imported only when they are needed, so that opening one file stays quick.
 """

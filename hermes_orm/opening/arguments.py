@@ -17,13 +17,14 @@ from ..profiles import EVERY, StrPath, absolute, locate
 
 
 def options_of(
-    snapshot_dir: StrPath | None = None, prices: Prices | None = None, reprice: bool = False, **plain: Any
+    snapshot_dir: StrPath | None = None, prices: Prices | None = None, reprice: bool = False, **others: Any
 ) -> Options:
+    """Return the options that say how to read. ``others`` are fields of ``Options`` that need no conversion."""
     require_recent_sqlite()
     if reprice and prices is None:
         raise BadInput('reprice needs prices. Give the path of a CSV file, or "published".')
     pricing = None if prices is None else Pricing(load_prices(prices), reprice)
-    return Options(place=None if snapshot_dir is None else absolute(snapshot_dir), pricing=pricing, **plain)
+    return Options(place=None if snapshot_dir is None else absolute(snapshot_dir), pricing=pricing, **others)
 
 
 def subject_of(
@@ -33,6 +34,7 @@ def subject_of(
     warehouse: Engine | URL | str | None = None,
     origins: Iterable[str] | None = None,
 ) -> Subject:
+    """Return what to read: one file, every profile, or a warehouse. Refuse arguments that contradict each other."""
     if not isinstance(archive, bool):
         raise BadInput("archive is True or False. For an archive in another place, give warehouse='sqlite:///FILE'.")
     if archive and warehouse is not None:

@@ -38,20 +38,23 @@ def create_readonly_engine(
     """Return an engine on a verified snapshot of a Hermes database.
 
     ``path`` is a ``state.db`` or a Hermes home; by default, the one that the ``hermes`` command would use.
-    The engine sees one instant for life, unless ``max_age`` gives the seconds after which a new transaction looks
-    at the file again. The snapshot goes when the engine is collected, or at exit; ``dispose()`` only closes
-    connections. ``prices`` fill in unknown costs, and with ``reprice`` replace all that were not billed: give a CSV
-    file, a list of mappings or ``"published"``. With ``cache``, what is worked out about a large file is kept for
-    later processes, without any text. ``engine_options`` go to ``sqlalchemy.create_engine``.
+    The engine keeps reading the same snapshot. With ``max_age``, a new transaction looks at the file again once the
+    snapshot is that many seconds old. The snapshot is deleted when the engine is garbage-collected, or at exit;
+    ``dispose()`` only closes connections.
+
+    ``prices`` fill in unknown costs: give a CSV file, a list of mappings or ``"published"``. With ``reprice``, they
+    replace every cost that was not billed. With ``cache``, the facts about a large file are saved for later processes,
+    without any text. ``engine_options`` go to ``sqlalchemy.create_engine``.
 
     The engine can also read every profile (``profile="*"``), the archive (``archive=True``), or the ``warehouse`` at a
-    URL or an engine. ``origins`` narrows the last two. A session that several origins hold counts once. A warehouse in
-    PostgreSQL is read inside the server, with no snapshot, so each transaction there sees the latest sync.
+    URL or an engine. With the last two, ``origins`` selects only the sessions that those origins have sent. A session
+    that several origins hold counts once. A warehouse in PostgreSQL is read inside the server, with no snapshot, so
+    each transaction there sees the latest sync.
 
     Raises ``FileNotFoundError``, ``ErrNotHermes``, ``ErrCorrupt`` or ``ErrBusy`` here, not at the first query.
     """
     _check_engine_options(engine_options)
-    registry.register("hermes", f"{__package__}.urls", "UrlDialect")  # For a checkout that is not installed.
+    registry.register("hermes", f"{__package__}.urls", "UrlDialect")  # A bare checkout has no entry point.
     options = options_of(snapshot_dir, prices, reprice, timeout=timeout, verify=verify, pad=pad, cache=cache)
     subject = subject_of(path, profile, archive, warehouse, origins)
     if warehouse is not None:
@@ -64,7 +67,7 @@ def create_readonly_engine(
 
 
 def _check_engine_options(engine_options: dict[str, Any]) -> None:
-    """Name a misspelt option before any file is looked for. Only SQLAlchemy knows its own, so each is tried there."""
+    """Report a misspelt option before any file is opened. SQLAlchemy has no list of its options, so try each on it."""
     for name, value in engine_options.items():
         try:
             create_engine("sqlite:///never-opened.db", **{name: value})

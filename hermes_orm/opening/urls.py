@@ -30,7 +30,7 @@ class UrlDialect(HermesDialect):
 
     def create_connect_args(self, url: URL) -> tuple[list[Any], dict[str, Any]]:
         if not hasattr(self, "store"):
-            given = _options(url)
+            given = _parse_options(url)
             chosen = {name: given.pop(name) for name in ("profile", "archive", "origins") if name in given}
             max_age, options = given.pop("max_age", None), options_of(**given)
             self.store = Store(subject_of(url.database or None, **chosen), options, max_age)
@@ -41,7 +41,7 @@ class AsyncUrlDialect(UrlDialect, AsyncHermesDialect):
     supports_statement_cache = True
 
 
-def _options(url: URL) -> dict[str, Any]:
+def _parse_options(url: URL) -> dict[str, Any]:
     if url.host or url.username or url.password:
         raise BadInput(f"A hermes:// URL has no host or user. {_URL_FORMS}")
     if "warehouse" in url.query:
@@ -60,5 +60,5 @@ def _options(url: URL) -> dict[str, Any]:
             options[name] = _URL_OPTIONS[name](value if isinstance(value, str) else value[-1])
         except ValueError:
             wanted = "a number of seconds" if _URL_OPTIONS[name] is float else "true or false"
-            raise BadInput(f"{value!r} is no value for {name}. Give {wanted}.") from None
+            raise BadInput(f"{value!r} is not a valid value for {name}. Give {wanted}.") from None
     return options

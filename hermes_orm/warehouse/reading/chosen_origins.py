@@ -32,10 +32,10 @@ def chosen_origins(origins: Iterable[str] | None) -> list[str] | None:
 class OriginsSchema:
     """Takes the place of one file's schema, for ``db.version``, ``db.missing`` and the drift check."""
 
-    shape: Shape  # A warehouse has every column of the models, and the newest version of its origins.
+    shape: Shape  # It has every column of the models, and the highest schema version among the origins.
     absent: set[tuple[str, str]]  # The columns that some origin's file lacked.
-    never_recorded: set[tuple[str, str]]  # Those that all of them lacked.
-    soundness: dict[str, DataQuality]
+    never_recorded: set[tuple[str, str]]  # The columns that every origin's file lacked.
+    soundness: dict[str, DataQuality]  # How far each origin's figures can be trusted.
 
     @classmethod
     def read(cls, connection: Connection, origins: Sequence[str] | None) -> OriginsSchema:

@@ -1,4 +1,4 @@
-"""A SQLite warehouse, read as Hermes' own file is: through a verified snapshot, behind the usual engine."""
+"""Reads a SQLite warehouse in the same way as Hermes' own file: through a verified snapshot and the usual engine."""
 
 from __future__ import annotations
 
@@ -32,20 +32,20 @@ from . import narrowing, repricing
 from .chosen_origins import OriginsSchema, chosen_origins
 from .gaps import Gaps, count_sessions
 
-_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
+_TABLE_NAMES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 
 
 class WarehouseFile:
-    """The archive, or another SQLite warehouse, with some of its origins or all."""
+    """The ``Subject`` for the archive or another SQLite warehouse. It shows the chosen origins, by default all."""
 
     is_one_file, is_every_profile, is_warehouse = False, False, True
 
     def __init__(self, target: Target, origins: Iterable[str] | None) -> None:
         self.target, self.origins = target, chosen_origins(origins)
         self.name = "archive" if target is None else "warehouse"
-        self.file = sqlite_file(url_of(target))  # None for an engine's database in memory.
+        self.file = sqlite_file(url_of(target))  # None if the user gave an engine on an in-memory database.
         self.path = self.file or Path(":memory:")
-        # The address stays out of the URL, which tools print.
+        # Tools print an engine's URL, so ours leaves out the warehouse's address.
         named: dict[str, Any] = {"archive": "true"} if target is None else {"warehouse": "hidden"}
         self.url = URL.create("hermes", query=named | ({"origins": self.origins} if self.origins else {}))
 
@@ -54,12 +54,12 @@ class WarehouseFile:
         try:
             return _WarehouseSnapshot(self, options)
         except (ErrCorrupt, ErrNotHermes) as error:
-            detail = error.detail if isinstance(error, ErrCorrupt) else "it is no SQLite database"
+            detail = error.detail if isinstance(error, ErrCorrupt) else "it is not a SQLite database"
             raise HermesError(f"The warehouse is damaged: {detail}. {remedy_for_damage(self.file)}.") from None
 
 
 class _NothingToFill(Facts):
-    """A warehouse has its facts already."""
+    """A sync has stored the facts in the warehouse, so no statement needs a fact table to be filled."""
 
     def groups_named(self, statement: str) -> frozenset[str]:
         return frozenset()
@@ -82,7 +82,7 @@ class _WarehouseSnapshot(Snapshot):
             self.file, self.folder, self.had_search_twice = taken
             self.taken = datetime.now(UTC)
             with writing(self.file) as connection:
-                names = connection.exec_driver_sql(_TABLES).scalars().all()
+                names = connection.exec_driver_sql(_TABLE_NAMES).scalars().all()
                 if version_table.name not in names and set(IDENTIFYING) <= set(names):
                     advice = "Use hermes_orm.open(), or --db in the command."
                     raise BadInput(f"{self.source} is a Hermes database, not a warehouse. {advice}")
@@ -91,7 +91,7 @@ class _WarehouseSnapshot(Snapshot):
                 ):
                     require_revision(connection, self.source)
                 connection.rollback()
-                upgrade(connection, is_copy=True)  # In the copy, so reading never changes the file.
+                upgrade(connection, is_copy=True)  # Only the copy is upgraded: reading never changes the file.
                 self._narrow_and_price(connection, options.pricing)
                 connection.commit()
         self.require_open = partial(require_folder, self.source, self.folder)
@@ -115,7 +115,7 @@ class _WarehouseSnapshot(Snapshot):
             raise
 
     def _narrow_and_price(self, connection: Connection, pricing: Pricing | None) -> None:
-        """Apply the reader's ``origins`` and ``prices`` to the copy, and then read what describes it."""
+        """Apply the reader's ``origins`` and ``prices`` to the copy, and then read its schema and its gaps."""
         origins, run = self._subject.origins, connection.exec_driver_sql
         run("BEGIN")
         if origins:
@@ -124,7 +124,7 @@ class _WarehouseSnapshot(Snapshot):
                 run(f"DELETE FROM {table.name} WHERE NOT ({is_shown})")
         if pricing:
             _reprice(connection, pricing)
-        for name, table in Base.metadata.tables.items():  # For SQL text that was written for Hermes' own file.
+        for name, table in Base.metadata.tables.items():  # These views let SQL text use Hermes' table names.
             rows = select(table).compile(dialect=connection.dialect, compile_kwargs={"is_warehouse": True})
             run(f"CREATE VIEW IF NOT EXISTS {name} AS {rows}")
         self._origins_schema, counts = OriginsSchema.read(connection, origins), count_sessions(connection)
@@ -133,7 +133,7 @@ class _WarehouseSnapshot(Snapshot):
         self._gaps = Gaps(f"The {self._subject.name}", lambda _connection: counts)
 
     def _temporary_views(self) -> Sequence[str]:
-        return ()  # Its views are stored.
+        return ()  # The copy has permanent views already.
 
     def soundness(self) -> dict[str, DataQuality]:
         return self._origins_schema.soundness
@@ -149,7 +149,7 @@ class _WarehouseSnapshot(Snapshot):
 
 
 def _reprice(connection: Connection, pricing: Pricing) -> None:
-    """Store in the copy the rows that a server would work out anew for each statement."""
+    """Write the new costs into the copy. On PostgreSQL, the same queries run as a part of each statement instead."""
     rows, run = {table: table.name for table in tables.metadata.tables.values()}, connection.exec_driver_sql
     for name, query in repricing.listed_queries(run, "sqlite", pricing, rows).items():
         run(f"CREATE TEMP TABLE {name} AS {query}")

@@ -1,6 +1,7 @@
-"""What a warehouse has not kept. A statement that names such a column gets an error, and not a silent NULL.
+"""Checks statements for *gaps*: columns that a warehouse has not kept, such as text after a sync without content.
 
-Where only some sessions lack it, the statement runs, and a warning says for how many.
+If every session lacks the column, a statement that names it gets an error, and not a silent NULL. If only some
+sessions lack it, the statement runs, and a warning says how many.
 """
 
 from __future__ import annotations
@@ -21,10 +22,12 @@ from ...models.named_columns import ARGUMENTS, IS_SUMMARY, IS_UNDONE, RESULT, Na
 from ...statements.sql_tokens import TOKEN, name_of
 
 _WITHOUT_TEXT = (
-    "It goes only with content: run `hermes-orm sync --content` (content=True in Python), which sends it for the "
-    "sessions that Hermes still has, but for what was forgotten"
+    "It is kept only with content: run `hermes-orm sync --content` (content=True in Python), which sends it for the "
+    "sessions that Hermes still has, except what was forgotten"
 )
-_TOO_EARLY = "An earlier release did not keep it: run `hermes-orm sync`, which sends it for the sessions Hermes has"
+_FROM_EARLIER_RELEASE = (
+    "An earlier release did not keep it: run `hermes-orm sync`, which sends it for the sessions Hermes has"
+)
 _log = logging.getLogger("hermes_orm")
 
 
@@ -48,9 +51,9 @@ _SINCE_REVISION = {
         - names_in("messages", "tool_call_id", "tool_name", "finish_reason", "_compressed_summary"),
     },
 }
-_CAN_LACK = ONLY_WITH_CONTENT.union(NEVER_KEPT, *_SINCE_REVISION.values())
-# For each table or view and column that SQL text can name, the column of the models that may not have been kept.
-_IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES_COLUMNS} | {
+_MAY_HAVE_GAP = ONLY_WITH_CONTENT.union(NEVER_KEPT, *_SINCE_REVISION.values())
+# Maps a column as SQL text names it, in a table or in one of our views, to the models' column that may have a gap.
+_MODEL_COLUMN_FOR: dict[Name, Name] = {name: name for name in _MAY_HAVE_GAP & _HERMES_COLUMNS} | {
     ("hermes_messages", "text"): ("messages", "content"),
     ("hermes_messages", "sender"): ("messages", "content"),
     ("hermes_sessions", "title"): ("sessions", "title"),
@@ -65,11 +68,13 @@ _IN_SQL: dict[Name, Name] = {name: name for name in _CAN_LACK & _HERMES_COLUMNS}
         for column in ("project", "chat", "kanban_task")
     },
 }
-# What an error calls a table of facts, whose own name no user knows. The others are about sessions.
-_SHOWN = {"hermes_orm_calls": "hermes_tool_calls", "hermes_orm_messages": "messages"}
+# Users do not know the names of the fact tables, so errors use these. Any other fact table is shown as "sessions".
+_PUBLIC_TABLE_NAMES = {"hermes_orm_calls": "hermes_tool_calls", "hermes_orm_messages": "messages"}
 
 
 class SessionKind(NamedTuple):
+    """The two things that decide which columns were kept for a session."""
+
     has_text: bool
     revision: int
 
@@ -84,43 +89,44 @@ def count_sessions(connection: Connection) -> SessionCounts:
 
 
 class _Gap(NamedTuple):
-    sessions: int  # How many lack the column.
+    sessions: int  # The number of sessions that lack the column.
     remedy: str
 
 
 def _gap(name: Name, counts: SessionCounts) -> _Gap | None:
     since = next((revision for revision, names in _SINCE_REVISION.items() if name in names), 1)
-    lacking: Counter[str] = Counter()  # By remedy.
+    lacking: Counter[str] = Counter()  # For each remedy, the number of sessions that need it.
     for kind, count in counts.items():
         if name in NEVER_KEPT:
             lacking[NEVER_KEPT[name]] += count
         elif name in ONLY_WITH_CONTENT and not kind.has_text:
             lacking[_WITHOUT_TEXT] += count
         elif kind.revision < since:
-            lacking[_TOO_EARLY] += count
+            lacking[_FROM_EARLIER_RELEASE] += count
     return _Gap(lacking.total(), ". ".join(sorted(lacking))) if lacking else None
 
 
-def _shown(name: Name) -> str:
-    return f"{_SHOWN.get(name[0], 'sessions' if name[0].startswith('hermes_orm_') else name[0])}.{name[1]}"
+def _public_name(name: Name) -> str:
+    return f"{_PUBLIC_TABLE_NAMES.get(name[0], 'sessions' if name[0].startswith('hermes_orm_') else name[0])}.{name[1]}"
 
 
 def _named_in(sql: str, tables_read: set[str], *, is_server: bool) -> set[Name]:
-    """The columns that SQL text names, of the tables that it names too or that the statement around it reads.
+    """Return the columns that may have a gap and that this SQL text names.
 
-    A name that the text first gives with AS is its own, as ``title`` is in ``SELECT name AS title ... ORDER BY title``.
+    A column counts only if its table is named in the text too, or is read by the surrounding statement. An alias does
+    not count: ``SELECT name AS title ... ORDER BY title`` does not ask for ``sessions.title``.
     """
-    words, own, previous = set(), set(), ""
+    words, aliases, previous = set(), set(), ""
     for token in TOKEN.finditer(sql):
         word = name_of(token)
         if token["name"] and previous not in ("as", ":"):
             words.add(word)
-        elif token["name"] and previous == "as" and word not in words and word != "text":  # That is a cast.
-            own.add(word)
+        elif token["name"] and previous == "as" and word not in words and word != "text":  # AS TEXT is a cast.
+            aliases.add(word)
         previous = previous if token["blank"] else word
     # On a server, a table called ``sessions`` or ``messages`` is the user's own.
     ours = tables_read | (words - Base.metadata.tables.keys() if is_server else words)
-    return {name for (table, column), name in _IN_SQL.items() if table in ours and column in words - own}
+    return {name for (table, column), name in _MODEL_COLUMN_FOR.items() if table in ours and column in words - aliases}
 
 
 def _asked(connection: Connection, statement: Any) -> NamedColumns:
@@ -135,7 +141,8 @@ def _asked(connection: Connection, statement: Any) -> NamedColumns:
 class Gaps:
     """Checks statements for columns that were not kept.
 
-    ``place`` is what messages call the warehouse. ``counts`` is called only for a statement that names such a column.
+    ``place`` names the warehouse in errors, such as "The archive". ``counts`` counts the sessions of each kind. That
+    can be slow, so ``check`` calls it only for a statement that names a column which may have a gap.
     """
 
     def __init__(self, place: str, counts: Callable[[Connection], SessionCounts]) -> None:
@@ -144,11 +151,12 @@ class Gaps:
         self._warned: set[Name] = set()
 
     def among(self, connection: Connection, statement: Any, also_read: Iterable[Name]) -> set[str]:
-        """The columns that some session lacks, among those that a statement names or, as ``also_read``, loads."""
+        """Return the columns that some session lacks, among those that the statement names and ``also_read``."""
         asked, counts = _asked(connection, statement), self._counts(connection)
-        names = {*asked.needed, *asked.incidental, *also_read} & _CAN_LACK
+        names = {*asked.needed, *asked.incidental, *also_read} & _MAY_HAVE_GAP
+        # A sync moves each session's own prompt to ``system_prompts``, so a statement that reads both misses nothing.
         names -= {OWN_PROMPT} if SHARED_PROMPT in names else set()
-        return {_shown(name) for name in names if _gap(name, counts)}
+        return {_public_name(name) for name in names if _gap(name, counts)}
 
     def check(self, connection: Connection, sql: str, context: Any) -> None:
         """Raise if the statement needs a column that every session lacks. Warn once if only some lack it."""
@@ -158,14 +166,14 @@ class Gaps:
             asked = _asked(connection, sql)
         elif (asked := self._asked.get(context.compiled)) is None:  # type: ignore[assignment]
             asked = self._asked[context.compiled] = _asked(connection, context.compiled.statement)
-        if not (names := sorted((asked.needed | asked.incidental) & _CAN_LACK)):
+        if not (names := sorted((asked.needed | asked.incidental) & _MAY_HAVE_GAP)):
             return
         counts = self._counts(connection)
         gaps, sessions = {name: gap for name in names if (gap := _gap(name, counts))}, sum(counts.values())
         for name, gap in gaps.items():
             if gap.sessions == sessions and name in asked.needed:
-                raise HermesError(f"{self._place} has not kept {_shown(name)} for any session. {gap.remedy}.")
+                raise HermesError(f"{self._place} has not kept {_public_name(name)} for any session. {gap.remedy}.")
         for name in gaps.keys() - self._warned:
             self._warned.add(name)
-            warning = "%s has not kept %s for %d of its %d sessions, so there it is NULL or has no rows. %s."
-            _log.warning(warning, self._place, _shown(name), gaps[name].sessions, sessions, gaps[name].remedy)
+            warning = "%s has not kept %s for %d of its %d sessions, so for those it is NULL or has no rows. %s."
+            _log.warning(warning, self._place, _public_name(name), gaps[name].sessions, sessions, gaps[name].remedy)

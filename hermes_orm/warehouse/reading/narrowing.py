@@ -1,4 +1,7 @@
-"""The rows that a reader sees with ``origins``: the sessions that those origins have sent, whole."""
+"""Selects the rows that a reader sees with ``origins``.
+
+The reader sees each session that one of those origins has sent, including what other origins have added to it.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,10 @@ from ...statements.literals import literal
 
 
 def conditions(dialect: str, schema: str, origins: Sequence[str]) -> dict[Table, str]:
-    """For each table, SQL for whether a row is shown. ``hermes_last_seen`` comes last, since the others read it."""
+    """Return, for each table, the SQL condition under which a row is shown.
+
+    ``hermes_last_seen`` comes last, because ``file`` deletes rows in this order and the other conditions read it.
+    """
     is_chosen = f"origin IN ({', '.join(literal(dialect, origin) for origin in origins)})"
     sent = f"SELECT session_id FROM {schema}.{tables.last_seen.name} WHERE {is_chosen}"
     found = {table: f"{tables.session_key(table).name} IN ({sent})" for table in (*tables.SESSIONS, *tables.DETAILS)}

@@ -1,7 +1,7 @@
-"""Puts a reader's price list on a warehouse's spend, in SQL, so that a server does it without sending its rows.
+"""Applies a reader's price list to a warehouse's spend. It does so in SQL, so that a server need not send its rows.
 
-The rules are those of ``facts.pricing``, and a test holds the two together. Each share stays on its day. What the list
-does not price keeps the cost that the warehouse has.
+The rules are those of ``facts.pricing``, and a test checks that the two agree. Each share stays on its day. Usage that
+the list does not cover keeps the cost that the warehouse has stored.
 """
 
 from __future__ import annotations
@@ -21,14 +21,14 @@ from ...rules.spend.shares import QUARTER_HOUR
 from ...statements.literals import literal
 
 RATES, LISTED = "hermes_listed_rates", "hermes_listed_usage"
-WORKED_OUT_ONCE = (RATES, LISTED)
+MATERIALIZED = (RATES, LISTED)  # A statement reads these several times, so PostgreSQL is told to compute them once.
 
 Run = Callable[[str], Result[*tuple[Any, ...]]]
 
 _NO_TIME, _LAST_TIME = -1, 10**12  # A share without a time has only the rates that hold at any time.
 # Both databases call the columns of a VALUES list column1, column2 and so on. The rates begin with the fifth.
 _RATE_NAMES = ", ".join(f"CAST(column{place} AS DOUBLE PRECISION) AS {name}" for place, name in enumerate(TOKENS, 5))
-_ITS_RATES = f"""
+_JOIN_RATES = f"""
     LEFT JOIN {RATES} AS rate ON rate.model = own.model AND rate.provider = own.provider
          AND coalesce(own.spent_at, {_NO_TIME}) >= rate.since AND coalesce(own.spent_at, {_NO_TIME}) < rate.until
 """
@@ -36,15 +36,16 @@ _ITS_RATES = f"""
 _COST = f"({' + '.join(f'CASE own.{name} WHEN 0 THEN 0 ELSE own.{name} * rate.{name} END' for name in TOKENS)}) / 1e6"
 
 
-def _own(alias: str, name: str) -> str:
+def _hermes_value(alias: str, name: str) -> str:
     """SQL for the cost or basis that Hermes stored, also where the price list of a sync has replaced it."""
     return f"CASE {alias}.cost_basis WHEN 'listed' THEN {alias}.stored_{name} ELSE {alias}.{name} END"
 
 
 def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table, str]) -> dict[str, str]:
-    """Two queries, by name: the list's rates, and the id and the new cost of each row of usage that the list covers.
+    """Return two queries, under the names by which ``repriced_queries`` reads them.
 
-    ``rows`` has the SQL that stands for each table in a FROM clause.
+    ``RATES`` selects the list's rates. ``LISTED`` selects the id and the new cost of each row of usage that the list
+    covers. ``rows`` gives, for each table, the SQL to put in a FROM clause: its name, or a subquery that narrows it.
     """
     usage, shares = rows[tables.usage], rows[tables.shares]
     rates = [
@@ -52,24 +53,25 @@ def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table
         f"{', '.join('NULL' if rate is None else repr(rate) for rate in astuple(its_rates))})"
         for model, provider, since, until, its_rates in _rates(run, dialect, pricing, rows)
     ]
-    nothing = f"('', '', 0, 0{', 0.0' * len(TOKENS)})"  # A list of values cannot be empty.
-    # Hermes can store a cost for the session and none for its models. That cost, a row of usage without tokens, already
-    # pays for the main loop. So the list prices those tokens only where ``reprice`` replaces that cost.
+    nothing = f"('', '', 0, 0{', 0.0' * len(TOKENS)})"  # A dummy row, because VALUES cannot be empty.
+    # Hermes can store a cost for the session and none for its models. That cost becomes a row of usage without tokens,
+    # and already pays for the main loop. Pricing the main loop's tokens too would count them twice, so the list prices
+    # them only where ``reprice`` replaces the session's cost.
     is_paid_for = f"""whole.task IN {MAIN_LOOP} AND whole.session_id IN (
         SELECT session_id FROM {usage} AS rest
-        WHERE from_counters AND total_tokens = 0 AND {_own("rest", "cost_usd")} > 0
-          AND ({_own("rest", "cost_basis")} = 'actual' OR NOT {pricing.reprice} OR NOT EXISTS (
+        WHERE from_counters AND total_tokens = 0 AND {_hermes_value("rest", "cost_usd")} > 0
+          AND ({_hermes_value("rest", "cost_basis")} = 'actual' OR NOT {pricing.reprice} OR NOT EXISTS (
               SELECT 1 FROM {RATES} AS rate WHERE rate.model = rest.model AND rate.provider = rest.provider)))"""
     return {
         RATES: f"""
             SELECT column1 AS model, column2 AS provider, column3 AS since, column4 AS until, {_RATE_NAMES}
             FROM (VALUES {", ".join([nothing, *rates])}) AS given""",
-        # A row is priced whole or not at all, since a part of its cost would pass for all of it.
+        # A row gets a cost only if all its shares have one, because a partial sum would be taken for the whole cost.
         LISTED: f"""
             SELECT own.id, CASE WHEN count({_COST}) = count(*) THEN sum({_COST}) END AS cost
-            FROM {shares} AS own JOIN {usage} AS whole ON whole.id = own.id {_ITS_RATES}
-            WHERE {_own("whole", "cost_basis")} <> 'actual'
-              AND ({pricing.reprice} OR {_own("whole", "cost_usd")} IS NULL)
+            FROM {shares} AS own JOIN {usage} AS whole ON whole.id = own.id {_JOIN_RATES}
+            WHERE {_hermes_value("whole", "cost_basis")} <> 'actual'
+              AND ({pricing.reprice} OR {_hermes_value("whole", "cost_usd")} IS NULL)
               AND NOT ({is_paid_for})
             GROUP BY own.id HAVING count(rate.model) = count(*)""",
     }
@@ -78,9 +80,9 @@ def listed_queries(run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table
 def _rates(
     run: Run, dialect: str, pricing: Pricing, rows: Mapping[Table, str]
 ) -> Iterator[tuple[str, str, int, int, Rates]]:
-    """For each model and provider that the warehouse has, its rates, each with the times between which it holds."""
+    """Yield ``(model, provider, since, until, rates)`` for the warehouse's models, once for each period of a rate."""
     prices = pricing.prices
-    whole = "CAST({} AS INTEGER)" if dialect == "sqlite" else "floor({})"
+    floor = "CAST({} AS INTEGER)" if dialect == "sqlite" else "floor({})"
     for model, provider in run(f"SELECT DISTINCT model, provider FROM {rows[tables.usage]} AS own").all():
         if not prices.depends_on_time(model, provider):
             if rates := prices.rates(model, provider, None):
@@ -89,7 +91,7 @@ def _rates(
         names = (literal(dialect, name) for name in (model, provider))
         times = run(
             f"SELECT min(spent_at) FROM {rows[tables.shares]} AS own WHERE (model, provider) = ({', '.join(names)}) "
-            f"AND spent_at IS NOT NULL GROUP BY {whole.format(f'spent_at / {QUARTER_HOUR}')} ORDER BY 1"
+            f"AND spent_at IS NOT NULL GROUP BY {floor.format(f'spent_at / {QUARTER_HOUR}')} ORDER BY 1"
         )
         for rates, run_of_times in groupby(times.scalars().all(), lambda time: prices.rates(model, provider, time)):  # noqa: B023
             quarters = [int(time // QUARTER_HOUR) for time in run_of_times]
@@ -98,7 +100,7 @@ def _rates(
 
 
 def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
-    """For each table that has a cost, a query of its rows with the list's costs.
+    """Return, for each table that has a cost, a query that selects its rows with the list's costs.
 
     The order matters: the queries for sessions and turns add up the new usage and shares, which they read by name.
     """
@@ -136,7 +138,7 @@ def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
     by_turn = f"SELECT turn_id, sum(cost_usd) AS cost FROM {shares} GROUP BY turn_id"
     return {
         tables.usage: spend(tables.usage, "listed.cost"),
-        tables.shares: spend(tables.shares, _COST, _ITS_RATES),
+        tables.shares: spend(tables.shares, _COST, _JOIN_RATES),
         **{table: of_sessions(table) for table in tables.SESSIONS},
         tables.turns: selected(
             tables.turns, f"LEFT JOIN ({by_turn}) AS spent ON spent.turn_id = own.message_id", cost_usd="spent.cost"

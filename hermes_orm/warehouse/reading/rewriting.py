@@ -1,6 +1,9 @@
-"""Puts a WITH clause in front of a query, whose names stand for tables: narrowed or priced ones, or brought rows.
+"""Applies origins, prices and brought rows to a query on PostgreSQL, by putting a WITH clause in front of it.
 
-Unlike temporary tables and views, that needs no right but SELECT, and leaves nothing on a pooler's connection.
+A name in a WITH clause hides the table of that name. After ``WITH hermes_sessions AS (SELECT ... WHERE ...)``, the
+user's query is unchanged but sees only some sessions. We call such a named query the table's *stand-in*.
+
+Unlike temporary tables and views, this needs no privilege but SELECT, and leaves nothing on a pooler's connection.
 """
 
 from __future__ import annotations
@@ -19,29 +22,29 @@ _WRITES = ("insert", "update", "delete", "merge", "truncate", "create", "alter",
 _OUR_NAMES = re.compile(r"\bhermes_\w+", re.IGNORECASE)
 
 
-def with_stand_ins(statement: str, stand_ins: Mapping[str, str], once: Collection[str]) -> str:
+def with_stand_ins(statement: str, stand_ins: Mapping[str, str], materialized: Collection[str]) -> str:
     """Hide each table that the statement names behind the query of that name in ``stand_ins``.
 
-    Such a query may read earlier ones, which are then added too. Those named in ``once`` are worked out just once.
+    A stand-in may read earlier ones, which are then added too. Those in ``materialized`` are computed only once.
     """
     named = {name.lower() for name in _OUR_NAMES.findall(statement)} & stand_ins.keys()
     if not named:
         return statement
-    if _escapes(statement, stand_ins.keys()):
+    if _bypasses_stand_ins(statement, stand_ins.keys()):
         raise BadInput("With origins or prices, give one query at a time, and name our tables without their schema.")
     for name in reversed(list(stand_ins)):
         named.update(_OUR_NAMES.findall(stand_ins[name]) if name in named else ())
-    # Without the hint, a table that a query names twice is first copied whole, and loses its indexes.
+    # Without NOT MATERIALIZED, PostgreSQL would copy a stand-in that the query names twice, and so use no index.
     parts = [
-        f"{name} AS {'' if name in once else 'NOT '}MATERIALIZED ({sql})"
+        f"{name} AS {'' if name in materialized else 'NOT '}MATERIALIZED ({sql})"
         for name, sql in stand_ins.items()
         if name in named
     ]
-    return _after_clause(parts, statement)
+    return _prepend_with(parts, statement)
 
 
 def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
-    """``brought`` has the query for each table, by its name. A statement calls it ``brought.NAME``."""
+    """Replace each table ``brought.NAME`` in the statement by the query ``brought[NAME]``, which lists its rows."""
     if not brought or SCRATCH not in statement.lower():
         return statement
     found = [
@@ -52,12 +55,12 @@ def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
     if not found:
         return statement
     bare = replace_tokens(statement, ((token, "") for schema, dot, _ in found for token in (schema, dot)))
-    return _after_clause([f"{name} AS ({brought[name]})" for name in sorted({name_of(it[2]) for it in found})], bare)
+    return _prepend_with([f"{name} AS ({brought[name]})" for name in sorted({name_of(it[2]) for it in found})], bare)
 
 
-def _after_clause(parts: list[str], statement: str) -> str:
-    """Put the ``parts`` of a WITH clause first in a query: after any EXPLAIN, and before the query's own parts."""
-    tokens = _from_the_query_on(_without_blanks(statement))
+def _prepend_with(parts: list[str], statement: str) -> str:
+    """Add ``parts`` to the start of the query's WITH clause, or give it one. Any EXPLAIN stays in front."""
+    tokens = _without_explain(_without_blanks(statement))
     first, second = [*map(name_of, tokens[:2]), "", ""][:2]
     if first in _WRITES:
         raise ErrReadOnly
@@ -69,8 +72,8 @@ def _after_clause(parts: list[str], statement: str) -> str:
     return replace_tokens(statement, [(tokens[0], f"WITH {', '.join(parts)} {tokens[0][0]}")])
 
 
-def _from_the_query_on(tokens: list[Token]) -> list[Token]:
-    """Pass over EXPLAIN and its options, as in ``EXPLAIN ANALYZE`` or ``EXPLAIN (FORMAT JSON)``."""
+def _without_explain(tokens: list[Token]) -> list[Token]:
+    """Drop EXPLAIN and its options, as in ``EXPLAIN ANALYZE`` or ``EXPLAIN (FORMAT JSON)``."""
     words = [name_of(token) for token in tokens]
     if words[:1] != ["explain"]:
         return tokens
@@ -86,7 +89,7 @@ def _without_blanks(sql: str) -> list[Token]:
     return list(dropwhile(lambda token: token[0] == ";", tokens))
 
 
-def _escapes(sql: str, names: Collection[str]) -> bool:
-    """Whether SQL text reaches a table past the WITH clause: by its schema, or in a second statement."""
+def _bypasses_stand_ins(sql: str, names: Collection[str]) -> bool:
+    """Whether the SQL could read a real table and not its stand-in: by naming its schema, or in a second statement."""
     has_schema = any(one[0] == "." and name_of(other) in names for one, other in pairwise(_without_blanks(sql)))
     return has_schema or len(list(split_statements(sql))) > 1

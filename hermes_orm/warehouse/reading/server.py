@@ -36,25 +36,27 @@ from .server_compiler import ServerCompiler
 
 T = TypeVar("T")
 
-_READ_ONLY = "25006"
-_SCHEMA = text(
+_READ_ONLY = "25006"  # The SQLSTATE for a write in a read-only transaction.
+_WAREHOUSE_SCHEMA = text(
     "SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class WHERE oid = to_regclass('hermes_origins')"
 )
-# As on a file, SQL's own date functions go by UTC. Compiling a report's long expressions takes longer than it saves,
-# and an export reads all that its cursor has.
+# Each transaction sets these:
+# - The time zone is UTC, so that SQL's date functions answer as SQLite's do.
+# - JIT is off, because compiling a report's long expressions takes longer than it saves.
+# - Cursors are planned for fetching every row, because an export does that.
 _SETTINGS = (
     "SELECT set_config('TimeZone', 'UTC', true), set_config('jit', 'off', true), "
     "set_config('cursor_tuple_fraction', '1', true)"
 )
-_OWN_SQL = "On a server, SQL is PostgreSQL's, and our tables are hermes_sessions, hermes_messages and the like."
+_SQL_ADVICE = "On a server, SQL is PostgreSQL's, and our tables are hermes_sessions, hermes_messages and the like."
 _NO_SUCH_TABLE_OR_FUNCTION = ("42P01", "42883")
 # The execution options of our own statements, which ``_prepare`` must neither check nor rewrite.
-_AS_IT_IS: dict[str, Any] = {"hermes_orm_as_it_is": True, "stream_results": False, "yield_per": None}
+_INTERNAL: dict[str, Any] = {"hermes_orm_internal": True, "stream_results": False, "yield_per": None}
 _own_engines: WeakSet[Engine] = WeakSet()
 
 
 class Server:
-    """The ``Backend`` of an engine on PostgreSQL. It takes no snapshot, so it is also its own ``Contents``."""
+    """The ``Backend`` of an engine on PostgreSQL. There is no snapshot, so it serves as the ``Contents`` too."""
 
     name = "warehouse"
     is_one_file = False
@@ -66,11 +68,14 @@ class Server:
         self._target, self._url, self._origins, self.options = target, url_of(target), chosen_origins(origins), options
         self.source = Path(self._url.host or "", self._url.database or "")
         self._is_closed = False
-        self._of_transaction: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
-        self._gaps = Gaps("The warehouse", lambda connection: self._once(connection, self._count_sessions))
-        self._counted: tuple[object, SessionCounts] = None, {}  # The origins' last syncs, and the counts after them.
+        self._results_by_transaction: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
+        self._gaps = Gaps(
+            "The warehouse", lambda connection: self._once_per_transaction(connection, self._count_sessions)
+        )
+        # The times of the origins' last syncs, and the counts of sessions that were taken after those syncs.
+        self._counted: tuple[object, SessionCounts] = None, {}
         self._own_engine = None if isinstance(target, Engine) else _own_engine(target, engine_options)
-        if self._own_engine:  # As a snapshot goes with its engine, so do these connections.
+        if self._own_engine:  # Close its connections when this backend is garbage-collected.
             finalize(self, self._own_engine.dispose)
         self._brought: dict[str, str] = {}
         try:
@@ -95,24 +100,24 @@ class Server:
         return self._gaps.among(connection, statement, read)
 
     def refresh(self) -> None:
-        """Every transaction sees the latest rows anyway. This only reads anew what describes the origins."""
+        """Read the origins' schemas again. The rows need no refresh, because every transaction sees the latest."""
         self.require_open()
         if self._describe() != REVISIONS[-1]:
             self._upgrade()
             self._describe()
 
     def _describe(self) -> str:
-        """Return the warehouse's revision and, if that is the newest, read what describes its origins."""
+        """Return the warehouse's revision and, if that is the newest, read its origins' schemas."""
         with (
             explained(self._url, "The warehouse cannot be read", "read its tables"),
             self.engine.connect() as connection,
         ):
-            # A search path would fall through to another schema's warehouse if the chosen schema had none.
-            connection.execution_options(**_AS_IT_IS, schema_translate_map=self._schema_map)
+            # Name the chosen schema explicitly. If it has no warehouse, the search path could find another schema's.
+            connection.execution_options(**_INTERNAL, schema_translate_map=self._schema_map)
             if (revision := require_revision(connection, "That database")) == REVISIONS[-1]:
                 require_origins(connection, self._origins or ())
                 self._schema, self._origins_schema = (
-                    connection.scalar(_SCHEMA),
+                    connection.scalar(_WAREHOUSE_SCHEMA),
                     OriginsSchema.read(connection, self._origins),
                 )
                 self.shape, self.absent, self.taken = (
@@ -137,7 +142,7 @@ class Server:
             raise HermesError("The warehouse is closed. Read what you need before closing it, or open it again.")
 
     def close(self) -> None:
-        """An engine that the caller gave stays as it was."""
+        """Close the connections if we made the engine. An engine that the caller gave stays open."""
         self._is_closed = True
         if self._own_engine:
             self._own_engine.dispose()
@@ -145,7 +150,8 @@ class Server:
     def _read_only(self, engine: Engine) -> Engine:
         """A read-only engine that shares this one's pool.
 
-        A ``schema_translate_map`` becomes a search path, because a WITH clause cannot hide a table that has its schema.
+        The default schema of a ``schema_translate_map`` becomes a search path. Otherwise SQLAlchemy would write
+        ``schema.table``, and a WITH clause cannot hide a table that is named with its schema.
         """
         self._schema_map = engine.get_execution_options().get("schema_translate_map")
         schemas = dict(self._schema_map or {})
@@ -157,7 +163,7 @@ class Server:
 
         @event.listens_for(view, "begin")
         def begin(connection: Connection) -> None:
-            connection.exec_driver_sql(_SETTINGS, execution_options=_AS_IT_IS).close()
+            connection.exec_driver_sql(_SETTINGS, execution_options=_INTERNAL).close()
             if schema:
                 search_first(connection, schema)
 
@@ -171,9 +177,9 @@ class Server:
             one = parameters_for(self._origins_schema.never_recorded) | dict(one)
         return statement, many, one
 
-    def _once(self, connection: Connection, work: Callable[[Connection], T]) -> T:
-        """The result of some work, which is done once in each transaction."""
-        done = self._of_transaction.setdefault(connection.get_transaction() or connection.begin(), {})
+    def _once_per_transaction(self, connection: Connection, work: Callable[[Connection], T]) -> T:
+        """Return ``work(connection)``, and reuse that result for the rest of the transaction."""
+        done = self._results_by_transaction.setdefault(connection.get_transaction() or connection.begin(), {})
         if work not in done:
             done[work] = work(connection)
         result: T = done[work]
@@ -191,16 +197,18 @@ class Server:
     def _prepare(self, conn: Connection, statement: str, parameters: Any, context: Any, **_others: object) -> Any:
         """Check a compiled statement for text that was not kept, and apply origins, prices and brought rows to it."""
         self.require_open()
-        if context is None or context.execution_options.get("hermes_orm_as_it_is"):
+        if context is None or context.execution_options.get("hermes_orm_internal"):
             return statement, parameters
         if "hermes_" in statement.lower():
             self._gaps.check(conn, statement, context)
             if self._origins or self.options.pricing:
-                statement = with_stand_ins(statement, self._once(conn, self._stand_ins), repricing.WORKED_OUT_ONCE)
+                statement = with_stand_ins(
+                    statement, self._once_per_transaction(conn, self._stand_ins), repricing.MATERIALIZED
+                )
         return with_brought_rows(statement, self._brought), parameters
 
     def _stand_ins(self, connection: Connection) -> dict[str, str]:
-        """The query that stands for each table and view."""
+        """Return the query that replaces each table and view, with origins and prices applied. See ``rewriting``."""
         rows = {table: f"{self._schema}.{table.name}" for table in tables.metadata.tables.values()}
         queries: dict[str, str] = {}
         shown = narrowing.conditions("postgresql", self._schema, self._origins) if self._origins else {}
@@ -209,10 +217,10 @@ class Server:
             rows[table] = f"({queries[table.name]})"
         if pricing := self.options.pricing:
             queries |= repricing.listed_queries(
-                lambda sql: connection.exec_driver_sql(sql, execution_options=_AS_IT_IS), "postgresql", pricing, rows
+                lambda sql: connection.exec_driver_sql(sql, execution_options=_INTERNAL), "postgresql", pricing, rows
             )
             for table, query in repricing.repriced_queries(rows).items():
-                queries.pop(table.name, None)
+                queries.pop(table.name, None)  # Move it to the end, because a WITH query can read only earlier ones.
                 queries[table.name] = query
         return queries | stored_views("postgresql")
 
@@ -220,13 +228,13 @@ class Server:
 def _own_engine(target: Target, options: dict[str, Any]) -> Engine:
     engine = new_engine(url_of(target), **{"pool_pre_ping": True} | options)
     _own_engines.add(engine)
-    _hook_forks()
+    _register_fork_hook()
     return engine
 
 
 @cache
-def _hook_forks() -> None:
-    """This waits for the first engine, because an import must change nothing in the process."""
+def _register_fork_hook() -> None:
+    """Register the hook with the first engine and not on import, because an import must not change the process."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_leave_connections_to_the_parent)
 
@@ -240,14 +248,16 @@ def _our_dialect(engine: Engine) -> Dialect:
     """A copy of the engine's dialect with our compiler and errors, so that a caller's engine stays as it was."""
     engine.connect().close()  # The first connection tells a dialect about its server.
     dialect: Any = copy(engine.dialect)
-    vars(dialect).pop("dispatch", None)  # Or the two would share their listeners.
+    vars(dialect).pop("dispatch", None)  # Otherwise the copy would share the original's event listeners.
     dialect.statement_compiler = type("Compiler", (ServerCompiler, engine.dialect.statement_compiler), {})
-    dialect.needs_no_guard = True  # ``Gaps`` says what is not kept, and goes by the chosen origins.
+    # Turn off ``models.guards.unkept_text``. On our engines, ``Gaps`` checks for missing text before a statement runs.
+    dialect.needs_no_guard = True
     event.listen(dialect, "handle_error", _explain)
     return dialect  # type: ignore[no-any-return]
 
 
 def _explain(context: ExceptionContext) -> None:
+    """Hide stored values in a server's error, and add advice where the cause is a common one."""
     written = getattr(context.execution_context, "statement", "")
     state = getattr(context.original_exception, "sqlstate", None)
     for error in filter(None, (context.original_exception, context.sqlalchemy_exception)):
@@ -255,6 +265,6 @@ def _explain(context: ExceptionContext) -> None:
     if state == _READ_ONLY:
         raise ErrReadOnly
     if (failure := context.sqlalchemy_exception) is not None and written:
-        failure.statement = written  # Without the WITH clause, which can hold all the rows that were brought.
+        failure.statement = written  # Show it without our WITH clause, which can hold all the brought rows.
         if state in _NO_SUCH_TABLE_OR_FUNCTION:
-            failure.add_detail(_OWN_SQL)
+            failure.add_detail(_SQL_ADVICE)

@@ -1,6 +1,7 @@
-"""Makes a statement mean on PostgreSQL what it means on a file. It serves ``open(warehouse=...)``.
+"""The compiler for ``open(warehouse=...)`` on PostgreSQL. It makes a statement give the same answer as on a file.
 
-Its transactions run in UTC, as SQLite's date functions do. Where a file goes by the local clock, so does this.
+The server's transactions run in UTC, as SQLite's date functions do. Where a statement on a file uses the reader's local
+time, as when it casts a time to a date, this compiler adds the local zone's offset.
 """
 
 from __future__ import annotations
@@ -37,13 +38,13 @@ from ...queries.calendar import offset_at, truncate_time
 from ...queries.portable import SubstitutingJoin
 
 
-class _Moved(Portable):
+class _PlusSeconds(Portable):
     type = Instant()
     postgresql = "({0} + {1} * INTERVAL '1 second')"
 
 
 class _HexDigits(Portable):
-    """A UUID, or text that may spell one, without what differs between its spellings."""
+    """A UUID or text in lower case, without ``urn:uuid:``, braces and hyphens, so that all its spellings are equal."""
 
     postgresql = "translate(replace(lower(CAST({0} AS TEXT)), 'urn:uuid:', ''), '{-}', '')"
 
@@ -59,10 +60,11 @@ class _JsonNumber(Portable):
 def _from_local_clock(clock: ColumnElement[Any]) -> ColumnElement[Any]:
     """The instant at which the local clock shows this time.
 
-    The zone's offset depends on that instant, so it is looked up twice: the first look-up is within hours of it.
+    The zone's offset depends on the instant that we are looking for. So a first look-up treats the time as UTC, which
+    gives a guess within hours of that instant, and a second finds the offset at the guess.
     """
     guess = ToSeconds(clock) - offset_at(ToSeconds(clock), None)
-    return _Moved(clock, -offset_at(guess, None))
+    return _PlusSeconds(clock, -offset_at(guess, None))
 
 
 def _local_day(time: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -70,7 +72,7 @@ def _local_day(time: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 def _local_clock(time: ColumnElement[Any]) -> ColumnElement[Any]:
-    return _Moved(instant(time), offset_at(seconds_of(time), None))
+    return _PlusSeconds(instant(time), offset_at(seconds_of(time), None))
 
 
 _CONVERSIONS: dict[tuple[str, str], Conversion] = {
@@ -100,7 +102,7 @@ class ServerCompiler(PGCompiler):
 
     def visit_cast(self, cast: Cast[Any], **options: Any) -> Any:
         value, wanted = typed(cast.clause), kind_of(cast)
-        options |= {"add_to_result_map": None}  # What is inside is not the column that was selected.
+        options |= {"add_to_result_map": None}  # The result column is the cast, and not the expression inside it.
         if kind_of(value) in ("instant", "epoch", "local"):
             if wanted == "day":
                 return self.process(_local_day(value), **options)
@@ -130,7 +132,7 @@ class ServerCompiler(PGCompiler):
             if isinstance(true_type(value), Boolean):
                 value = value.cast(Integer)
             if name == "avg" and isinstance(value.type, Integer) and not isinstance(value, UnaryExpression):
-                value = value.cast(Double)  # Or the mean would be a Decimal.
+                value = value.cast(Double)  # Otherwise the mean would be a Decimal, and on SQLite it is a float.
             if name == "date" and kind_of(value) == "epoch":
                 value = instant(value)
             if value is not arguments[0]:
@@ -139,30 +141,32 @@ class ServerCompiler(PGCompiler):
 
     def visit_unary(self, unary: UnaryExpression[Any], **options: Any) -> Any:  # type: ignore[override]
         """Put NULL last in a descending order, as SQLite does. Otherwise rows without a price would rank as dearest."""
-        has_place_for_nulls = options.pop("has_place_for_nulls", False)
+        has_nulls_order = options.pop("has_nulls_order", False)
         if unary.modifier in (operators.nulls_first_op, operators.nulls_last_op):
-            options["has_place_for_nulls"] = True
+            options["has_nulls_order"] = True
         text = super().visit_unary(unary, **options)  # type: ignore[no-untyped-call]
-        is_key = getattr(unary.element, "primary_key", False) is True  # Its index serves only the plain order.
-        needs_place = unary.modifier is operators.desc_op and not has_place_for_nulls and not is_key
-        return f"{text} NULLS LAST" if needs_place else text
+        # A primary key is never NULL, and NULLS LAST would keep PostgreSQL from using its index for the order.
+        is_key = getattr(unary.element, "primary_key", False) is True
+        needs_nulls_last = unary.modifier is operators.desc_op and not has_nulls_order and not is_key
+        return f"{text} NULLS LAST" if needs_nulls_last else text
 
     def group_by_clause(self, select: Select[*tuple[Any, ...]], **options: Any) -> Any:
-        """Grouping by the key of a model, ours or a brought one, lets a statement select all of that model.
+        """Let a statement that groups by a model's primary key select any column of that model, as SQLite does.
 
-        PostgreSQL knows that only of a real table, so the other columns are added for a subquery or a WITH query.
+        PostgreSQL allows that only for a real table. Our models and brought tables can be subqueries or WITH queries,
+        so their other columns are added to the GROUP BY.
         """
         text = super().group_by_clause(select, **options)  # type: ignore[no-untyped-call]
         grouped = set(text.removeprefix(" GROUP BY ").split(", "))
         froms = self.stack[-1]["asfrom_froms"]
-        # Where shares stand in for usage, many of them have one id.
+        # Skip a usage table that ``usage_by`` has replaced by shares. Many shares have the same id, so it is no key.
         for table in froms - {join.left for join in froms if isinstance(join, SubstitutingJoin)}:
             for key in _keys_in(table):
                 if {self.process(column) for column in key} <= grouped:
-                    text += "".join(f", {name}" for name in self._columns_beside(key[0]) if name not in grouped)
+                    text += "".join(f", {name}" for name in self._columns_of_table(key[0]) if name not in grouped)
         return text
 
-    def _columns_beside(self, key: Any) -> list[str]:
+    def _columns_of_table(self, key: Any) -> list[str]:
         if (table := model_table_of(key)) is None:
             return [self.process(column) for column in key.table.c]
         stored = STORED_AS[table.name]

@@ -58,6 +58,6 @@ def create_views(connection: Connection) -> None:
     if is_postgresql(connection):
         for name, definition in FUNCTIONS.items():
             run(connection, definition)
-            run(connection, f"GRANT EXECUTE ON FUNCTION {name} TO PUBLIC")  # They read no table.
+            run(connection, f"GRANT EXECUTE ON FUNCTION {name} TO PUBLIC")  # This is safe: they read no table.
     for name, query in stored_views(connection.dialect.name).items():
         create_view(connection, name, query)

@@ -32,7 +32,7 @@ def revision_of(connection: Connection) -> str | None:
 
 
 def require_revision(connection: Connection, place: object) -> str:
-    """``place`` is what the error calls a database that holds no warehouse."""
+    """Return the revision, or raise if the database holds no warehouse. ``place`` names the database in that error."""
     if (revision := revision_of(connection)) is None:
         raise HermesError(f"{place} holds no warehouse. Run `hermes-orm sync` on it to make one.")
     return revision
@@ -48,7 +48,7 @@ def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
         if revision_of(connection) == REVISIONS[-1]:
             return
     with locked(connection):
-        current = revision_of(connection)  # Another sync may have come first.
+        current = revision_of(connection)  # Another process may have upgraded it while we waited for the lock.
         if current == REVISIONS[-1]:
             return
         if current is None:
@@ -69,7 +69,7 @@ def upgrade(connection: Connection, *, is_copy: bool = False) -> None:
 
 @contextmanager
 def existing(target: Target, *, doing: str, check: bool = True) -> Iterator[Connection]:
-    """A connection that may write, to a warehouse that is there already. An old revision is upgraded."""
+    """Connect for writing to a warehouse that must exist already, and upgrade it if its revision is old."""
     file = require_file(target)
     with connected(target, doing=doing, check=check) as connection:
         with connection.begin():

@@ -1,4 +1,7 @@
-"""Dated usage, turns, origins and clones. What revision 1 holds gets them as far as its own rows can tell."""
+"""Revision 2 adds the times of spend, and tables for turns, origins and clones.
+
+An upgrade cannot read Hermes' file, so it fills the new columns only as far as the rows of revision 1 allow.
+"""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -28,6 +31,7 @@ INDEXES = {
     "hermes_turns_by_message": ["message_id"],
     "hermes_shares_by_time": ["spent_at"],
 }
+# These fill the new columns, and the table of origins, from the rows that are already stored.
 _FILLING = (
     "UPDATE hermes_messages SET author = CASE role WHEN 'assistant' THEN 'model' ELSE 'tool' END"
     " WHERE role IN ('assistant', 'tool')",
@@ -44,7 +48,7 @@ _FILLING = (
 
 
 def spend_query(dialect: str) -> str:
-    """What the view ``hermes_spend`` selects."""
+    """Return the query of the view ``hermes_spend``."""
     times = (
         "datetime(CAST(u.spent_at AS INTEGER), 'unixepoch') AS spent, date(CAST(u.spent_at AS INTEGER), 'unixepoch')"
         if dialect == "sqlite"
@@ -160,7 +164,7 @@ def _fill_depths(connection: sa.Connection, origin: str) -> None:
 
 
 def _fill_shares(connection: sa.Connection, origin: str) -> None:
-    """Share each row of usage equally among its session's replies, and without any put it on the start."""
+    """Divide each row of usage equally among its session's replies. With no replies, date it at the session's start."""
     query = "SELECT id, started FROM hermes_sessions WHERE origin = :origin AND started IS NOT NULL"
     starts = {key: _seconds(started) for key, started in _read(connection, query, origin, started=TIME)}
     query = "SELECT session_id, sent FROM hermes_messages WHERE origin = :origin AND role = 'assistant'"
@@ -176,6 +180,8 @@ def _fill_shares(connection: sa.Connection, origin: str) -> None:
     _update(connection, "UPDATE hermes_usage SET spent_at = :start WHERE origin = :origin AND session_id = :id", rows)
 
 
+# Gives one share for each quarter of an hour (900 seconds), in proportion to the replies in it. ``COUNTERS[1:5]`` are
+# the tokens that make up the total.
 def _parts(whole: dict[str, Any], times: Sequence[Any]) -> Iterator[dict[str, Any]]:
     start, count = 0, len(times)
     for part, size in enumerate(Counter(time and time // 900 for time in times).values()):
@@ -188,6 +194,7 @@ def _parts(whole: dict[str, Any], times: Sequence[Any]) -> Iterator[dict[str, An
         start += size
 
 
+# Stores each text in case-folded form for searches, but only where lowering its ASCII letters would not give that form.
 def _fill_folded(connection: sa.Connection, origin: str) -> None:
     query = "SELECT DISTINCT session_id FROM hermes_messages WHERE origin = :origin AND text IS NOT NULL"
     where = "WHERE origin = :origin AND session_id = :session_id"

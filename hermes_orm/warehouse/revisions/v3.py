@@ -1,4 +1,7 @@
-"""Every column of Hermes' tables, the rows outside the history, prompts, and the requests to forget."""
+"""Revision 3 adds the remaining columns of Hermes' tables, prompts, delegations and the requests to forget.
+
+It also adds ``hermes_asides``, for the messages that are outside a session's history, such as undone ones.
+"""
 
 from typing import Any
 
@@ -15,6 +18,7 @@ def _of(kind: Any, names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), kind)
 
 
+# These hold the cells of Hermes' columns for which the warehouse has no column of its own.
 _UNKNOWN = _of(TEXT, "other_numbers other_text")
 _OF_MESSAGES = {
     **_of(TEXT, "sender"),
@@ -95,7 +99,8 @@ _FILLING = (
     """UPDATE hermes_usage SET
         stored_cost_usd = CASE WHEN cost_basis <> 'listed' THEN cost_usd END,
         stored_cost_basis = CASE WHEN cost_basis <> 'listed' THEN cost_basis ELSE 'unknown' END""",
-    # Calls and turns outside the history were kept without their messages, by whose ids a sync now knows them.
+    # Revision 2 kept the calls and turns outside the history, but not their messages. From revision 3, a sync
+    # recognises a call or a turn by its message's id, so each missing message gets a row without text.
     """INSERT INTO hermes_asides (origin, session_id, ordinal, id, role, sent, author, is_undone, is_summary)
         SELECT origin, session_id, row_number() OVER (PARTITION BY origin, session_id ORDER BY message_id) - 1,
                message_id, role, sent, author, is_undone, FALSE
@@ -118,7 +123,7 @@ _GRANTS = """
 
 
 def spend_query(dialect: str) -> str:
-    """What the view ``hermes_spend`` selects."""
+    """Return the query of the view ``hermes_spend``."""
     return v2.spend_query(dialect).replace("AS unpriced_tokens", "AS unpriced_tokens, s.project, s.chat, s.kanban_task")
 
 
@@ -150,7 +155,10 @@ def upgrade(op: Operations) -> None:
 
 
 def _replace_view(connection: sa.Connection) -> None:
-    """Replacing a view keeps its grants and the views built on it, but resets options such as security_invoker."""
+    """Replace the view, which keeps its grants and the views built on it.
+
+    Replacing would reset options such as security_invoker, so they are read first and set again.
+    """
     options = connection.scalar(
         sa.text("SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = to_regclass('hermes_spend')")
     )
@@ -159,7 +167,7 @@ def _replace_view(connection: sa.Connection) -> None:
 
 
 def _pass_on_grants(connection: sa.Connection) -> None:
-    """Whoever may use the messages may use the new tables, unless row-level security hides some from them."""
+    """Copy the grants on ``hermes_messages`` to the new tables, unless that table has row-level security."""
     names = ", ".join([*CREATED, "hermes_forgotten"])
     for privilege, role in connection.exec_driver_sql(_GRANTS).all():
         connection.execute(sa.text(f"GRANT {privilege} ON {names} TO " + role.replace(":", r"\:")))

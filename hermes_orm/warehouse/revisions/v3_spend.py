@@ -1,4 +1,4 @@
-"""Spend as revision 3 stored it: one share for each row of usage and each quarter of an hour."""
+"""Reads spend as revision 3 stored it: one share for each row of usage and each quarter of an hour."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ _ROUNDING_SECONDS = 1e-6  # The old tables kept a message's time in whole micros
 
 
 class OldSpend(NamedTuple):
-    """One row of usage."""
+    """One row of usage from the old tables, and its shares."""
 
-    own: Spend  # With Hermes' own cost.
-    priced: Spend  # With the cost that counted, which can be a price list's.
+    own: Spend  # The row with the cost that Hermes stored.
+    priced: Spend  # The row with the cost that totals used: Hermes' cost, or a price list's.
     shares: list[Share]  # The parts of ``priced``.
 
     @property
     def own_shares(self) -> list[Share]:
-        """The shares with Hermes' own cost. Where a price list had replaced that, it is divided by their tokens."""
+        """The shares with Hermes' own cost. If a price list had replaced it, share it out by their tokens."""
         if self.priced.basis != "listed":
             return self.shares
         cost, tokens = self.own.cost, sum(self.own.tokens)
@@ -39,7 +39,7 @@ class OldSpend(NamedTuple):
         return self._only(lambda share: (share.time or 0) < time - _ROUNDING_SECONDS)
 
     def since(self, time: float) -> OldSpend:
-        """The rest, which ``before`` leaves out."""
+        """The part of this row that was spent at ``time`` or later."""
         return self._only(lambda share: (share.time or 0) >= time - _ROUNDING_SECONDS)
 
     def _only(self, is_wanted: Callable[[Share], bool]) -> OldSpend:
@@ -47,7 +47,10 @@ class OldSpend(NamedTuple):
         return OldSpend(_sum_of(own_shares, self.own), _sum_of(shares, self.priced), shares)
 
     def latest(self, gain: Spend) -> OldSpend:
-        """The last shares of this row that add up to ``gain``. Of 1,000, 400 and 300, a gain of 500 has 200 and 300."""
+        """The most recent part of this row that adds up to ``gain``.
+
+        If the shares have 1,000, 400 and 300 tokens and the gain is 500, the result has shares of 200 and 300.
+        """
         wanted, cost_wanted = list(gain.counters), gain.cost or 0
         shares: list[Share] = []
         for share in sorted(self.shares, key=lambda share: share.time or 0, reverse=True):
@@ -89,16 +92,18 @@ def old_spend(usage: Cells, shares: Sequence[Cells], replies: Sequence[float], s
     by_quarter: defaultdict[float, list[Share]] = defaultdict(list)
     for part in _equal_parts(Share(None, priced.counters, priced.cost), times):
         by_quarter[(part.time or 0) // QUARTER_HOUR].append(part)
-    cut = (_cut(share, by_quarter[(share.time or 0) // QUARTER_HOUR]) for share in map(share_of, shares))
-    return OldSpend(own, priced, [part for parts in cut for part in parts])
+    split = (
+        _split_among_calls(share, by_quarter[(share.time or 0) // QUARTER_HOUR]) for share in map(share_of, shares)
+    )
+    return OldSpend(own, priced, [part for parts in split for part in parts])
 
 
-def _cut(quarter: Share, parts: Sequence[Share]) -> list[Share]:
-    """Cut a quarter of an hour's share among its calls. Left whole, it would all fall in the quarter's first turn.
+def _split_among_calls(quarter: Share, parts: Sequence[Share]) -> list[Share]:
+    """Split a quarter of an hour's share among its calls. Otherwise it would all count for the quarter's first turn.
 
-    Revision 3 gave turns their spend by cutting the whole row of usage equally among its calls. ``parts`` are those of
-    the cuts that lie in this quarter, and using them keeps each turn's tokens as they were. If the row grew over
-    several syncs, they may not add up to the quarter. Then the quarter itself is cut equally, so that its total stays.
+    Revision 3 gave turns their spend by splitting the whole row of usage equally among its calls. ``parts`` are the
+    pieces of that split that lie in this quarter, and using them keeps each turn's tokens as they were. If the row grew
+    over several syncs, they may not add up to the quarter. Then the quarter itself is split equally, to keep its total.
     """
     if len(parts) < 2 or quarter.time is None:
         return [quarter]
@@ -109,7 +114,7 @@ def _cut(quarter: Share, parts: Sequence[Share]) -> list[Share]:
 
 
 def _equal_parts(whole: Share, times: Sequence[float | None]) -> list[Share]:
-    """Rounding the running total, and not each part, makes the parts add up exactly."""
+    """Split a share equally among ``times``. Rounding the running total makes the parts' counters add up exactly."""
     count = len(times)
     return [
         Share(
@@ -124,7 +129,7 @@ def _equal_parts(whole: Share, times: Sequence[float | None]) -> list[Share]:
 def _call_times(spend: Spend, replies: Sequence[float], started: float | None) -> Sequence[float]:
     """The times among which revision 3 shared a row of usage. This repeats the old rule, since today's differs."""
     first, last = spend.first_seen or spend.last_seen, spend.last_seen or spend.first_seen
-    if not first or not last or first > last or first == last == started:  # The row's own times say nothing.
+    if not first or not last or first > last or first == last == started:  # The row has no usable times.
         return replies or ([] if started is None else [started])
     ends = [first] if first == last else [first, last]
     if not spend.is_main_loop:  # A side task writes no reply. Only its first and last calls have a known time.

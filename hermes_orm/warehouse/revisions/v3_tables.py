@@ -1,4 +1,7 @@
-"""Reads the tables of revision 3, which held a session once for each origin, as a sync reads Hermes' file."""
+"""Reads the tables of revision 3, which held a session once for each origin.
+
+It returns the same records that a sync makes from Hermes' file, so that the sync's code can merge them.
+"""
 
 from __future__ import annotations
 
@@ -19,20 +22,20 @@ from ..database.batches import chunks, read
 from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of, without, without_nulls
 from .v3_spend import OldSpend, old_spend
 
-_NAMES = (
+_TABLE_NAMES = (
     *("sessions", "messages", "asides", "openings", "tool_calls", "turns", "usage", "shares", "model_usage"),
     *("delegations", "prompts", "origins", "clones"),
 )
-OLD_TABLES = [f"hermes_{name}" for name in _NAMES]
+OLD_TABLES = [f"hermes_{name}" for name in _TABLE_NAMES]
 
 _KINDS = {"messages": Kind.HISTORY, "asides": Kind.ASIDE, "openings": Kind.OPENING}
-_TEXT = (
+_TEXT_COLUMNS = (
     *("text", "tool_calls", "sender", "summary", "display_metadata"),
     *("reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items"),
 )
-_PLACE = ("origin", "session_id", "ordinal")
-# The columns of a call that keep their names.
-_OF_CALLS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
+_ROW_KEY = ("origin", "session_id", "ordinal")
+# The columns of a call that have the same name in the old table and the new.
+_CALL_COLUMNS = ("position", "call_id", "name", "result_message_id", "failed", "duration", "turn_id")
 _SESSION_IDS = ("id", "parent_session_id", "parent_id", "conversation_id", "task_root_id")
 # Where a message's id in Hermes was not a number, revisions 1 and 2 stored NULL. Such messages are numbered from here.
 _NO_ID = -(10**6)
@@ -52,7 +55,7 @@ class OldSession(FileSession):
 
 
 def seconds(moment: datetime | None) -> float | None:
-    """SQLite kept times in UTC, without a zone."""
+    """Convert a stored time to Unix seconds. A time without a zone comes from SQLite, which kept it in UTC."""
     return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()  # type: ignore[return-value]
 
 
@@ -65,13 +68,13 @@ class OldTables:
 
     def __init__(self, connection: Connection) -> None:
         self._connection, metadata = connection, MetaData()
-        self._tables = {name: Table(f"hermes_{name}", metadata, autoload_with=connection) for name in _NAMES}
-        for table in self._tables.values():  # Reflection would have PostgreSQL's floats come as decimals.
+        self._tables = {name: Table(f"hermes_{name}", metadata, autoload_with=connection) for name in _TABLE_NAMES}
+        for table in self._tables.values():  # With the reflected type, PostgreSQL's floats would be read as Decimal.
             for column in table.c:
                 if isinstance(column.type, Float):
                     column.type = Double()
         self._statements: dict[tuple[str, tuple[str, ...]], Select[*tuple[Any, ...]]] = {}
-        # For each origin's session that did not count, the origin that counted in its place.
+        # Maps each clone, as (origin, session id), to the origin whose version counted in its place.
         self.clones = {(row["origin"], row["session_id"]): row["counted_origin"] for row in self._read("clones")}
 
     def _read(self, name: str, *conditions: Any, leaving_out: Sequence[str] = ()) -> Iterator[Cells]:
@@ -79,7 +82,7 @@ class OldTables:
         found = select(*(column for column in table.c if column.name not in leaving_out))
         return read(self._connection, found.where(*conditions).order_by(*table.primary_key))
 
-    def _of(self, name: str, origin: str) -> Any:
+    def _is_from(self, name: str, origin: str) -> Any:
         return self._tables[name].c.origin == origin
 
     def origins(self) -> list[dict[str, Any]]:
@@ -89,18 +92,18 @@ class OldTables:
 
     def has_listed_costs(self, origin: str) -> bool:
         is_listed = self._tables["usage"].c.cost_basis == "listed"
-        return bool(self._connection.scalar(select(exists().where(self._of("usage", origin), is_listed))))
+        return bool(self._connection.scalar(select(exists().where(self._is_from("usage", origin), is_listed))))
 
     def has_text(self, origin: str) -> bool:
         has_text = self._tables["sessions"].c.has_text
-        return bool(self._connection.scalar(select(exists().where(self._of("sessions", origin), has_text))))
+        return bool(self._connection.scalar(select(exists().where(self._is_from("sessions", origin), has_text))))
 
     @property
     def shares(self) -> Table:
         return self._tables["shares"]
 
     def session_rows(self, origin: str) -> dict[str, Cells]:
-        rows = self._read("sessions", self._of("sessions", origin))
+        rows = self._read("sessions", self._is_from("sessions", origin))
         return {row["id"]: row for row in sorted(rows, key=lambda row: seconds(row.get("started")) or 0)}
 
     def message_times(self, origin: str, session_id: str) -> list[float]:
@@ -109,7 +112,7 @@ class OldTables:
         return [seconds(sent) or 0 for sent in self._connection.scalars(said)]
 
     def delegations(self, origin: str) -> list[Cells]:
-        return list(self._read("delegations", self._of("delegations", origin), leaving_out=["origin"]))
+        return list(self._read("delegations", self._is_from("delegations", origin), leaving_out=["origin"]))
 
     def prompt(self, origin: str, key: str) -> str | None:
         c = self._tables["prompts"].c
@@ -117,7 +120,7 @@ class OldTables:
         return prompt
 
     def sessions(self, origin: str, rows: Sequence[Cells], id_of: Callable[[str], str]) -> dict[str, OldSession]:
-        """The sessions of some of ``session_rows``, by the new ids that ``id_of`` gives them."""
+        """Load the whole session for each of ``rows``, which come from ``session_rows``. ``id_of`` gives new ids."""
         details: defaultdict[tuple[str, str], list[Cells]] = defaultdict(list)
         for some in chunks([row["id"] for row in rows]):
             for name in (*_KINDS, "tool_calls", "turns", "usage", "shares", "model_usage"):
@@ -125,9 +128,9 @@ class OldTables:
                     details[name, row["session_id"]].append(row)
         found = {}
         for row in rows:
-            own = {name: details.get((name, row["id"]), []) for name in _NAMES}
+            own = {name: details.get((name, row["id"]), []) for name in _TABLE_NAMES}
             session = OldSession(new_row(origin, row, id_of), row.get("counters"), old_row=row)
-            session.model_usage = [without(it, _PLACE) for it in own["model_usage"]]
+            session.model_usage = [without(it, _ROW_KEY) for it in own["model_usage"]]
             session.entries = self._entries(session.id, own)
             session.counted_origin = self.clones.get((origin, row["id"]), origin)
             replies = sorted(entry.cells["timestamp"] for entry in session.entries if entry.is_reply)
@@ -139,9 +142,9 @@ class OldTables:
         return found
 
     def _details(self, name: str, origin: str, ids: Sequence[str]) -> Iterator[Cells]:
-        """Some sessions' rows of one table. In place of its columns of text, a row says whether it ``has_text``."""
+        """Read these sessions' rows of one table. The text columns are left out, and ``has_text`` replaces them."""
         table = self._tables[name]
-        text = [table.c[it] for it in (*_TEXT, "folded", "arguments", "result") if it in table.c]
+        text = [table.c[it] for it in (*_TEXT_COLUMNS, "folded", "arguments", "result") if it in table.c]
         found = select(*(column for column in table.c if not any(column is it for it in text)))
         found = found.add_columns(or_(*(it.is_not(None) for it in text)).label("has_text")) if text else found
         found = found.where(table.c.origin == origin, table.c.session_id.in_(ids))
@@ -152,13 +155,13 @@ class OldTables:
         by_id = {entry.id: entry for entry in entries if entry.counts}
         for call in rows["tool_calls"]:
             if (caller := by_id.get(call.get("message_id", 0))) is None:
-                caller = _stand_in(session, entries, call, "assistant", call.get("called"))
-            caller.calls = [*caller.calls, only(call, _OF_CALLS) | {"old_row": call}]
+                caller = _add_placeholder(session, entries, call, "assistant", call.get("called"))
+            caller.calls = [*caller.calls, only(call, _CALL_COLUMNS) | {"old_row": call}]
             if call["has_text"]:
                 caller.cells["text_key"] = 0
                 caller.read_text = partial(self._with_arguments, caller.read_text, call)
         for turn in rows["turns"]:
-            request = by_id.get(turn.get("message_id", 0)) or _stand_in(
+            request = by_id.get(turn.get("message_id", 0)) or _add_placeholder(
                 session, entries, turn, "user", turn.get("started")
             )
             request.turn = only(turn, ("author", "duration", "reply_message_id")) | row_of(
@@ -177,7 +180,7 @@ class OldTables:
             compacted=row.get("compacted", 0),
             _compressed_summary=int(row.get("is_summary", False)),
         )
-        entry = Entry(session, row.get("id", _NO_ID + row["ordinal"]), _KINDS[name], without(cells, ("id", *_PLACE)))
+        entry = Entry(session, row.get("id", _NO_ID + row["ordinal"]), _KINDS[name], without(cells, ("id", *_ROW_KEY)))
         if row["has_text"]:
             entry.cells["text_key"] = 0
             entry.read_text = partial(self._text, name, row)
@@ -187,12 +190,12 @@ class OldTables:
         """Read more columns of a row. This runs for every message, so each statement is built only once."""
         if (name, names) not in self._statements:
             c = self._tables[name].c
-            self._statements[name, names] = select(*c[names]).where(*(c[it] == bindparam(it) for it in _PLACE))
-        found = self._connection.execute(self._statements[name, names], only(row, _PLACE)).one()
+            self._statements[name, names] = select(*c[names]).where(*(c[it] == bindparam(it) for it in _ROW_KEY))
+        found = self._connection.execute(self._statements[name, names], only(row, _ROW_KEY)).one()
         return {column: cell for column, cell in zip(names, found, strict=True) if cell is not None}
 
     def _text(self, name: str, row: Cells) -> MessageText:
-        cells = self._cells(name, row, _TEXT)
+        cells = self._cells(name, row, _TEXT_COLUMNS)
         if row.get("is_summary"):
             return MessageText(row_of(content=summary_in(cells.get("summary") or cells.get("text", ""))), {})
         return MessageText(without(cells, ["text"]) | row_of(content=cells.get("text")), {})
@@ -204,10 +207,10 @@ class OldTables:
         return text._replace(arguments={**text.arguments, call["position"]: arguments})
 
     def add_lost_results(self, family: Sequence[OldSession]) -> None:
-        """Give each call's result a message that holds its text.
+        """Make sure that the text of each call's result is in a message.
 
         An old call had its own copy of that text, even if the result's message was not kept, as with an undone turn in
-        revision 2. A new call only refers to the message, so the text would be lost without one.
+        revision 2. A new call only refers to the message, so without a message the text would be lost.
         """
         by_id = {entry.id: entry for session in family for entry in session.entries}
         for session in family:
@@ -217,7 +220,7 @@ class OldTables:
                     if key is None or (key in by_id and ("text_key" in by_id[key].cells or not old["has_text"])):
                         continue
                     if key not in by_id:
-                        by_id[key] = _stand_in(session.id, session.entries, old, "tool", None, key)
+                        by_id[key] = _add_placeholder(session.id, session.entries, old, "tool", None, key)
                         by_id[key].cells |= row_of(tool_call_id=call.get("call_id"))
                     if old["has_text"] and self._cells("tool_calls", old, ("result",)):
                         by_id[key].cells["text_key"] = 0
@@ -228,10 +231,10 @@ class OldTables:
         return MessageText({"content": self._cells("tool_calls", call, ("result",))["result"]}, {})
 
 
-def _stand_in(
+def _add_placeholder(
     session: str, entries: list[Entry], row: Cells, role: str, sent: datetime | None, key: int | None = None
 ) -> Entry:
-    """Add a row for a message that a call or a turn refers to, and that was not kept itself."""
+    """Add a placeholder for a message that a call or a turn refers to, but that the old tables did not keep."""
     key = min((entry.id for entry in entries), default=0) - 1 if key is None else key
     undone = row["is_undone"]
     cells = row_of(hermes_id=key, role=role, timestamp=seconds(sent), author=row.get("author", AUTHORS[role]))
@@ -241,7 +244,7 @@ def _stand_in(
 
 
 def new_row(origin: str, old: Cells, id_of: Callable[[str], str]) -> Cells:
-    """A session's row under the new names of its columns."""
+    """Convert a session's old row to the columns and ids of revision 4."""
     key, began = id_of(old["id"]), seconds(old.get("started"))
     row = without(only(old, tables.sessions.c.keys()), ("origin", "message_count", "source", "revision"))
     row |= {name: id_of(old[name]) for name in _SESSION_IDS if name in old}

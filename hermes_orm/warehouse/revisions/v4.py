@@ -25,9 +25,9 @@ from .v4_totals import day_totals, require_same_days
 _OLD_VIEW = "hermes_spend"
 REPLACED = (*OLD_TABLES, _OLD_VIEW)
 _IN_EVERY_REVISION = "hermes_messages"
-# For each new table, the old one whose owner, grants and policies it gets. If an early revision lacked that old table,
-# it gets those of ``_IN_EVERY_REVISION``.
-_TAKES_AFTER = {
+# Each new table gets the owner, grants and policies of the old table that is named here. If the warehouse's revision
+# lacked that old table, the new one gets those of ``_IN_EVERY_REVISION``.
+_GETS_ACCESS_OF = {
     tables.sessions: "hermes_sessions",
     tables.left_over_sessions: "hermes_sessions",
     tables.last_seen: "hermes_sessions",
@@ -53,8 +53,9 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     if revision < 3:
         v3.upgrade(operations)
 
-    # The table of requests to forget stays as it is. The new table of origins has the old one's name, so it comes last.
-    creating.create_tables(connection, (it for it in _TAKES_AFTER if it not in (tables.origins, tables.forgotten)))
+    # The table of requests to forget stays as it is. The new table of origins has the same name as the old one, so it
+    # is created later, after the old one is dropped.
+    creating.create_tables(connection, (it for it in _GETS_ACCESS_OF if it not in (tables.origins, tables.forgotten)))
     old = OldTables(connection)
     origins = [_origin_row(old, row) for row in old.origins()]
     copier = Copier(connection, old, merges_only_clones=_has_restricted_hosts(access))
@@ -68,7 +69,7 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     creating.create_views(connection)
     if is_postgresql(connection):
         _pass_on_access(connection, access)
-        run(connection, f"ANALYZE {', '.join(table.name for table in _TAKES_AFTER)}")
+        run(connection, f"ANALYZE {', '.join(table.name for table in _GETS_ACCESS_OF)}")
 
 
 def _has_restricted_hosts(access: Mapping[str, Access]) -> bool:
@@ -81,8 +82,8 @@ def _has_restricted_hosts(access: Mapping[str, Access]) -> bool:
 
 def _origin_row(old: OldTables, row: dict[str, Any]) -> dict[str, Any]:
     kept = {name: cell for name, cell in row.items() if name in tables.origins.c} | {"stamp": None, "reprice": False}
-    # Earlier releases did not store a price list, so the next sync must be given it again. An origin that still used
-    # its list is known by having no stamp, because a sync with prices wrote none.
+    # Earlier releases did not store a price list, so the next sync must be given it again. A sync with prices wrote no
+    # stamp, so a missing stamp shows that the origin's last sync still used its list.
     if row["stamp"] is None and old.has_listed_costs(row["origin"]):
         kept["price_list"] = LIST_NOT_KEPT
     return kept
@@ -91,11 +92,12 @@ def _origin_row(old: OldTables, row: dict[str, Any]) -> dict[str, Any]:
 def _store_origins(connection: Connection, origins: Sequence[dict[str, Any]]) -> None:
     creating.create_tables(connection, [tables.origins])
     for row in origins:
-        if row["redact"]:  # Its sessions can have gained text from a clone that did not redact.
+        if row["redact"]:  # The merge can have added unredacted text to its sessions, from another origin's version.
             redact_stored(connection, row["origin"])
     for row in origins:
         # On a server a new origin redacts by default, and an old one that never sent text gets the same default. The
-        # exception is one that shares a session with unredacted text: its next sync would redact that text for good.
+        # exception is an origin that shares a session whose unredacted text came from another origin, because its
+        # next sync would redact that text for good.
         if is_postgresql(connection) and not row["content"] and not _has_unredacted_text(connection, row["origin"]):
             row["redact"] = True
         connection.execute(tables.origins.insert(), row)
@@ -109,7 +111,7 @@ def _has_unredacted_text(connection: Connection, origin: str) -> bool:
 
 
 def _pass_on_access(connection: Connection, access: Mapping[str, Access]) -> None:
-    old_names = {table.name: name for table, name in _TAKES_AFTER.items()} | {name: name for name in VIEWS}
+    old_names = {table.name: name for table, name in _GETS_ACCESS_OF.items()} | {name: name for name in VIEWS}
     apply_access(connection, access, {new: (old, _IN_EVERY_REVISION) for new, old in old_names.items()})
     for function in creating.FUNCTIONS:
         run(connection, f"ALTER FUNCTION {function} OWNER TO {access[_IN_EVERY_REVISION].owner}")

@@ -33,9 +33,10 @@ _KEEPS_TEXT = TextPolicy(sends=True, keeps=True, redacts=False)
 class Copier:
     """Copies all origins, with one call of ``copy_all``.
 
-    A session has *diverged* if several of its versions counted, as when two clones both went on. Merging those lowers
-    the totals, because their shared past had counted twice. Afterwards, ``diverged_before`` names such sessions in the
-    old tables and ``diverged_after`` in the new, so that the check of the totals can leave them out.
+    A session has *diverged* if several of its versions counted, as when a chat was copied to a second host and
+    continued on both. Merging those lowers the totals, because their shared past had counted twice. Afterwards,
+    ``diverged_before`` names such sessions in the old tables and ``diverged_after`` in the new, so that the check of
+    the totals can leave them out.
 
     With ``merges_only_clones``, diverged versions stay separate sessions. That is for hosts that row-level security
     keeps apart: a merged session would show one host's messages to another, and hide them from the host that sent them.
@@ -53,7 +54,7 @@ class Copier:
         return {old for _, key in self.diverged_after for old in self._spend_from[key]}
 
     def copy_all(self) -> None:
-        """Origins with fewer clones go first, so that most sessions are first stored as they counted."""
+        """Origins with fewer clones go first, so that a version that counted is usually stored before its clones."""
         clones = Counter(origin for origin, _ in self._old.clones)
         for origin in sorted((row["origin"] for row in self._old.origins()), key=lambda it: (clones[it], it)):
             self._copy_origin(origin)
@@ -67,8 +68,8 @@ class Copier:
 
         old_rows = {id_of(key): row for key, row in old_rows.items()}
         rows = {key: new_row(origin, row, id_of) for key, row in old_rows.items()}
-        # Sessions are merged a family at a time. Another origin may know a parent that this one had lost, so its
-        # stored row decides the family wherever it has a parent.
+        # Sessions are merged a family at a time. An origin that was copied earlier may know a parent that this one
+        # had lost. So if the row that is already stored has a parent, that row decides the family.
         stored = relatives(connection, origin, OUTLINE)
         outlines = rows | {key: row for key, row in stored.items() if "parent_id" in row or key not in rows}
         roots, family_of = first_ancestors(outlines), families(outlines)
@@ -122,7 +123,7 @@ class Copier:
             counted = self._old.clones.get((origin, old_id), origin), old_id
             return not self._merges_only_clones or counted in self._spend_from[stored_id]
 
-        return _ChosenIdentities(self._connection, origin, namesakes, may_merge)
+        return _RestrictedIdentities(self._connection, origin, namesakes, may_merge)
 
     def _merge(self, versions: Sequence[VersionMerge], stored: Mapping[str, StoredSession]) -> None:
         merge_messages(versions, stored)
@@ -133,7 +134,7 @@ class Copier:
         add_up_family(stored.values())
 
     def _merge_spend(self, version: VersionMerge) -> None:
-        """Give the session the spend of each version that counted, once.
+        """Give the session the spend of each version that counted, and never the same version's twice.
 
         A clone can be copied before the version that counted in its place. Its spend then stands in until that
         version comes and replaces it. A clone that comes afterwards adds nothing.
@@ -157,8 +158,8 @@ class Copier:
                 self._copied_prompts.add(place)
 
 
-class _ChosenIdentities(Identities):
-    """Identifies sessions as a sync does, but takes only the stored ones that ``may_merge`` allows."""
+class _RestrictedIdentities(Identities):
+    """Identifies sessions as a sync does, but matches a stored session only if ``may_merge`` allows it."""
 
     def __init__(
         self, connection: Connection, origin: str, found: Mapping[str, Namesake], may_merge: Callable[[str, str], bool]
@@ -174,7 +175,10 @@ class _ChosenIdentities(Identities):
 
 
 def _options(storage: Storage) -> SyncOptions:
-    """Those of a sync that keeps text and costs as they are. The old tables do not say which ids Hermes had deleted."""
+    """Return the options of a sync that keeps text and costs as they are.
+
+    The old tables do not say which messages Hermes had deleted, so ``was_deleted`` always answers no.
+    """
     return SyncOptions(
         text=_KEEPS_TEXT,
         pricing=None,

@@ -1,7 +1,9 @@
-"""Merges one origin's version of a session into the new tables. Messages merge as in a sync; this does the rest.
+"""Merges one origin's version of a session into the new tables.
 
-Spend is not worked out again, because closed days must not move. The shares of the version that counted are copied.
-If a second version counted too, it adds only what it spent after the two parted:
+The sync's own code merges the messages. This module merges the session's row and its spend.
+
+Spend is not worked out again, because the totals of past days must not change. The shares of the version that counted
+are copied. If a second version counted too, it adds only what it spent after the two diverged:
 
     Version   Monday   Tuesday   Wednesday
     laptop     1,000       700               It comes first, and is copied whole.
@@ -29,7 +31,7 @@ from .v3_tables import OldSession, seconds
 
 
 class VersionMerge(SessionUpdate):
-    """``found`` is one origin's version of a session. ``stored`` is what the origins copied so far have made of it."""
+    """``found`` is one origin's version of a session. ``stored`` is the merge of the versions copied before it."""
 
     found: OldSession
 
@@ -46,13 +48,13 @@ class VersionMerge(SessionUpdate):
         return bool(self.before) and self.found.is_clone
 
     def put_row(self) -> None:
-        """Take the session's row from the better of the two versions. The other only fills its gaps."""
+        """Take the session's row from the better of the two versions. The other only fills the NULL cells."""
         found, before, old = self.found.row, self.before, self.found.old_row
         is_better = self._has_better_row()
         first, second = (found, before) if is_better else (before, found)
         row = without(second, ["is_left_over"]) | first
         if second.get("has_text") and not first.get("has_text"):
-            # Filling gaps is not enough here: without text, ``model_config`` is not NULL but stripped of its words.
+            # Filling NULLs is not enough here: without text, ``model_config`` is not NULL but stripped of its words.
             row |= only(second, columns_with_words(tables.sessions))
         if "parent_id" in (with_parent := before if "parent_id" in before else found):
             row |= only(with_parent, LINEAGE)
@@ -69,7 +71,11 @@ class VersionMerge(SessionUpdate):
             self.stored.model_usage = self.found.model_usage
 
     def _has_better_row(self) -> bool:
-        """A real row is better than a left-over session's. Of two real ones, the later that counted is better."""
+        """Whether this version's row is better than the stored one.
+
+        A real row beats the placeholder of a left-over session, whose own row Hermes had deleted. Of two real rows,
+        this version's wins if it counted and its last activity is no earlier.
+        """
         found, before = self.found.row, self.before
         if not before:
             return True
@@ -81,10 +87,10 @@ class VersionMerge(SessionUpdate):
         self._put_spend(self.found.spend)
 
     def add_spend(self) -> None:
-        """Add what this version spent outside the past that it shares with the stored one."""
+        """Add this version's spend, except for the part that it has in common with the stored version."""
         spend, additions = self.found.spend, []
-        # Hermes makes a deleted session anew, with a later start. If the stored version knows only that later start,
-        # all that this one spent before it is new.
+        # If a chat continues after its session was deleted, Hermes recreates the session with a later start. If the
+        # stored version knows only that later start, all that this version spent before that start is new.
         stored_start: float = self.before.get("began_at", 0)
         start: float = self.found.row.get("began_at", stored_start)
         if start < stored_start and not is_same_moment(start, stored_start):
@@ -98,25 +104,25 @@ class VersionMerge(SessionUpdate):
         self._put_spend(_added_by_route(self._stored_spend(), additions))
 
     def _spend_in_common(self, spend: Sequence[OldSpend], start: float) -> list[Spend]:
-        """How much of ``spend``, which is this version's since ``start``, came before it parted from the stored one."""
+        """Return the part of ``spend`` from before the two versions diverged. ``spend`` begins at ``start``."""
         said = {entry: entry.sent.timestamp() for entry in self.found.entries if entry.was_said and entry.sent}
-        parted_at = max((time for entry, time in said.items() if entry in self.recognition.known), default=0)
-        went_on_at = min((time for time in said.values() if time > parted_at), default=None)
-        if went_on_at is None or (is_left_over(self.before) and not self._had_messages):
-            # No message shows that it went its own way, so only an excess over the stored total can be new.
+        last_common_at = max((time for entry, time in said.items() if entry in self.recognition.known), default=0)
+        first_own_at = min((time for time in said.values() if time > last_common_at), default=None)
+        if first_own_at is None or (is_left_over(self.before) and not self._had_messages):
+            # No message shows that this version diverged, so only what exceeds the stored total can be new.
             return own_usage(self.stored)
-        # A checkpoint has the exact counters that a sync saw. Hermes' counters begin again when it makes a session
-        # anew, so only those that began at ``start`` can be compared with ``spend``.
-        at_parting = [
+        # A checkpoint has the exact counters that a sync saw. Hermes resets the counters when it recreates a session,
+        # so only checkpoints that began at ``start`` can be compared with ``spend``.
+        at_last_common = [
             point.usage
             for point in (*self._old_points, *self._others_points)
-            if point.until == parted_at and is_same_moment(point.started, start)
+            if point.until == last_common_at and is_same_moment(point.started, start)
         ]
-        if at_parting:
-            return max(at_parting, key=ledger.tokens_in)
+        if at_last_common:
+            return max(at_last_common, key=ledger.tokens_in)
         # Revision 2 kept no checkpoints, and revision 3 only the last few. The shares are the next best record: they
-        # are exact if this origin was synced before it went on, and otherwise an estimate.
-        return [row.before(went_on_at).own for row in spend]
+        # are exact if this origin was synced just before it diverged, and otherwise an estimate.
+        return [row.before(first_own_at).own for row in spend]
 
     def _stored_spend(self) -> list[OldSpend]:
         stored = self.stored

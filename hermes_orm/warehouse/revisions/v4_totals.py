@@ -1,4 +1,4 @@
-"""The upgrade's check of its own work: each day's tokens and cost, before and after."""
+"""Checks that the upgrade to revision 4 has not changed any day's tokens or cost."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SECONDS_A_DAY = 86400
 
 
 class DayTotals:
-    """Tokens and cost by the day in UTC. Spend without a time is under None."""
+    """Tokens and cost for each UTC day, counted from 1970. Spend without a time has the key None."""
 
     def __init__(self, shares: Iterable[tuple[float | None, int, float | None]]) -> None:
         self.tokens: Counter[int | None] = Counter()
