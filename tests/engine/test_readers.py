@@ -35,7 +35,6 @@ def test_a_reader_takes_one_snapshot_at_most(writer, monkeypatch):
 
 
 def test_what_an_earlier_object_loads_after_a_refresh_is_its_own(db, small):
-    """The ids of usage rows mean nothing from one snapshot to the next."""
     chat, helper, nightly = db.sessions()
     held = chat.usage
     assert (chat.owner_id, helper.owner_id) == ("7", "7")

@@ -27,7 +27,7 @@ _JSON_OBJECT = """
 _REQUIRE_TEXT = """
     CREATE OR REPLACE FUNCTION hermes_require_text(has_text boolean) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
     BEGIN
-        IF NOT has_text AND current_setting('hermes_orm.knows_gaps', true) IS DISTINCT FROM 'on' THEN
+        IF NOT has_text THEN
             RAISE 'The warehouse has not kept this text for any session. Run `hermes-orm sync --content` to send it.';
         END IF;
         RETURN true;
