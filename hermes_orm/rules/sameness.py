@@ -1,4 +1,4 @@
-"""When two origins' sessions with one id are one session. A cloned profile, or a renamed host, sends it twice."""
+"""Decides whether two origins' sessions with the same id are one session, as after a profile was cloned."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ _SAME_MOMENT_SECONDS = 1e-5  # Earlier revisions of the warehouse rounded times 
 class Namesake(NamedTuple):
     """A session whose id another origin has too."""
 
-    started: float | None  # None where only its messages or usage are left.
-    message_times: Callable[[], Collection[float]]  # It is called only if the starts differ.
+    started: float | None  # None if the session's row is gone, and only its messages or usage are left.
+    message_times: Callable[[], Collection[float]]  # A function, because they are needed only if the starts differ.
 
 
 def is_same_moment(one: float | None, other: float | None) -> bool:
@@ -20,10 +20,11 @@ def is_same_moment(one: float | None, other: float | None) -> bool:
 
 
 def is_same_session(one: Namesake, other: Namesake) -> bool:
-    """They have the same start, or one of them is the other made anew.
+    """Whether the two have the same start, or one of them is the other made anew. An unknown start matches any.
 
-    When a chat goes on after its session was deleted, Hermes makes the session anew, with a later start. An origin
-    that saw both keeps the first start, and has the message with which the later one begins.
+    When a chat goes on after its session was deleted, Hermes makes the session anew, with a later start. A warehouse
+    that saw both stores them as one session with the first start. So the two match if the one with the earlier start
+    contains the first message of the other.
     """
     if one.started is None or other.started is None or is_same_moment(one.started, other.started):
         return True

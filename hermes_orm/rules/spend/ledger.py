@@ -1,15 +1,21 @@
-"""What a session has spent in all, although its counters can begin again or fall, and several origins can send it.
+"""Keeps a session's total spend right, although its counters can restart or fall, and several origins can send it.
 
-Each sync notes the counters that it saw as a *checkpoint*. The next sync finds the checkpoint from which its file has
-gone on, and adds to the total only what the counters have gained since then.
+Each sync records the counters that it saw as a *checkpoint*. The next sync makes two decisions:
+
+1. ``counted_already`` finds the part of the file's usage that the total already includes. That is usually the usage at
+   the checkpoint from which the file has *gone on*, which means that it has written new messages since.
+2. ``add_up`` adds the rest, the *gain*, to the total.
+
+A file's *fork* is the last message that it has in common with the stored session. A session is *made anew* when a chat
+continues after its session was deleted: Hermes gives it the same id, a later start, and counters that begin at 0.
 
 An example, in tokens. A laptop syncs a chat at 1,000. Its profile is then copied to a server, and both go on.
 
     Sync     Counters   Gone on from           Gain    Total
     laptop      1,700   its own 1,000           700    1,700
-    server      1,300   the laptop's 1,000      300    2,000    It lacks the last message of the laptop's 1,700.
+    server      1,300   the laptop's 1,000      300    2,000    The server lacks the turn that led to 1,700.
     laptop      2,400   its own 1,700           700    2,700
-    laptop      1,000   (a restored backup)       0    2,700    It has no new message.
+    laptop      1,000   (a restored backup)       0    2,700    The backup has no new message.
     laptop      1,500   its own 1,000           500    3,200
 """
 
@@ -21,24 +27,26 @@ from typing import NamedTuple
 
 from .counters import COUNTERS, Spend
 
-_CHECKPOINTS_KEPT = 64  # For a clone or a backup that is older than all of these, the shared past is estimated.
+# For each origin. If a clone or a backup is older than all of them, the spend that it shares has to be estimated.
+_CHECKPOINTS_KEPT = 64
 _ROUNDING_USD = 1e-12
 _TICK_SECONDS = 1e-5
 
 
 class Checkpoint(NamedTuple):
-    """A session's usage as one sync saw it."""
+    """A session's usage as one sync saw it. The warehouse stores it as JSON, under the names of these fields."""
 
-    started: float | None  # Another start shows that Hermes has made the session anew.
+    started: float | None  # When the session began. It changes when Hermes makes the session anew.
     until: float  # The time of the file's last message, undone or not; 0 if it had none.
     usage: list[Spend]
-    is_older: bool = False  # The file was behind what its origin had sent before, and had not gone on.
+    is_older: bool = False  # The file was a restored backup: behind its origin's last sync, with no new message.
     until_id: int | None = None  # Hermes' id of that last message.
-    beyond: int = 0  # The tokens that the total then held beyond these, from lost rows or from other clones.
+    # The stored total after that sync, minus ``usage``, in tokens: what other clones spent, or the file has lost.
+    beyond: int = 0
 
     @property
     def main(self) -> list[int]:
-        """The counters of the main loop. These move between rows, but only a restore or a new start lowers them."""
+        """The main loop's counters, summed over its rows of usage. Only a restore or a new start lowers these sums."""
         return _main(self.usage)
 
     @property
@@ -46,17 +54,17 @@ class Checkpoint(NamedTuple):
         return self.main[COUNTERS.index("api_calls")]
 
     def reaches(self, other: Checkpoint) -> bool:
-        """Whether none of its counters is lower than the other's."""
+        """Whether each of this checkpoint's main counters is at least as high as that of ``other``."""
         return _reaches(self.usage, other.usage)
 
 
 class Evidence(NamedTuple):
-    """What a session's messages tell of how the file stands to what is stored."""
+    """The result of comparing a session's messages in the file with its stored messages."""
 
     went_on: bool  # The file has new messages, after those that were seen.
-    new_replies: int  # The replies among them.
-    reuses_ids: bool  # They have ids that this origin had given out before, as after a restore.
-    shared: Collection[float]  # The times of its other messages.
+    new_replies: int  # How many of the new messages are replies. Each took at least one model call.
+    reuses_ids: bool  # New messages have ids that this origin had given out before, as after a restore.
+    shared: Collection[float]  # The times of the file's messages that are not new.
     replies: Sequence[float]  # The times of all replies that were stored, those that the file lacks included.
     was_deleted: Callable[[int], bool]  # Whether the file has given out a message id, and no longer has that row.
     order: Sequence[float] = ()  # The times of all stored messages, in the order of their ids.
@@ -84,7 +92,11 @@ def tokens_in(usage: Iterable[Spend]) -> int:
 
 
 def with_checkpoint(earlier: Sequence[Checkpoint], now: Checkpoint) -> list[Checkpoint]:
-    """An origin's checkpoints after a sync. The highest stays for good, in case the file that had it comes back."""
+    """Add ``now`` to an origin's checkpoints, in place of any that has the same start and last message.
+
+    A backup's checkpoint is added only if the total includes its usage. The oldest checkpoints are dropped, except the
+    one with the highest counters, because the file that had those may come back.
+    """
     if not earlier:
         return [now]
     is_counted = not now.is_older or any(point.started == now.started and point.reaches(now) for point in earlier)
@@ -96,20 +108,23 @@ def with_checkpoint(earlier: Sequence[Checkpoint], now: Checkpoint) -> list[Chec
 
 
 def last_counted(points: Sequence[Checkpoint]) -> Checkpoint:
+    """The latest checkpoint that is not of a restored backup."""
     return next(point for point in reversed(points) if not point.is_older)
 
 
 def counted_already(
     own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence
 ) -> list[Spend]:
-    """The part of the file's usage that the total holds already. ``others`` are other origins' checkpoints.
+    """Return the part of the file's usage, ``now``, that the stored total already includes.
+
+    ``own`` are the checkpoints of the origin that is syncing, and ``others`` are those of all other origins.
 
     Case                      Example                                                  Whose checkpoints decide
-    no other origin has it    one laptop, whatever happens to its file                 this origin's
-    only others have it       a renamed host, or a clone, at its first sync            the others'
-    its own are outdated      the session was made anew, and another origin sent that  the others'
+    only this origin sent it  one laptop, whatever happens to its file                 this origin's
+    only others sent it       a renamed host, or a clone, at its first sync            the others'
+    ``own`` are outdated      the session was made anew, and another origin sent that  the others'
     the file was replaced     a clone's file is copied over this origin's, and used    all, as at a first sync
-    both have it              two clones that are synced in turn                       those that count more
+    both sent it              two clones that are synced in turn                       those that count more
     """
     clock = _SteadyClock(evidence.order)
     own, others, now = [*map(clock.point, own)], [*map(clock.point, others)], clock.point(now)
@@ -131,13 +146,18 @@ def counted_already(
 
 
 def is_another_file(own: Sequence[Checkpoint], times: Collection[float], was_deleted: Callable[[int], bool]) -> bool:
-    """Whether a file with messages at ``times`` never had the last message that its origin last saw."""
+    """Whether the origin's file was replaced: it neither has nor has deleted the last message of the previous sync.
+
+    ``times`` are those of the messages that the file has now.
+    """
     last = own[-1]
     return last.until_id is not None and last.until not in times and not was_deleted(last.until_id)
 
 
 def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is_whole: bool) -> list[Spend]:
-    """The session's usage, which was ``total``. ``is_whole`` says that the file lacks no row, and no counter fell.
+    """Return the session's new total, from the stored ``total``, the file's usage ``now``, and its ``counted`` part.
+
+    ``is_whole`` says that the file still has every stored message, and that none of Hermes' counters has fallen.
 
     Case                               Total   Counted     Now   Result
     the file accounts for everything   1,000     1,000   1,700    1,700   the file's usage replaces the total
@@ -150,9 +170,9 @@ def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is
 
 
 class _SteadyClock:
-    """The rules compare times to tell which message came first. That fails where a host's clock was set back.
+    """Adjusts messages' times so that they rise in the order of their ids, even if a host's clock was set back.
 
-    So a message whose time is no later than the one before it counts as written just after that one.
+    The rules compare times to tell which message came first. For example, 30, 10, 40 becomes 30, 30.00001, 40.
     """
 
     def __init__(self, order: Sequence[float]) -> None:
@@ -173,7 +193,7 @@ class _SteadyClock:
 
 
 def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Spend]:
-    """What is counted by this origin's own checkpoints. Say that it was synced at 1,000 tokens, and then at 1,700.
+    """Find the counted usage from this origin's own checkpoints. Say that it synced at 1,000 tokens, then at 1,700.
 
     Case                        The file now                                          Counters   Counted
     a new start                 was deleted, and made anew by the next message             200         0
@@ -206,7 +226,8 @@ def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Eviden
     has_fallen = evidence.reuses_ids and fork < last.until and 0 < now.calls < last.calls + evidence.new_replies
     seems_to_go_on_from_last = last in points and now.reaches(last) and not has_fallen
     if seems_to_go_on_from_last:
-        # It can have been restored, and have passed its old counters since. Without proof, nothing more is added.
+        # The file may still be a backup that has since passed the last counters. We count from the backup's checkpoint
+        # only if the new replies explain every call since then, because a wrong guess would count spend twice.
         is_proved = evidence.reuses_ids and before.until == fork and now.calls - before.calls <= evidence.new_replies
         return before.usage if is_proved else max([last, *passed], key=lambda point: sum(point.main)).usage
 
@@ -218,7 +239,13 @@ def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Eviden
 
 
 def _after_new_start(last: Checkpoint, now: Checkpoint, evidence: Evidence) -> list[Spend]:
-    """A session that was made anew begins at 0. One whose start only changed, as in a recovery, goes on."""
+    """Find the counted usage of a session whose start has changed. Say that it was last synced at 1,000 tokens.
+
+    Case                    The file now                                              Counters   Counted
+    made anew               has none of the stored messages                              1,200         0
+    made anew, and lower    has counters below the checkpoint's                            200         0
+    only the start changed  was recovered from damage, and still has stored messages     1,200     1,000
+    """
     has_begun_again = last.started and not evidence.shared and (last.until or evidence.went_on)
     return [] if has_begun_again or not now.reaches(last) else last.usage
 
@@ -226,24 +253,25 @@ def _after_new_start(last: Checkpoint, now: Checkpoint, evidence: Evidence) -> l
 def _in_common(
     own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence
 ) -> list[Spend]:
-    """What the file spent before its messages part from the stored ones.
+    """Find the counted usage of a file that shares its past with other origins: what it had spent at its fork.
 
     Say that another origin was synced at 1,000 tokens and, two replies later, at 1,600.
 
     Case                      The file now                                             Counters   Counted
     has no messages           was emptied, so only an excess can be new                   1,800     1,600
-    parts at a checkpoint     has the messages of the 1,000, and a turn of its own        1,200     1,000
+    forks at a checkpoint     has the messages of the 1,000, and a turn of its own        1,200     1,000
     deleted the last message  had all of them, and then a /retry                          1,900     1,600
     is only behind            has one of the two replies, and nothing of its own          1,250     1,250
-    parts between two         has one of the two replies, and a turn of its own           1,450     1,300
+    forks between two         has one of the two replies, and a turn of its own           1,450     1,300
     """
     points = _with_start([*own, *others], now)
     highest_seen_id = max((point.until_id or 0 for point in points if point.until in evidence.shared), default=0)
 
     def goes_on_from(point: Checkpoint) -> bool:
-        """Whether the file was once as another origin saw it. Its last message shows that, or else the gap it left.
+        """Whether the file was once in the state of another origin's checkpoint.
 
-        A clone that never had that message has given its id to another, or has yet to give it out.
+        It was if it has the checkpoint's last message, or has deleted that message, which leaves a gap in its ids.
+        A clone that never had the message has no gap: it has used the id for another message, or not used it yet.
         """
         if point.until in evidence.shared:
             return True
@@ -260,8 +288,8 @@ def _in_common(
 
     of_others = (point for point in _with_start(others, now) if now.reaches(point) and goes_on_from(point))
     before = _latest([*_passed(_with_start(own, now), now, evidence), *of_others])
-    parts_at_a_checkpoint = before.until >= evidence.fork
-    if parts_at_a_checkpoint:
+    forks_at_a_checkpoint = before.until >= evidence.fork
+    if forks_at_a_checkpoint:
         return before.usage
 
     is_only_behind = not evidence.went_on
@@ -269,21 +297,25 @@ def _in_common(
 
 
 def _with_start(points: Iterable[Checkpoint], now: Checkpoint) -> list[Checkpoint]:
-    """The checkpoints since Hermes last made the session anew."""
+    """The checkpoints that have the same start as ``now``. Any other start belongs to other counters."""
     return [point for point in points if point.started == now.started]
 
 
 def _first_from(time: float, points: Iterable[Checkpoint]) -> Checkpoint | None:
+    """The earliest checkpoint whose last message is at ``time`` or later."""
     return min((point for point in points if point.until >= time), key=lambda point: point.until, default=None)
 
 
 def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Spend]:
-    """What the counters held where the file's messages part from the stored ones, between ``before`` and the next."""
+    """Return the usage at the file's fork, which lies between ``before`` and the next checkpoint.
+
+    If no sync saw that moment, the usage is estimated by counting replies. Say that the two checkpoints have 1,000 and
+    1,600 tokens, with three replies between them, of which the file has one. The estimate is 1,000 + 600 / 3 = 1,200.
+    """
     fork = evidence.fork
     after = _first_from(fork, _with_start(points, now))
     if before.until == fork or after is None:
         return before.usage
-    # No sync saw that moment, so it is estimated: by the part of the replies between the two that the file has.
     former_ends = (point.until for point in points if point.started != now.started and point.until < fork)
     since = max([before.until, *former_ends])  # The replies of a former session are not in these counters.
     between = [time for time in evidence.replies if since < time <= after.until]
@@ -303,7 +335,10 @@ def _has_calls_of(point: Checkpoint, now: Checkpoint, evidence: Evidence) -> boo
 
 
 def _latest(points: Iterable[Checkpoint]) -> Checkpoint:
-    """Within one file the counters only rise, so they give the order. One without messages may be another file's."""
+    """The checkpoint with the highest counters, which is the latest because a file's counters only rise.
+
+    A checkpoint without messages is the last choice, because nothing proves that it is of this file.
+    """
     return max(
         points,
         key=lambda point: (bool(point.until), sum(point.main), point.until, tokens_in(point.usage)),
@@ -317,7 +352,7 @@ def _has_seen(point: Checkpoint, now: Checkpoint) -> bool:
 
 
 def route_of(spend: Spend) -> tuple[object, ...]:
-    """What tells a session's rows of usage apart."""
+    """A row's *route*: the key that identifies it among a session's rows of usage."""
     return spend.model, spend.provider, spend.task, spend.from_counters
 
 
@@ -342,11 +377,12 @@ def _by_route(usage: Iterable[Spend]) -> dict[object, Spend]:
 
 
 def _is_made_anew(before: Spend, now: Spend) -> bool:
+    """Whether Hermes has deleted a row of usage and begun it again: its first call is after the old row's last."""
     return bool(before.last_seen and now.first_seen and now.first_seen > before.last_seen)
 
 
 def _has_only_grown(base: Sequence[Spend], now: Sequence[Spend]) -> bool:
-    """Whether Hermes still has every row. An import drops them, and keeps only the session's counters."""
+    """Whether every row of usage is still there, and no counter is lower. An import, for one, drops the rows."""
     routes = _by_route(now)
     return all(
         route in routes and not _is_made_anew(before, routes[route]) and min(_rise(before, routes[route]).counters) >= 0
@@ -361,7 +397,16 @@ def _rise(before: Spend, now: Spend) -> Spend:
 
 
 def gain(base: Sequence[Spend], now: Sequence[Spend]) -> list[Spend]:
-    """What each row has gained. Those of the main loop gain no more than all of them together."""
+    """Return how much each row of usage has risen from ``base`` to ``now``.
+
+    Case                              Base   Now   Gain
+    the row has grown                  100   150     50
+    the row is new, or was made anew   100    30     30
+    the row has fallen                 100    80      0
+
+    Spend can move between the main loop's rows, so together they gain no more than their sum has risen. If an import
+    moves 100 tokens from a model's row into the session's counters, and 20 more are spent, the gain is 20 and not 120.
+    """
     before = _by_route(base)
     main = [[spend for spend in usage if spend.is_main_loop] for usage in (base, now)]
     left = [max(ours - theirs, 0) for theirs, ours in zip(*map(_summed, main), strict=True)]
@@ -385,6 +430,7 @@ def _scaled(spend: Spend, share: float) -> Spend:
 
 
 def plus(total: Sequence[Spend], gains: Iterable[Spend]) -> list[Spend]:
+    """Add each gain to the row of ``total`` that has its route, or as a new row if there is none."""
     rows = list(total)
     places = {route_of(spend): place for place, spend in enumerate(rows)}
     for more in gains:

@@ -1,4 +1,4 @@
-"""Stores delegations. Hermes drops each within days, by rules of its own, so they go apart from their sessions."""
+"""Stores delegations. Hermes deletes them within days, whatever becomes of their sessions, so they sync separately."""
 
 from __future__ import annotations
 

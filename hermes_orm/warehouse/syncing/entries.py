@@ -1,4 +1,4 @@
-"""Joins a family's records to its rows, which gives its messages, calls and turns as the warehouse keeps them."""
+"""Builds a family's entries, by joining Hermes' rows of ``messages`` to the records that the rules made of them."""
 
 from __future__ import annotations
 
@@ -39,19 +39,22 @@ _ORDINARY = MessageRecord(None, "", is_copy=False, is_undone=False, in_history=T
 
 
 class EntryReader:
-    """``salt`` goes into each ``text_key``. Give another whenever the same text would be stored differently."""
+    """Reads entries. With ``content``, each gets a ``text_key``: a digest by which a later sync sees edited text.
+
+    ``salt`` goes into that digest. Change it whenever the same text would be stored differently, as with redaction.
+    """
 
     def __init__(self, connection: sqlite3.Connection, *, content: bool, salt: str) -> None:
         self._connection, self._content, self._salt = connection, content, salt
         self._blob_ids = blob_ids(connection)
         kept = (*_KEPT, *(_KEPT_TEXT if content else ()))
         self.columns_beyond_key = tuple(name for name in kept if name not in COLUMNS)
-        # The text of results is most of the file.
+        # Tool results are most of the file, so their text is read only if it is to be stored.
         words = _FOR_WORDS.format(content="content" if content else "CASE WHEN role IS NOT 'tool' THEN content END")
         self._columns = f"id, timestamp, {words}, {', '.join(kept)}"
 
     def add_entries(self, facts: FamilyFacts, sessions: list[FileSession]) -> None:
-        """Give the family's sessions all that comes from their messages."""
+        """Fill in each session's entries, its timeline, its count of compactions and its last activity."""
         by_id: dict[MessageId, Entry] = {}
         summaries: set[int] = set()
         for session, segment, records in zip(sessions, facts.family, facts.records, strict=True):
@@ -80,7 +83,7 @@ class EntryReader:
         for rowid, own_id, time, *stored in rows if self._content else rows_of(rows):
             record, (content, flagged, items, *kept) = unusual.get(own_id, _ORDINARY), stored
             cells = converted(tables.messages, zip(_KEPT, kept, strict=False))
-            if "role" in cells:  # Otherwise each message would hold a string of its own.
+            if "role" in cells:  # All messages of a role share one string, to save memory.
                 cells["role"] = sys.intern(cells["role"])
             role, kind = cells.get("role"), _kind_of(record)
             cells |= row_of(

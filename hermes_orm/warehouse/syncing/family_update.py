@@ -1,4 +1,4 @@
-"""Lays one family of the file over its stored sessions: first all messages, then each session's row and spend."""
+"""Merges one family of the file into its stored sessions: first all messages, then each session's row and spend."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .updating import SessionUpdate
 
 
 def update_family(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredSession]) -> None:
-    """Change ``stored``, which has the sessions of ``updates``, parents first, and relatives that the file lacks."""
+    """Update ``stored`` in place. It has the sessions of ``updates``, parents first, then relatives the file lacks."""
     has_lost_relatives = len(stored) > len(updates)
     if has_lost_relatives:
         for update in updates:
@@ -26,6 +26,7 @@ def update_family(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredS
 
 
 def merge_messages(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredSession]) -> None:
+    """Add the file's new messages to ``stored``, and give each update its ``recognition`` and its ``verdict``."""
     family, options = [update.found for update in updates], updates[0].options
     rows = {key: session.row for key, session in stored.items()}
     rows |= {it.id: it.row for it in family if not is_left_over(it.row) or not rows[it.id]}
@@ -84,7 +85,10 @@ def _ranks(key: str, rows: Mapping[str, Cells]) -> dict[str, int]:
 
 
 def _ignore_copies_of_earlier_revisions(found: FileSession, stored: StoredSession) -> None:
-    """Revisions 1 and 2 noted no copies. A message that is older than their last sync, and was not kept, was one."""
+    """Mark as copies the messages that a warehouse of revision 1 or 2 saw and did not store.
+
+    Those revisions skipped copies without recording their times. Once the original is pruned, a copy would look new.
+    """
     if until := to_datetime(stored.row.get("upgraded_until")):
         kept = {(entry.sent, entry.role) for entry in stored.entries}
         for entry in found.entries:

@@ -1,4 +1,4 @@
-"""Finds the stored session for each of a file's, whichever origin sent it, and gives new sessions their ids."""
+"""Matches a file's sessions to stored sessions, whichever origin sent those, and gives new sessions their ids."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ _seen = tables.last_seen.c
 
 
 class Identities:
-    """``last_seen`` has this origin's row of ``hermes_last_seen`` for each session, by its id in the warehouse.
+    """Maps the ids of the file's sessions, which are the keys of ``found``, to their ids in the warehouse.
 
-    The file's sessions are given by their ids in Hermes. Those that this origin sends for the first time get a row.
+    ``last_seen`` has this origin's row of ``hermes_last_seen`` for each session, by its id in the warehouse.
+    ``first_sent`` lists the sessions that this origin has not sent before. The constructor inserts their rows.
     """
 
     def __init__(self, connection: Connection, origin: str, found: Mapping[str, Namesake]) -> None:
@@ -36,7 +37,8 @@ class Identities:
                 tables.last_seen.delete().where(_seen.origin == origin, _seen.session_id.not_in(visible))
             )
         self.last_seen = self._read_own()
-        self._ids = {row["hermes_id"]: key for key, row in self.last_seen.items()}  # Of two, the later.
+        # If two stored sessions have one id in Hermes, take the one with the file's start, or else the later one.
+        self._ids = {row["hermes_id"]: key for key, row in self.last_seen.items()}
         self._ids |= {
             row["hermes_id"]: key
             for key, row in self.last_seen.items()
@@ -48,7 +50,7 @@ class Identities:
             self._add_rows(found)
 
     def id_of(self, hermes_id: str) -> str:
-        """A session's id in the warehouse. It may be one that the file only names, as a deleted parent."""
+        """A session's id in the warehouse. This works too for one that the file only names, as a deleted parent."""
         return self._ids.get(hermes_id, hermes_id)
 
     def _read_own(self) -> dict[str, Cells]:
@@ -90,7 +92,7 @@ class Identities:
             wanted = {key: short_id(f"{name}@{self._origin}") for key, name in wanted.items() if name in taken}
 
     def _namesakes(self, keys: Sequence[str]) -> dict[str, list[tuple[str, Namesake]]]:
-        """By their ids in Hermes, the stored sessions, each with every start that it has had."""
+        """For each id in Hermes, list the stored sessions that have it, once for every start that they have had."""
         found: defaultdict[str, list[tuple[str, Namesake]]] = defaultdict(list)
         session = tables.sessions.c
         starts = select(_seen.hermes_id, _seen.session_id, _seen.began_at, session.began_at)

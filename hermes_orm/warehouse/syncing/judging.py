@@ -1,9 +1,9 @@
-"""Judges how one session of the file stands to the stored one. It changes nothing; ``updating`` acts on the verdict.
+"""Decides whether a session in the file is ahead of the stored one or behind it. ``updating`` acts on the verdict.
 
     The file's session                                        Verdict            The stored one gets
     has new messages, or nobody has sent a later state        (neither)          its row, its messages and its gain
     has none, and is behind what this origin sent before      is_older           only the messages that it lacks
-    has none, and is behind what another origin has sent      is_behind_others   those, and any gain of its own
+    has none, and is behind what another origin has sent      is_behind_others   missing messages, and any gain
 
 Say that a laptop has synced a chat of three turns. A backup with two turns is then older if the laptop restores it,
 and behind others if a server was set up from it. Once either has a new turn, it has gone on, and that turn is added.
@@ -25,29 +25,34 @@ from .recognising import Recognition
 
 
 class Versions(NamedTuple):
-    """All that is known of one session."""
+    """One session as the file has it, as the warehouse has it, and as each origin last saw it."""
 
     found: FileSession
     stored: StoredSession
     last_seen: Cells  # This origin's row of ``hermes_last_seen``.
-    others: Sequence[Cells]  # Those of the other origins that have sent the session.
+    others: Sequence[Cells]  # The rows of the other origins that have sent the session.
 
 
 class Verdict(NamedTuple):
+    """The table at the top of this file explains ``is_older`` and ``is_behind_others``."""
+
     has_news: bool  # The file has a new message, or a new undo.
     is_older: bool
     is_behind_others: bool
-    has_fallen: bool  # Hermes' own counters are lower than this origin last saw. A corrected rule does not lower those.
+    has_fallen: bool  # Hermes' raw counters, which no change to our rules affects, are lower than at the last sync.
     counted_already: list[Spend]  # The part of the file's usage that the stored total holds.
     fork: float  # The time of the last message that the file and the stored session have in common.
-    copies_until: float  # That of the last copy which the file takes for a message. No new spend belongs to those.
-    latest_message_at: float | None  # That of the file's latest own message, as it was first seen.
+    copies_until: float  # The time of the last copy whose original the file has lost. New spend is dated after it.
+    latest_message_at: float | None  # The time of the file's latest message, as the warehouse first stored it.
     checkpoint: Checkpoint  # The file's usage now.
-    earlier_checkpoints: list[Checkpoint]  # Those of this origin.
+    earlier_checkpoints: list[Checkpoint]  # This origin's checkpoints from earlier syncs.
 
 
 def new_calls(versions: Versions) -> int | None:
-    """How many model calls the session has made since the last sync. If its count has fallen, that began again."""
+    """Count the session's model calls since the last sync, or return None if that is unknown.
+
+    A count that has fallen has restarted from 0, so all its calls are new.
+    """
     rows, counters = (versions.last_seen, *reversed(versions.others)), versions.found.counters
     latest = next((row["counters"] for row in rows if "counters" in row), "[]")
     calls, earlier = (next(iter(json.loads(cell or "[]")), 0) for cell in (counters, latest))
@@ -64,7 +69,10 @@ def judge(
     highest_id: int | None,
     was_deleted: Callable[[int], bool],
 ) -> Verdict:
-    """Call it before the merge changes the stored messages. The last two arguments tell of the file's message ids."""
+    """Compare the file's session with the stored one. Call this before the merge changes the stored messages.
+
+    ``highest_id`` and ``was_deleted`` are those of ``SnapshotReader``.
+    """
     found, stored, last_seen, others = versions
     own_points = ledger.from_json(last_seen.get("checkpoints"))
     of_others = stored.row.get("former_checkpoints"), *(row.get("checkpoints") for row in others)
@@ -114,13 +122,13 @@ def judge(
 
 
 def _own_messages(found: FileSession, recognition: Recognition) -> list[tuple[Entry, Entry]]:
-    """The file's rows that count in this session, each with the stored row, whose time is the one first seen."""
+    """Pair each of the session's messages, copies excepted, with its stored entry, or with itself if it has none."""
     pairs = ((entry, recognition.known.get(entry, entry)) for entry in found.entries if entry.counts)
     return [(entry, kept) for entry, kept in pairs if kept.session == found.id and kept.counts]
 
 
 def _end_of_copies(found: FileSession, recognition: Recognition) -> float:
-    """The time of the last row that the file takes for a message, because it has lost the original that we have."""
+    """The time of the last copy that looks like a new message in the file, because Hermes deleted its original."""
     pairs = ((entry, recognition.known.get(entry)) for entry in found.entries if entry.counts)
     copies = (entry for entry, kept in pairs if kept and (kept.session != found.id or not kept.counts))
     return max((entry.sent.timestamp() for entry in copies if entry.sent), default=0)
@@ -141,7 +149,7 @@ def _checkpoint(
 def _new_messages(
     found: FileSession, stored: StoredSession, last_seen: Cells, recognition: Recognition, *, has_new_start: bool
 ) -> set[Entry]:
-    """Those with which the file has gone on: the first unknown message that is new, and all unknown ones after it.
+    """Find the messages written since the last sync: the first unknown one that is new, and all later unknown ones.
 
     An unknown message is not always new. An old backup can hold one that /retry deleted before the first sync.
     """
@@ -167,21 +175,22 @@ def _new_messages(
 
 
 def _has_fallen(versions: Versions, last: Checkpoint) -> bool:
+    """Whether any of Hermes' raw counters is lower than at this origin's last sync."""
     counters: list[int] = json.loads(versions.found.counters or "[]")
     if "counters" in versions.last_seen:
         return any(now < then for now, then in zip(counters, json.loads(versions.last_seen["counters"]), strict=False))
     if not counters:
         return False
-    # Revision 1 kept only its own total, which it reckoned like this.
+    # Revision 1 stored no raw counters, only a total. So we compute the file's total as that revision did.
     own, main, others = (counters[group * len(COUNTERS) :] for group in range(3))
     tokens = sum(max(own[place], main[place]) + others[place] for place in range(1, 1 + len(TOKENS)))
     return tokens < ledger.tokens_in(last.usage)
 
 
 def _lacks_a_write(versions: Versions, recognition: Recognition, highest_id: int | None) -> bool:
-    """Whether the counters are as this origin last saw them, but a message or an undo has yet to happen in the file."""
+    """Whether the file is a backup with the counters of the last sync, but from before a message or an undo."""
     found, _, last_seen, _ = versions
-    # Deleting a row never takes its id back.
+    # Deleting a row never lowers the highest id that a file has given out. Only a restore does.
     lacks_rows = highest_id is not None and highest_id < last_seen.get("last_message_id", 0)
     lacks_undo = found.row.get("rewind_count", 0) < last_seen.get("rewind_count", 0) and recognition.has_every_row
     return last_seen.get("counters") == found.counters and (lacks_rows or lacks_undo)

@@ -1,4 +1,4 @@
-"""Pruning changes no lineage: what the warehouse knew of a session's place in its family stays."""
+"""Keeps a session's parent, owner and conversation in the warehouse after Hermes has pruned its relatives."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _lineage(row: Cells) -> Lineage:
 
 
 def _parents_first(rows: Mapping[str, Cells]) -> list[Cells]:
-    """Two origins can each know another part of a family, so the stored depths need not give this order."""
+    """Sort parents before children. ``depth`` cannot do that, because each origin may know only part of a family."""
     children: defaultdict[object, list[Cells]] = defaultdict(list)
     for row in rows.values():
         children[row["parent_id"] if row.get("parent_id") in rows else None].append(row)
@@ -37,7 +37,7 @@ def _parents_first(rows: Mapping[str, Cells]) -> list[Cells]:
 
 
 def first_ancestors(rows: Mapping[str, Cells], kinds: Sequence[str] | None = None) -> dict[str, str]:
-    """Each session's first ancestor, by links of any kind or of some."""
+    """Find each session's first ancestor, following only links of the given ``kinds``, or else all links."""
     tops = {key: key for key in rows}
     for row in _parents_first(rows):
         if kinds is None or row["lineage_kind"] in kinds:
@@ -46,7 +46,7 @@ def first_ancestors(rows: Mapping[str, Cells], kinds: Sequence[str] | None = Non
 
 
 def families(rows: Mapping[str, Cells]) -> dict[str, list[str]]:
-    """For each session, all those among which its rows can repeat, whether Hermes still has them or not."""
+    """For each session, list the sessions of its family, including those that Hermes has deleted."""
     members: defaultdict[str, list[str]] = defaultdict(list)
     for key, top in (tops := first_ancestors(rows, _WITH_COPIES)).items():
         members[top].append(key)
@@ -54,10 +54,10 @@ def families(rows: Mapping[str, Cells]) -> dict[str, list[str]]:
 
 
 def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]) -> None:
-    """Give back to the file's sessions the lineage that deleted ones took with them, and pass it on to new children."""
+    """Restore in ``found`` the lineage that was lost when relatives were deleted, and pass it on to new children."""
     present = {key: session.outline for key, session in found.items() if not is_left_over(session.outline)}
     tops = first_ancestors(stored)
-    # Deleting a session unlinks its children, and if it comes back, it can lack its owner and its chat.
+    # Deleting a session unlinks its children. If Hermes then makes the session anew, it can lack its owner and chat.
     with_losses = {
         top
         for key, top in tops.items()
@@ -89,7 +89,7 @@ def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]
 
 
 def settle_families(connection: Connection, origin: str) -> None:
-    """Bring up to date what depends on a session's relatives, of which a sync may have sent only some."""
+    """Recompute each session's lineage, root and task cost. They depend on relatives that a sync may not have sent."""
     rows = relatives(connection, origin, (*OUTLINE, "root_id", "cost_usd", "task_cost_usd"))
     lineages: dict[str, Lineage] = {}
     for row in _parents_first(rows):

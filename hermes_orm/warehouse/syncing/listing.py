@@ -28,7 +28,7 @@ from ..stored_rows import Cells, FileSession, is_left_over
 
 IdOf = Callable[[bytes | None], str]  # Gives the id of one of the file's sessions in the warehouse.
 
-# For each table of the warehouse: Hermes' table, its column that names the session, and those that are kept otherwise.
+# For each table of the warehouse: Hermes' table, its column for the session's id, and the columns not to copy as is.
 _SOURCES = {
     tables.sessions: ("sessions", "id", ("id", "parent_session_id", "system_prompt")),
     tables.model_usage: ("session_model_usage", "session_id", ("session_id",)),
@@ -62,7 +62,7 @@ def starts(connection: sqlite3.Connection) -> dict[bytes | None, float | None]:
 
 
 class HermesTable:
-    """Every column of one of Hermes' tables, for the warehouse's ``table``."""
+    """Reads the table of Hermes that fills the warehouse's ``table``. ``unknown`` lists the columns that are new."""
 
     def __init__(self, connection: sqlite3.Connection, table: Table) -> None:
         self._connection, self._table = connection, table
@@ -82,7 +82,7 @@ class HermesTable:
         """The row as the warehouse takes it, still with all its text."""
         cells = marshal.loads(packed_row)
         row = converted(self._table, zip(self._known, cells, strict=False))
-        if "billing_base_url" in row:  # It always goes, and can hold a password or a key.
+        if "billing_base_url" in row:  # It is stored even without content, and can hold a password or a key.
             row["billing_base_url"] = _without_secrets(row["billing_base_url"])
         if self.unknown:
             row |= other_cells(zip(self.unknown, cells[len(self._known) :], strict=True))
@@ -91,8 +91,8 @@ class HermesTable:
 
 @dataclass(slots=True, eq=False)
 class ListedSession:
-    outline: Cells  # Its id and the facts about it, of which its lineage depends on other sessions.
-    branched_from: str | None = None  # Hermes leaves this mark when it deletes the parent.
+    outline: Cells  # Its id, its lineage, and the other facts that the rules derived, such as its start.
+    branched_from: str | None = None  # A branch's deleted parent, which ``model_config`` still names.
     counters: str = json.dumps([0] * 3 * len(COUNTERS))
     prompts: dict[str, str] = field(default_factory=dict)  # With content: digests of its prompts, by their column.
     packed_row: bytes = b""
@@ -129,7 +129,7 @@ class Listing:
         return rows_of(self._connection.execute(sql))
 
     def _add_counters(self) -> None:
-        """Hermes' own counters in three groups: the session's, those of its main rows, and those of its other rows."""
+        """Read Hermes' raw counters in three groups: the session's, its usage rows' without a task, and with one."""
         own, split = HermesSession.__table__.c, SessionModelUsage.__table__.c
         names = "api_call_count", *COUNTERS[1:]
         found: defaultdict[bytes | None, list[int]] = defaultdict(lambda: [0] * 3 * len(COUNTERS))
@@ -165,7 +165,7 @@ class Listing:
                 session.branched_from = self._id_of(source.encode("utf-8", "replace"))
 
     def digest_of(self, session: ListedSession, choices: str) -> str:
-        """A digest of all that a sync makes of a session, but for its messages."""
+        """A digest of everything that a sync stores of a session, except its messages."""
         facts = sorted(session.outline.items()), session.counters, sorted(session.prompts.items())
         cells = session.packed_row, session.packed_usage, session.packed_model_usage
         return digest(choices, self._sessions.unknown, self._model_usage.unknown, facts, cells)

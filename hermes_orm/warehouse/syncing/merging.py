@@ -1,4 +1,4 @@
-"""A sync only adds: what the file has of a family is laid over the stored messages, calls and turns."""
+"""Merges a family's messages, calls and turns into the stored ones. A message that the file has lost stays stored."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ...rules.unix_times import to_datetime
 from ..stored_rows import ID_STEP, Cells, Entry, FileSession, Kind, old_if_equal, only, seconds, without, without_nulls
 from .recognising import Recognition, times_seen_again
 
-_FORMER_TIMES = 8  # An editor rewrites its session's times at every turn. A backup can have any of the last few.
+# How many of a message's former times are remembered. In a session that runs in a code editor, Hermes rewrites all
+# messages with new times at every turn, and a restored backup can have any of the last few.
+_FORMER_TIMES = 8
 _LARGEST_OWN_ID = 2**63 // ID_STEP - 1
 _ID = attrgetter("id")
 _OF_ASIDES = ("is_undone", "_compressed_summary")
@@ -26,8 +28,8 @@ _NOT_FROM_THE_FILE = ("hermes_id", "seen_again", "text_key", "forgotten")
 class MergeOptions:
     """What a merge must know of a family's sessions, each given by its id."""
 
-    conversations: Mapping[str, str]
-    numbers: Mapping[str, int]
+    conversations: Mapping[str, str]  # Each session's ``conversation_id``.
+    numbers: Mapping[str, int]  # Each session's ``number``, which is the low part of its messages' ids.
     keeps_text: bool  # Otherwise the rows that the file has lose their text.
     older: Collection[str] = ()  # The file is behind the warehouse for these, so they only gain what they lack.
     lacking_an_undo: Collection[str] = ()  # Another origin has undone turns of these, and the file has not seen that.
@@ -37,17 +39,11 @@ class Merge:
     """Changes ``stored``, the entries of each session of one family of the warehouse."""
 
     def __init__(self, stored: Mapping[str, list[Entry]], recognition: Recognition, options: MergeOptions) -> None:
-        self._stored, self._recognition, self._options, self._has_every_row = (
-            stored,
-            recognition,
-            options,
-            recognition.has_every_row,
-        )
+        self._stored, self._recognition, self._options = stored, recognition, options
+        self._has_every_row = recognition.has_every_row
         self._conversations = options.conversations
-        self._kept: dict[Entry, Entry] = dict(
-            recognition.known
-        )  # For an entry of the file, the one that stands for it.
-        self._ids: dict[int | None, int] = {}  # The same for their ids.
+        self._kept: dict[Entry, Entry] = dict(recognition.known)  # Maps each entry of the file to its stored entry.
+        self._ids: dict[int | None, int] = {}  # Maps each id in the file to the stored id.
 
     def add(self, family: Sequence[FileSession]) -> None:
         entries = [entry for session in family for entry in session.entries if entry.kind is not Kind.COPY]
@@ -70,9 +66,10 @@ class Merge:
         self._note_times(entry for session in family for entry in session.entries)
 
     def _drop_copies(self) -> None:
-        """Delete the stored rows that have proved to be copies, and let an opening count if it has proved to be none.
+        """Delete stored messages that turn out to be copies, and promote stored openings that turn out to be originals.
 
-        A file that has lost rows is no proof of the second, because it may only lack the original.
+        In a file that has lost rows, an opening can look like an original only because the real original is gone.
+        It is then promoted only if a stored message has turned out to be a copy of it.
         """
         recognition = self._recognition
         for own in self._stored.values() if recognition.copies else ():
@@ -83,9 +80,10 @@ class Merge:
                 old.kind, old.cells = entry.kind, _renewed(old, entry.cells) | only(old.cells, ["timestamp"])
 
     def _add_new(self, entries: Sequence[Entry]) -> None:
-        """A new row's id begins with Hermes' own. That is raised where it is taken, or too low for the row's place.
+        """Store the new entries. Each gets the id ``key * ID_STEP + number``, where ``key`` is normally Hermes' id.
 
-        Both happen when a restored file, or a clone, has given the same ids to other messages.
+        The key is raised if it is taken, or if the message would sort before an earlier one. Both happen when a
+        restored file, or a clone, has given the same ids to other messages.
         """
         stored = [entry for own in self._stored.values() for entry in own]
         taken = {entry.id // ID_STEP for entry in stored}
@@ -151,7 +149,7 @@ class Merge:
         self._take_calls_and_turn(entry, old)
         if not self._has_every_row:
             old.calls = _merged_calls(calls, old.calls, is_same=is_same)
-            if turn is not None and old.turn is not None:  # It grows only by new rows, in ``_continue_turns``.
+            if turn is not None and old.turn is not None:  # Only ``_continue_turns`` may move the turn's end.
                 old.turn = without(turn, ["skill"]) | only(old.turn, ["author", "skill"]) if is_same else turn
         old.calls = old_if_equal(old.calls, calls)
 
@@ -179,6 +177,7 @@ class Merge:
         ends = {entry.sent: entry for entry in entries if entry.counts}
 
         def request_before(entry: Entry, otherwise: Entry) -> Entry:
+            """The stored request of ``entry``. The file says ``otherwise``, which is right unless it was rewritten."""
             own = requests[self._conversations[entry.session]]
             place = bisect_left(own, self._kept[entry].id, key=_ID)
             return own[place - 1] if place and self._is_moved(otherwise) else self._kept[otherwise]
@@ -193,10 +192,11 @@ class Merge:
                 self._lengthen(request_before(last, entry), entry, entry.turn, last)
 
     def _is_moved(self, entry: Entry) -> bool:
+        """Whether the entry is a stored message that Hermes has written again, with another id or time."""
         return entry in self._recognition.known and entry not in self._recognition.unchanged
 
     def _lengthen(self, request: Entry, entry: Entry, found: Cells, last: Entry) -> None:
-        """Let the stored turn of ``request`` end where ``found``, the file's turn of ``entry``, does."""
+        """Extend the stored turn of ``request`` to ``last``. That message ends ``found``, the turn of ``entry``."""
         if request.turn is None or last.sent is None:
             return
         if (ended := to_datetime(request.turn.get("ended_at"))) and last.sent <= ended:
@@ -207,7 +207,7 @@ class Merge:
         request.turn = turn
 
     def _note_times(self, entries: Iterable[Entry]) -> None:
-        """Once a message's first row is gone, its copies look like new messages. Their times give them away."""
+        """Record the times of a message's copies, to recognise them after Hermes has deleted the original."""
         times: defaultdict[Entry, set[float]] = defaultdict(set)
         for entry in entries:
             if entry.original is not None or entry in self._recognition.known:
@@ -220,12 +220,12 @@ class Merge:
 
 
 def _renewed(old: Entry, cells: Cells) -> Cells:
-    """The file's cells in the place of a stored row's."""
+    """Replace a stored row's cells by the file's, except for those that the warehouse itself maintains."""
     return old_if_equal(without(cells, _NOT_FROM_THE_FILE) | only(old.cells, _NOT_FROM_THE_FILE), old.cells)
 
 
 def _merged_calls(stored: Sequence[Cells], found: Sequence[Cells], *, is_same: bool) -> list[Cells]:
-    """A call's result or the start of its turn can have stood in rows that are gone."""
+    """Merge a message's calls cell by cell, because the file may have lost a call's result or its turn's request."""
     merged = {call["position"]: call for call in stored}
     for call in found:
         earlier = merged.get(call["position"], {})

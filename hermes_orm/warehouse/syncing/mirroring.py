@@ -26,7 +26,7 @@ class Loss:
 
 
 def loss_by_mirror(db: OpenDatabase, target: Target, origin: str) -> Loss:
-    """A session that another origin has sent too loses nothing."""
+    """Add up what the warehouse has and the file lacks. A mirror spares sessions that another origin has sent too."""
     with connected(target, store_of(db.engine).source, check=False) as warehouse:
         upgrade(warehouse)
         with warehouse.begin():

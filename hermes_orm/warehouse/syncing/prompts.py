@@ -1,4 +1,4 @@
-"""Stores each system prompt once for an origin, under the hash of its text as it is kept."""
+"""Stores each system prompt once for an origin, under the hash of its stored text."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Prompts:
         self._stored: set[tuple[str, str]] = set()
 
     def hash_of(self, digest: str, *, redacts: bool) -> str:
-        """The hash of the text before its redaction would confirm a guess at the secret."""
+        """Return the hash to store a prompt under. It is taken after redaction, or it could confirm guessed secrets."""
         if redacts and digest not in self._redacted_hashes:
             self._redacted_hashes[digest] = prompt_hash(redact(self._read(digest)))
         kept = self._redacted_hashes[digest] if redacts else digest
@@ -29,7 +29,7 @@ class Prompts:
         return kept
 
     def store_for(self, session: Cells) -> None:
-        """A session that has lost the reference to its prompt is one whose text is to be forgotten."""
+        """Store a session's prompts, unless a request to forget its text has removed its ``system_prompt_hash``."""
         for kept in (session.get(name) for name in PROMPT_KEYS) if "system_prompt_hash" in session else ():
             if kept in self._sources and (session["origin"], kept) not in self._stored:
                 digest, redacts = self._sources[kept]

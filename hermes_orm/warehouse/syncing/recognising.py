@@ -1,6 +1,7 @@
 """Finds which of the file's rows the warehouse has seen, although Hermes changes ids and times when it rewrites them.
 
-Without its text, no digest of a message is kept: that would let anyone confirm words that were never sent.
+It tries three methods in turn: the same id and time (``_by_row``), the same time (``_by_time``), and a run of similar
+rows (``by_words``). A digest would be simpler, but a sync without content stores none: it could confirm guessed text.
 """
 
 from __future__ import annotations
@@ -16,10 +17,10 @@ from ..stored_rows import Entry, FileSession, Kind, seconds
 
 _ONE_STATEMENT_SECONDS = 2e-5  # Rows that Hermes inserts without their times get new ones, a microsecond apart.
 _LEAST_VARIETY = 4  # With fewer different lengths and calls, two runs of messages can be alike by chance.
-_PLACES_TRIED = 50
+_PLACES_TRIED = 50  # A run is looked for at this many of the first matching rows, and as many of the last.
 
 Likeness = Callable[[Entry], Hashable]  # Gives equal values for two rows that can be of one message.
-WordsOf = Callable[[Sequence[Entry]], Mapping[Entry, Hashable]]  # Stands for the words of those rows that have any.
+WordsOf = Callable[[Sequence[Entry]], Mapping[Entry, Hashable]]  # Gives a hash of each row's text, if it has any.
 
 
 def times_seen_again(entry: Entry) -> list[float]:
@@ -27,12 +28,12 @@ def times_seen_again(entry: Entry) -> list[float]:
 
 
 class Recognition:
-    """One family of the file, against the ``stored`` entries of its sessions and of their lost relatives."""
+    """Matches one family of the file to the ``stored`` entries of its sessions and of their deleted relatives."""
 
     def __init__(self, family: Sequence[FileSession], stored: Sequence[Entry]) -> None:
         self.known: dict[Entry, Entry] = {}  # For an entry of the file, the stored one of the same message.
-        self.unchanged: set[Entry] = set()  # Those of them that still have the stored row's id and time.
-        self.copies: dict[Entry, Entry] = {}  # Stored entries that have proved to be copies, with the file's.
+        self.unchanged: set[Entry] = set()  # The known entries that still have the stored row's id and time.
+        self.copies: dict[Entry, Entry] = {}  # Maps a stored entry that turns out to be a copy to its row in the file.
         self._stored, self._claimed = stored, set[Entry]()
         if stored:
             entries = [entry for session in family for entry in session.entries]
@@ -64,7 +65,7 @@ class Recognition:
         }
         for entry in sorted(entries, key=lambda entry: not entry.counts):
             place = entry.session, entry.id, entry.sent, entry.role
-            # A corrected rule can show a message to be a summary.
+            # An earlier release may have stored as a message what today's rules call a summary.
             old = rows.pop((*place, entry.is_summary), None) or rows.pop((*place, False), None)
             # Of an undone result, revisions 1 and 2 kept the id and not the time.
             old = old or rows.pop((entry.session, entry.id, None, "tool", False) if entry.role == "tool" else (), None)
@@ -76,7 +77,7 @@ class Recognition:
                 self._claimed.add(old)
 
     def _by_time(self, entries: Sequence[Entry]) -> None:
-        """A rewrite mostly keeps a row's time. So does a copy, or else its time was noted when it was seen as one."""
+        """Match rows by time. Most rewrites and copies keep it, and ``seen_again`` has the times of the others."""
         if not entries:
             return
         in_place = {self.known[entry] for entry in self.unchanged}
@@ -101,7 +102,8 @@ class Recognition:
     ) -> None:
         """Recognise rows that were written again with new times, by their order and by what they are like.
 
-        ``earlier`` ranks the session and its ancestors. It has made ``new_calls`` since the last sync, if known.
+        ``earlier`` numbers the session and its ancestors, oldest lowest. ``new_calls`` is the number of model calls
+        that the session has made since the last sync, or None if that is unknown.
         """
         waiting = [entry for entry in session.entries if self._is_unknown(entry)]
         candidates = [old for old in self.vanished if old.session in earlier]
@@ -128,7 +130,7 @@ class Recognition:
     def _align(
         self, entries: Sequence[Entry], sure: set[Entry], candidates: Sequence[Entry], likeness: Likeness
     ) -> None:
-        summaries = {likeness(old): old for old in candidates if old.is_summary}  # These stand out of order.
+        summaries = {likeness(old): old for old in candidates if old.is_summary}  # Summaries match in any order.
         for entry in entries:
             if entry.is_summary and (summary := summaries.pop(likeness(entry), None)):
                 self._claim(entry, summary)
@@ -140,7 +142,7 @@ class Recognition:
 
 
 def _marks(entry: Entry, time: float | None, size: int | None) -> Iterator[Hashable]:
-    """What two rows of one message share, the surest first. An opening stands only for rows of its own session."""
+    """Yield keys that two rows of one message share, the surest first. An opening matches only in its own session."""
     is_opening = entry.kind is Kind.OPENING
     if uid := entry.cells.get("message_uid"):
         yield "uid", uid, entry.role, entry.is_summary, entry.session
@@ -154,7 +156,10 @@ def _marks(entry: Entry, time: float | None, size: int | None) -> Iterator[Hasha
 
 
 def _likeness(entries: Sequence[Entry], words_of: WordsOf) -> tuple[Likeness, bool]:
-    """What can be compared of all these rows, and whether that includes their words. A result can shrink to a stub."""
+    """Return a function that gives what all these rows can be compared by, and whether that includes their words.
+
+    A tool's result is compared only by its call's id, because a compaction can replace its text by a stub.
+    """
     spoken = [entry for entry in entries if entry.role != "tool" and not entry.is_summary]
     has_text = all("text_key" in entry.cells or not entry.cells.get("size") for entry in spoken)
     words = words_of([entry for entry in spoken if "text_key" in entry.cells]) if has_text else {}
@@ -174,7 +179,7 @@ def _likeness(entries: Sequence[Entry], words_of: WordsOf) -> tuple[Likeness, bo
 
 
 def _close_in_time(entries: Sequence[Entry], limit: float) -> set[Entry]:
-    """Those that lie less than ``limit`` seconds from another. Equal times alone show only a coarse clock."""
+    """The entries within ``limit`` seconds of another. Equal times do not count, as a coarse clock gives those too."""
     times = sorted({entry.sent for entry in entries if entry.sent})
     close = {time for pair in pairwise(times) if (pair[1] - pair[0]).total_seconds() < limit for time in pair}
     return {entry for entry in entries if entry.sent in close}

@@ -37,7 +37,7 @@ from .listing import IdOf
 from .sending import SYNC_DIGEST, Transfer
 from .snapshot_reader import SnapshotReader
 
-_POSTGRESQL_CLASHES = ("23505", "40P01")  # A key that is taken; a deadlock.
+_POSTGRESQL_CLASHES = ("23505", "40P01")  # The codes for a duplicate key and for a deadlock.
 _origins = tables.origins.c
 _log = logging.getLogger("hermes_orm")
 
@@ -51,7 +51,7 @@ class OpenDatabase(Protocol):
 
 @dataclass(frozen=True)
 class SyncResult:
-    """How many sessions a sync added, updated and removed, and how many it kept because the file's were older."""
+    """How many sessions a sync added, updated and removed, and how many it kept because the file had older ones."""
 
     added: int
     updated: int
@@ -94,16 +94,16 @@ def _require_one_profile(db: OpenDatabase) -> None:
 def sync_profile(
     db: OpenDatabase, target: Target, *, origin: str, asked: RequestedChoices, mirror: bool, check: bool
 ) -> SyncResult:
-    """``check`` first reads a SQLite warehouse whole, for damage. The command does that once for all profiles."""
+    """Do the work of ``sync``. ``check`` first scans a SQLite warehouse for damage, which the command does once."""
     check_origin(origin)
     _require_one_profile(db)
     with db.engine.connect() as source, connected(target, store_of(db.engine).source, check=check) as warehouse:
         upgrade(warehouse)
         try:
-            # Origins sync at the same time, unless one may delete a session that another is about to send.
+            # Origins can sync at the same time. A mirror runs alone, or it could delete what another is about to send.
             with locked(warehouse) if mirror else locked(warehouse, f"origin {origin}"):
                 result, has_removed_text = _send(source, warehouse, origin, asked, mirror=mirror)
-        except DBAPIError as error:  # Another origin sent the same session at the same time. Go again, alone.
+        except DBAPIError as error:  # Another origin sent the same session at the same time. Retry under the full lock.
             if getattr(error.orig, "sqlstate", getattr(error.orig, "pgcode", None)) not in _POSTGRESQL_CLASHES:
                 raise
             with locked(warehouse):
@@ -121,7 +121,7 @@ def sync_profile(
 
 
 def is_up_to_date(file: Path, target: Target, origin: str, asked: RequestedChoices, *, mirror: bool) -> bool:
-    """Whether the file and the choices are those of the last sync. If so, note a sync as done, without a snapshot."""
+    """Whether the file and the choices are those of the last sync. If so, record a sync without taking a snapshot."""
     check_origin(origin)
     with connected(target, file, check=False) as warehouse:
         upgrade(warehouse)

@@ -25,7 +25,7 @@ from .snapshot_reader import FileFamily, SnapshotReader
 from .storing import Storage
 from .updating import SessionUpdate, SyncOptions
 
-# The code that says what a sync makes of a file. When it changes, the next sync reads every family again.
+# A digest of the source code that decides what a sync stores. When it changes, the next sync reads every family.
 SYNC_DIGEST = digest(RULES_DIGEST, source_digest("warehouse", "prices", "redaction"))
 
 _ROWS_AT_ONCE = 2000
@@ -35,7 +35,7 @@ _NOTHING_SEEN = dict.fromkeys(column.name for column in tables.last_seen.c if co
 
 @dataclass
 class Transfer:
-    """``outlines`` are those of the stored sessions, and ``last_seen`` is what the origin last saw of each."""
+    """Sends one origin's changed families. ``outlines`` and ``last_seen`` describe the stored sessions, by id."""
 
     connection: Connection
     origin: str
@@ -50,7 +50,7 @@ class Transfer:
     def __post_init__(self) -> None:
         self.changed: set[str] = set()
         self.kept: set[str] = set()  # The sessions that are older in the file than in the warehouse.
-        self.first_origins = {self.origin}  # Those of all changed sessions.
+        self.first_origins = {self.origin}  # For each changed session, the origin that first sent it.
         self.storage = Storage(self.connection, self.censor)
         self._prompts = Prompts(self.connection, self.reader.prompt)
         self._choices_of = cache(partial(remembered, self.connection))
@@ -59,7 +59,7 @@ class Transfer:
             key: it.outline for key, it in found.items() if not is_left_over(it.outline) or key not in self.outlines
         }
         self._relatives, self._roots = families({**self.outlines, **sent}), first_ancestors({**self.outlines, **sent})
-        # A family's key covers its messages. All else that a sync makes of a session is in these digests.
+        # A family's key covers its messages. These digests cover everything else that a sync stores of a session.
         choices = repr((SYNC_DIGEST, self.reader.salt, self.choices.key, self.mirror))
         self._digests = {key: self.listing.digest_of(session, choices)[:20] for key, session in found.items()}
 
@@ -69,7 +69,7 @@ class Transfer:
                 self._send(batch)
 
     def _unchanged_keys(self) -> set[str]:
-        """The keys of the families of which every session was last sent just as it would be now."""
+        """The stored keys of the families in which no session's digest has changed since the last sync."""
         alike = Counter(
             (row["family_key"], row["family_size"])
             for key, row in self.last_seen.items()
@@ -78,7 +78,7 @@ class Transfer:
         return {key for (key, size), count in alike.items() if count == size}
 
     def _members(self, family: FileFamily) -> list[str]:
-        """Its sessions, and then the stored relatives that the file lacks."""
+        """The ids of the family's sessions, and then those of the stored relatives that the file lacks."""
         own = [session.id for session in family.sessions]
         related = {relatives[0]: relatives for relatives in map(self._relatives.__getitem__, own)}
         return list(dict.fromkeys([*own, *(key for keys in related.values() for key in keys if self._is_stored(key))]))
@@ -87,9 +87,10 @@ class Transfer:
         return key in self.outlines or key in self.changed
 
     def _batches(self, changed: Iterator[FileFamily]) -> Iterator[list[FileFamily]]:
-        """Two families of the file are one in the warehouse if Hermes has deleted the session that joined them.
+        """Group the families into batches of about ``_ROWS_AT_ONCE`` rows.
 
-        They go in different batches, so that the second is laid over the result of the first.
+        Two families of the file are one in the warehouse if Hermes has deleted the session that joined them. They go
+        in different batches, so that the second is merged into the result of the first.
         """
         batch: list[FileFamily] = []
         rows, stored_families = 0, set[str]()
@@ -132,7 +133,10 @@ class Transfer:
         self.storage.writer.flush()
 
     def _options(self, other_origins: Sequence[str]) -> SyncOptions:
-        """A mirror deletes nothing that another origin has sent, and an origin without prices keeps another's."""
+        """Choose the options for a family that ``other_origins`` have sent too.
+
+        A mirror deletes nothing of such a family, and an origin without a price list uses that of another origin.
+        """
         every = [self.choices, *map(self._choices_of, dict.fromkeys(other_origins))]
         text = TextPolicy.of(self.choices, every)
         return SyncOptions(

@@ -28,15 +28,15 @@ _OWN_PROMPT = "SELECT system_prompt FROM sessions WHERE rowid = ?"
 
 
 class FileFamily(NamedTuple):
-    key: str
+    key: str  # A digest of its messages.
     sessions: list[FileSession]  # Parents first.
 
 
 class SnapshotReader:
-    """``salt`` goes into every key and digest, so that no reader of the warehouse can test guesses at words by one."""
+    """``salt`` goes into the digests of messages, so that a reader of the warehouse cannot use one to guess text."""
 
     def __init__(self, connection: Connection, *, content: bool, salt: str) -> None:
-        self.snapshot = snapshot_of(connection)  # From here on the connection stays on it.
+        self.snapshot = snapshot_of(connection)  # This pins the connection to one snapshot for the whole sync.
         self._connection, self._content, self.salt = connection, content, salt
         self._driver: Any = connection.connection.driver_connection
         if not self.snapshot.is_padded:
@@ -58,7 +58,7 @@ class SnapshotReader:
             )
 
     def starts(self) -> dict[bytes | None, Namesake]:
-        """What it takes to identify each session."""
+        """Each session's start and its messages' times, by which ``Identities`` matches it to a stored session."""
         return {key: Namesake(start, partial(self._message_times, key)) for key, start in starts(self._driver).items()}
 
     def _message_times(self, key: bytes | None) -> list[float]:
@@ -112,7 +112,7 @@ class SnapshotReader:
         return not is_there and message_id <= (self.highest_id or 0)
 
     def families(self, listing: Listing, known: Collection[str]) -> Generator[FileFamily, None, None]:
-        """Give the families whose key is not ``known``. Close the generator if you leave it."""
+        """Yield the families whose key is not ``known``. Close the generator if you stop early, to end its workers."""
         entries = EntryReader(self._driver, content=self._content, salt=self.salt)
         job = Job(records=True, failures=True, known=frozenset(known), also=entries.columns_beyond_key, salt=self.salt)
         with closing(self.snapshot.facts.each_family(job)) as each:

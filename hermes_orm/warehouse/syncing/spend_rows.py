@@ -1,4 +1,8 @@
-"""A session's spend as the warehouse stores it: its rows of usage, their shares, and its turns' part of those."""
+"""A session's spend as the warehouse stores it: its rows of usage, their shares, and the totals of its turns.
+
+A *share* is the part of a row of usage that was spent at one time. A row's *own* cost is the one that Hermes stored,
+and its *priced* cost is the one that reports use. The two differ only where a price list applies.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from ..stored_rows import ID_STEP, Cells, StoredSession, old_if_equal, only, row
 
 
 def own_usage(session: StoredSession) -> list[Spend]:
-    """Its usage with Hermes' own costs, whatever a price list has made of them."""
+    """The session's usage with Hermes' own costs, even where a price list has replaced them."""
     return [
         spend_of(row)._replace(
             cost=_own_cost(row), basis=row.get("stored_cost_basis") or row["cost_basis"], lacks_rate=False
@@ -26,7 +30,7 @@ def own_usage(session: StoredSession) -> list[Spend]:
 
 
 def own_shares(session: StoredSession) -> dict[object, list[Share]]:
-    """The same for its shares, by their route."""
+    """The session's shares with Hermes' own costs, by the route of their row of usage."""
     routes = {row["id"]: route_of(spend_of(row)) for row in session.usage}
     found: defaultdict[object, list[Share]] = defaultdict(list)
     for row in session.shares:
@@ -61,7 +65,7 @@ def put_priced_spend(
     priced: Sequence[Spend],
     priced_parts: Sequence[Sequence[Share]],
 ) -> None:
-    """``priced`` and ``priced_parts`` are the same usage and shares, with the costs that count."""
+    """Like ``put_spend``, but already priced: ``priced`` and ``priced_parts`` repeat the rows with priced costs."""
     ids = _ids(session, usage)
     earlier = {key: list(rows) for key, rows in groupby(session.shares, itemgetter("id"))}
     session.usage, session.shares = [], []
@@ -84,7 +88,7 @@ def put_priced_spend(
 
 
 def _ids(session: StoredSession, usage: Sequence[Spend]) -> list[int]:
-    """A row keeps its id for as long as its route is there."""
+    """Choose an id for each row of usage: that of the stored row with the same route, or else a new one."""
     stored: defaultdict[object, list[int]] = defaultdict(list)
     for row in reversed(session.usage):
         stored[route_of(spend_of(row))].append(row["id"])

@@ -1,4 +1,4 @@
-"""Loads stored sessions without their messages' text, and writes the rows of theirs that have changed."""
+"""Loads stored sessions without their messages' text, and writes back the rows that have changed."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _FLAGS = {
 # A call or a turn repeats these from the message that made it.
 _OF_CALLER = ("message_id", "called_at", "is_undone")
 _OF_REQUEST = ("message_id", "started_at", "is_undone")
-_OFTEN_REPEATED = ("session_id", "model", "provider", "cost_basis", "author", "name")  # Each value is held once.
+_OFTEN_REPEATED = ("session_id", "model", "provider", "cost_basis", "author", "name")  # Interned, to save memory.
 _NO_TEXT = MessageText({}, {})
 
 
@@ -34,9 +34,9 @@ class Storage:
         self.has_removed_text = False
 
     def load(self, ids: Sequence[str], in_file: Iterable[FileSession] = ()) -> dict[str, StoredSession]:
-        """Those of the sessions that are stored. They stay locked until the transaction ends.
+        """Load the stored sessions that have these ids, and lock them until the transaction ends.
 
-        A message that is the same ``in_file`` shares its cells with that one, which halves a long session's memory.
+        A stored message that is unchanged ``in_file`` reuses the file's cells, which halves a long session's memory.
         """
         of_file = {entry.id: entry for session in in_file for entry in session.entries} if ids else {}
         found: dict[str, StoredSession] = {}
@@ -74,7 +74,7 @@ class Storage:
             yield row.pop("session_id"), row
 
     def words_of(self, entries: Sequence[Entry], *, redacts: bool) -> dict[Entry, Hashable]:
-        """Hashes of the words of messages that have text, whether of the file or stored."""
+        """Hash each message's text, so that messages in the file can be compared with stored ones."""
 
         def hashed(words: str | None) -> int:
             return hash(comparable(redact(words) if redacts else words))
@@ -156,7 +156,7 @@ class Storage:
             self._write_rows(tables.turns, [], _turn_rows(old), place)
 
     def _new_text(self, entry: Entry, old: Entry | None, *, redacts: bool) -> MessageText | None:
-        """The text that is to replace the stored one, if any. What is to be forgotten is marked on ``entry``."""
+        """Return the text to write, or None to leave the stored text. Apply any request to forget to ``entry`` too."""
         self._forget(entry, sender=None)
         had, text = old and old.cells.get("text_key"), None
         is_new = entry.cells.get("text_key") != had or (old and len(entry.calls) > len(old.calls))

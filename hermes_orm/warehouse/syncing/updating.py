@@ -20,13 +20,14 @@ from .spend_rows import own_shares, own_usage, put_spend
 
 REVISION = 4
 
-# Hermes clears these in its ordinary course. Where it has made a session anew, any other NULL is a loss.
+# Hermes sets these back to NULL in normal use, as when a session is resumed. If any other cell becomes NULL in a
+# session that was made anew, its value was lost, so the stored value stays.
 _CLEARED = (
     *("ended_at", "end_reason", "handoff_state", "handoff_platform", "handoff_error"),
     *("compression_failure_cooldown_until", "compression_failure_error", "compression_recovery_deadline"),
     *("last_activity_description", "last_activity_provenance"),
 )
-# These belong to the stored record, and no file has them.
+# The warehouse maintains these cells itself. They never come from a file.
 _OF_THE_RECORD = ("origin", "hermes_id", "number", "root_id", "former_checkpoints", "task_cost_usd", "is_redacted")
 _ROUTE = ("model", "billing_provider", "billing_base_url", "billing_mode", "task")  # The key of Hermes' rows of usage.
 
@@ -81,7 +82,19 @@ class SessionUpdate:
         return self.verdict.counted_already
 
     def update(self, *, has_lost_relatives: bool) -> None:
-        """Call it after the merge of the messages. A session is *whole* if the file has all that was ever stored."""
+        """Update the stored session's row and spend. Call this after the messages have been merged.
+
+        Say that the warehouse has 1,700 tokens. A session is *whole* if the file has everything that was ever stored.
+
+        Case            The file                                                      Its tokens   New total
+        older           is a restored backup, with no new message                          1,000       1,700
+        fresh           is sent as a mirror, which replaces what is stored                 1,000       1,000
+        whole           has had one more turn                                              2,000       2,000
+        not whole       is a backup from 1,000, and has had a turn since                   1,200       1,900
+        behind others   is a clone from 1,000, whose title was billed afterwards           1,050       1,750
+
+        A session that is not stored yet is fresh too. One that is older or behind others keeps its stored row.
+        """
         found, stored, options = self.found, self.stored, self.options
         total = own_usage(stored)
         if self.verdict.is_older and not options.mirror:
@@ -96,7 +109,7 @@ class SessionUpdate:
             self._update_row(is_whole=is_whole and usage is found.usage, has_lost_relatives=has_lost_relatives)
         elif "parent_id" in found.row and "parent_id" not in self.before:  # The other origin never saw the parent.
             stored.row = self.before | only(found.row, ("parent_session_id", *LINEAGE))
-        # Shares that an upgrade from revision 1 guessed give way to the file's, unless it has lost rows.
+        # An upgrade from revision 1 had to guess the shares. Work them out again, unless the file has lost rows.
         were_guessed = self.before.get("revision") == 1 and is_whole and not has_lost_relatives
         keeps_days = self.before and not self.verdict.is_older and not were_guessed
         earlier, gained = (own_shares(stored), self._gained(total, usage)) if keeps_days else ({}, None)
@@ -104,7 +117,7 @@ class SessionUpdate:
         self._note_seen(usage, starts_afresh=is_fresh, is_whole=is_whole)
 
     def _update_row(self, *, is_whole: bool, has_lost_relatives: bool) -> None:
-        """Take the file's row if the session is whole. Otherwise lay it over the stored row, which fills its gaps.
+        """Take the file's row if the session is whole. Otherwise fill its gaps from the stored row.
 
         There are gaps because Hermes makes a deleted session anew with almost no cells, and an import leaves some out.
         """
@@ -147,17 +160,21 @@ class SessionUpdate:
         return any("text_key" in entry.cells for entry in self.stored.entries)
 
     def _update_model_usage(self, *, is_whole: bool) -> None:
-        """Hermes' own rows of usage, after those that it has lost."""
+        """Take the file's ``session_model_usage``. Unless the session is whole, also keep rows that the file lost."""
         stored = {tuple(map(row.get, _ROUTE)): row for row in self.stored.model_usage}
         text, found = self.options.text, self.found.model_usage
         rows = [text.applied(tables.model_usage, row, stored.pop(tuple(map(row.get, _ROUTE)), None)) for row in found]
         self.stored.model_usage = rows if is_whole else [*stored.values(), *rows]
 
     def _gained(self, total: list[Spend], usage: list[Spend]) -> Gained | None:
-        """When it spent what it has gained, or None if only a rule can have changed its usage.
+        """Decide when the session's new spend happened. Say that it was last active at 10:00, and is synced at 12:00.
 
-        A chat that was synced at 10:00 and has replies at 11:00 gained after 10:00. If it has no activity since, as
-        with a title that was billed late, the gain falls on this sync, so that no closed day moves.
+        Case            The file                                           The new spend is dated
+        new activity    has higher counters, and replies at 11:00          at the replies after 10:00
+        no activity     has higher counters, as for a title billed late    at 12:00, so that no closed day changes
+        no new spend    has the same counters                              not at all: the result is None
+
+        In the last case the usage can still differ from the stored total, if a release has corrected a rule.
         """
         seen, last_active = self.last_seen, self.found.row.get("last_active_at", 0)
         if "checkpoints" in seen and "counters" not in seen:  # Revision 1 kept none, so only activity shows a gain.

@@ -50,10 +50,10 @@ def test_a_backup_that_a_sync_has_seen_is_counted_although_it_passes_the_old_cou
     ("now", "shared", "how", "expected"),
     [
         pytest.param(point(1800, 0), [], {"went_on": False}, 1600, id="has-no-messages"),
-        pytest.param(point(1200, 50), [10], {}, 1000, id="parts-at-a-checkpoint"),
+        pytest.param(point(1200, 50), [10], {}, 1000, id="forks-at-a-checkpoint"),
         pytest.param(point(1900, 50), [10, 20], {"deleted": [30]}, 1600, id="deleted-the-last-message"),
         pytest.param(point(1250, 20), [10, 20], {"went_on": False}, 1250, id="is-only-behind"),
-        pytest.param(point(1450, 50), [10, 20], {}, 1300, id="parts-between-two"),
+        pytest.param(point(1450, 50), [10, 20], {}, 1300, id="forks-between-two"),
     ],
 )
 def test_what_another_origins_checkpoints_have_counted(now, shared, how, expected):
