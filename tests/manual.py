@@ -20,6 +20,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 import hermes_orm
 from hermes_orm.cli import main
 from hermes_orm.facts.views import VIEWS
+from hermes_orm.warehouse.database.archive import _data_folder
 from hermes_orm.warehouse.privacy import columns as privacy
 
 from .support import ROOT, cli
@@ -55,6 +56,8 @@ def refreshed(page):
     home = Path(os.environ["HERMES_HOME"])
     home.mkdir()
     cli("backup", "--demo", home / "state.db")
+    (host := _data_folder() / "host").parent.mkdir(parents=True, exist_ok=True)
+    host.write_text("laptop")  # So that no output has this machine's name.
     names = {"__name__": "manual"}
 
     def renew(part):

@@ -119,7 +119,8 @@ def show(chosen: Chosen, session: str, redact: bool, as_json: bool) -> None:
             click.echo(f"\n{local_time(message.sent)}  {who} {one_line(message.tool_name)}".rstrip())
             made = (f"-> {call.name} {clean(call.arguments_text) or ''}" for call in calls.calls(message.tool_calls))
             attached = (f"[{part.get('type')}]" for part in message.parts if "text" not in part)
-            for text in filter(None, (clean(message.text), *attached, *made)):
+            shown = list(filter(None, (clean(message.text), *attached, *made)))
+            for text in shown or ["(no text is stored)"] * (message.text is None):
                 click.echo(textwrap.indent(escape_controls(text), "    "))
 
 

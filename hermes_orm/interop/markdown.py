@@ -49,6 +49,8 @@ def _blocks(conversation: JsonObject) -> Iterator[str]:
             day, speaker = sent.date() if sent else day, author
         if text:
             yield quoted(text)
+        elif message.get("content") is None and not message.get("tool_calls"):
+            yield "(no text is stored)"
         for call in message.get("tool_calls") or ():
             yield from _call(call["function"])
 

@@ -173,7 +173,9 @@ class Gaps:
         for name, gap in gaps.items():
             if gap.sessions == sessions and name in asked.needed:
                 raise HermesError(f"{self._place} has not kept {_public_name(name)} for any session. {gap.remedy}.")
-        for name in gaps.keys() - self._warned:
-            self._warned.add(name)
+        new = {name: gap for name, gap in gaps.items() if name not in self._warned}
+        self._warned.update(new)
+        for gap in dict.fromkeys(new.values()):  # Columns that the same sessions lack share one warning.
+            columns = ", ".join(_public_name(name) for name in new if new[name] == gap)
             warning = "%s has not kept %s for %d of its %d sessions, so for those it is NULL or has no rows. %s."
-            _log.warning(warning, self._place, _public_name(name), gaps[name].sessions, sessions, gaps[name].remedy)
+            _log.warning(warning, self._place, columns, gap.sessions, sessions, gap.remedy)

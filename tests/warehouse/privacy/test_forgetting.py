@@ -381,3 +381,18 @@ def test_a_branchs_opening_stays_away_when_its_parent_is_gone(build, url, option
     edit(path, pruned("own"))
     sync_file(path, url, content=True, **later)
     assert traces(url, WORDS, "forked") == ["forked"]
+
+
+@pytest.mark.parametrize("asker", [{"user_id": ID}, {"user_name": NAME}])
+@pytest.mark.parametrize("has_text_at_first", [True, False])
+def test_a_delegation_that_a_forgotten_person_began_in_anothers_thread_loses_its_text(
+    build, sqlite, asker, has_text_at_first
+):
+    theirs = delegation("d3", "thread", origin_session="room", task_json=json.dumps({"goal": WORDS} | asker))
+    others = delegation("d4", "thread", origin_session="room", task_json='{"goal": "Stays", "user_id": "other"}')
+    path = build(PERSON + OTHERS + theirs + others)
+    sync_file(path, sqlite, "one", content=has_text_at_first)
+    warehouse.forget(sqlite, owner=ID)
+    assert traces(sqlite, *PRIVATE) == []
+    sync_file(path, sqlite, "two", content=True)
+    assert traces(sqlite, *PRIVATE, "Stays") == ["Stays"]

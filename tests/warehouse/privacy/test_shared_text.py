@@ -119,3 +119,16 @@ def test_tenants_who_cannot_see_each_other_keep_sessions_of_one_id_apart(build, 
         assert [sync_file(path, tenant, name, content=True).added for _ in range(2)] == [1, 0]
         assert (query(tenant, TOTAL), query(tenant, REQUESTS)) == ([(tokens,)], [(f"Ask {name}",)])
     assert query(postgres, "SELECT id, total_tokens FROM hermes_sessions ORDER BY 1") == [("a", 100), (f"a@{name}", 20)]
+
+
+def test_an_origin_without_content_says_so_although_another_keeps_its_sessions_text(chat, sqlite, caplog, tmp_path):
+    sync_file(chat, sqlite, "x", content=True)
+    edit(chat, turn("a", "two", noon(2), 10))
+    sync_file(chat, sqlite, "y")
+    sync_file(chat, sqlite, "y")
+    assert caplog.text.count("The new origin 'y' sends no text") == 1
+    listed = cli("origins", "--warehouse", sqlite).stdout.splitlines()[2:]
+    assert [line.split()[-1] for line in listed] == ["yes", "some"]
+    assert cli("show", "a", "--warehouse", sqlite).stdout.count("(no text is stored)") == 3
+    cli("export", "transcripts", tmp_path / "chat.md", "--warehouse", sqlite)
+    assert (tmp_path / "chat.md").read_text("utf-8").count("(no text is stored)") == 2
