@@ -1,4 +1,4 @@
-"""``forget``."""
+"""The command ``forget``."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import click
 
 from ..queries.period import zone_of
 from ..rules.unix_times import to_utc
-from ..warehouse.privacy.forgetting import Removed, Request, carry_out, preview, request_of
+from ..warehouse.privacy.forgetting import Removed, Request, apply_request, parse_request, preview
 from .moments import moment_of
 from .output import counted, local_time, note, one_line, print_json
 
@@ -23,11 +23,11 @@ def forget(
     as_json: bool,
 ) -> None:
     moment = moment_of("--text-before", text_before, zone := zone_of(tz))
-    request = request_of(owner, session, moment and to_utc(moment, zone))
+    request = parse_request(owner, session, moment and to_utc(moment, zone))
     if not yes:
         note(f"This removes {_described(request, preview(warehouse, request))}")
-        click.confirm("Figures stay. It cannot be undone, and later syncs keep to it. Go on?", abort=True, err=True)
-    removed = carry_out(warehouse, request)
+        click.confirm("Figures stay. It cannot be undone, and later syncs obey it. Go on?", abort=True, err=True)
+    removed = apply_request(warehouse, request)
     if as_json:
         print_json({"sessions": len(removed.sessions), "messages": removed.messages, "origins": removed.origins})
     else:

@@ -1,4 +1,4 @@
-"""``sync`` and ``origins``."""
+"""The commands ``sync`` and ``origins``."""
 
 from __future__ import annotations
 
@@ -71,7 +71,10 @@ def sync(
 
 
 def _is_at_a_terminal() -> bool:
-    """A script that a person started has their keyboard too. If it hides our question, it must not wait for them."""
+    """Whether a person can both see a question and answer it.
+
+    A script that was started by hand inherits the keyboard. If it redirects stderr, nobody sees the question.
+    """
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
@@ -85,10 +88,12 @@ def _ask_about_mirror(origin: str, loss: Loss) -> None:
 
 
 def _origin_of(file: Path, host: str | None, *, is_demo: bool) -> str:
+    """Name a file's origin: HOST/PROFILE for a profile, and HOST:PATH for any other file."""
     is_ours = is_demo or file.resolve() in (profile.resolve() for profile in find_profiles().values())
     if is_ours or (host and file.name == DATABASE):
         return f"{host or host_name()}/{profile_name(file)}"
-    return f"{host or host_name()}:{file.resolve()}"  # By its profile's name, any other file would pass for "default".
+    # ``profile_name`` could call such a file "default", and so mix it up with the real default profile.
+    return f"{host or host_name()}:{file.resolve()}"
 
 
 def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: bool) -> None:

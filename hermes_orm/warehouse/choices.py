@@ -17,13 +17,13 @@ from ..models import stored_tables as tables
 from ..prices import PriceList
 from ..prices.stored import from_text, to_text
 
-# In ``price_list``: the origin's costs come from a list, but the release that stored them did not keep it.
+# An upgrade stores this in ``price_list`` if an earlier release priced the origin with a list, but did not save it.
 LIST_NOT_KEPT = "not kept"
 
 
 @dataclass(frozen=True)
 class RequestedChoices:
-    """What one sync was told. None leaves a choice as it was."""
+    """The options that the caller gave to one sync. None means that the remembered choice applies."""
 
     content: bool | None = None
     redact: bool | None = None
@@ -33,13 +33,14 @@ class RequestedChoices:
 
 @dataclass(frozen=True)
 class Choices:
-    """What holds for one sync. With ``begins_redacting``, the origin may have stored text that is not redacted."""
+    """The options that apply to one sync: the requested ones, with the remembered ones filling the gaps."""
 
     content: bool
     redact: bool
     pricing: Pricing | None
+    # True if this sync turns ``redact`` on for an existing origin, whose stored text may still hold secrets.
     begins_redacting: bool = False
-    ends_content: bool = False  # The origin had ``content`` until this sync.
+    ends_content: bool = False  # True if this sync turns ``content`` off.
 
     @property
     def cells(self) -> dict[str, Any]:
@@ -58,26 +59,31 @@ class Choices:
 
 
 def choose(connection: Connection, origin: str, asked: RequestedChoices) -> Choices:
-    """Call it with the origin locked, and store ``cells`` in the same transaction, or a rival's choice can be lost."""
+    """Combine the requested choices with those that the origin remembers.
+
+    Call this with the origin locked, and store the result's ``cells`` in the same transaction. Otherwise it could
+    overwrite the choices of a concurrent sync.
+    """
     c = tables.origins.c
     stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).first()
     if stored is None:
+        # A new origin sends no text. It redacts on a server, or in a file where another origin already redacts.
         is_server = connection.dialect.name != "sqlite"
         content, redact = False, is_server or connection.scalar(select(exists().where(c.redact)))
         price_list, reprice = None, False
     else:
         content, redact, price_list, reprice = stored
     return Choices(
-        content=_either(asked.content, content),
-        redact=_either(asked.redact, redact),
-        pricing=_pricing(origin, asked, price_list, reprice=_either(asked.reprice, reprice)),
+        content=_asked_or_stored(asked.content, content),
+        redact=_asked_or_stored(asked.redact, redact),
+        pricing=_pricing(origin, asked, price_list, reprice=_asked_or_stored(asked.reprice, reprice)),
         begins_redacting=bool(stored is not None and asked.redact and not redact),
         ends_content=bool(content and asked.content is False),
     )
 
 
 def remembered(connection: Connection, origin: str) -> Choices:
-    """Another origin's choices, for a session that it has sent too."""
+    """Return an origin's stored choices. A sync needs those of the other origins that sent the same session."""
     c = tables.origins.c
     stored = connection.execute(select(c.content, c.redact, c.price_list, c.reprice).where(c.origin == origin)).one()
     has_list = stored.price_list not in (None, LIST_NOT_KEPT)
@@ -86,7 +92,7 @@ def remembered(connection: Connection, origin: str) -> Choices:
     )
 
 
-def _either(asked: bool | None, stored: object) -> bool:
+def _asked_or_stored(asked: bool | None, stored: object) -> bool:
     return bool(stored if asked is None else asked)
 
 

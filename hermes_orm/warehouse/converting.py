@@ -1,4 +1,7 @@
-"""Any SQLite cell can hold anything, and a column of PostgreSQL only its own type. This converts Hermes' cells."""
+"""Converts Hermes' cells to the types of the warehouse's columns.
+
+A SQLite cell can hold a value of any type, whereas a PostgreSQL column accepts only its declared type.
+"""
 
 from __future__ import annotations
 
@@ -15,17 +18,18 @@ from ..rules.cells import to_json
 from ..rules.unix_times import valid_seconds
 from .stored_rows import Cells
 
-_LONGEST_KEY_BYTES = 1000  # An entry of PostgreSQL's index holds 2,704 bytes, for an id and an origin together.
+# An entry in a PostgreSQL index has at most 2,704 bytes, and must hold both an id and an origin.
+_LONGEST_KEY_BYTES = 1000
 _KEPT_CHARACTERS = 150
 
 
 def id_as_text(key: bytes | None) -> str:
-    """One of Hermes' ids as text that any server takes. Odd bytes are escaped, so that two ids never become one."""
+    """Decode an id to text that PostgreSQL accepts. NUL and invalid UTF-8 are escaped, so that ids stay distinct."""
     return short_id((key or b"").decode("utf-8", "backslashreplace").replace("\0", "\\x00"))
 
 
 def short_id(spelling: str) -> str:
-    """The id as PostgreSQL can index it."""
+    """Return the id or, if it is too long for PostgreSQL to index, its first characters followed by its hash."""
     if len(whole := spelling.encode()) <= _LONGEST_KEY_BYTES:
         return spelling
     return f"{spelling[:_KEPT_CHARACTERS]}...{hashlib.sha256(whole).hexdigest()}"
@@ -40,10 +44,10 @@ def text(cell: object) -> str | None:
 def _real(cell: object) -> float | None:
     if isinstance(cell, int | float):
         return float(cell) if math.isfinite(cell) else None
-    return valid_seconds(cell)  # It reads numbers and times that are stored as text.
+    return valid_seconds(cell)  # This parses numbers and times that are stored as text.
 
 
-def _whole(cell: object) -> int | None:
+def _integer(cell: object) -> int | None:
     if type(cell) is int:
         return cell
     number = _real(cell)
@@ -52,18 +56,21 @@ def _whole(cell: object) -> int | None:
 
 @cache
 def _converters(table: Table) -> dict[str, Callable[[object], Any]]:
-    by_type: dict[type, Callable[[object], Any]] = {BigInteger: _whole, Double: _real}
+    by_type: dict[type, Callable[[object], Any]] = {BigInteger: _integer, Double: _real}
     return {column.name: by_type.get(type(column.type), text) for column in table.c}
 
 
 def converted(table: Table, named: Iterable[tuple[str, object]]) -> Cells:
-    """Hermes' cells as the table's columns of the same names take them."""
+    """Convert (name, cell) pairs to the types of the table's columns. NULLs and unreadable cells are left out."""
     convert = _converters(table)
     return {name: value for name, cell in named if cell is not None and (value := convert[name](cell)) is not None}
 
 
 def other_cells(named: Iterable[tuple[str, object]]) -> Cells:
-    """The cells of columns that the warehouse lacks, as two JSON objects. Any text in them may be somebody's words."""
+    """Pack the cells for which the warehouse has no column into two JSON objects.
+
+    Text goes apart from numbers because it may be somebody's words, which are stored only with ``content``.
+    """
     numbers, words = {}, {}
     for name, cell in named:
         if isinstance(cell, int | float) and math.isfinite(cell):

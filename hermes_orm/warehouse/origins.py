@@ -39,7 +39,10 @@ def require_origins(connection: Connection, origins: Iterable[str]) -> None:
 
 
 def listing(connection: Connection) -> Sequence[Row[*tuple[Any, ...]]]:
-    """Each origin with the ``sessions`` that it has sent. ``clones`` are those of them that another sent first."""
+    """Return a row for each origin.
+
+    ``sessions`` counts the sessions that the origin has sent, and ``clones`` those of them that another sent first.
+    """
     session = tables.sessions.c
     sent = select(func.count()).select_from(tables.last_seen).where(_seen.origin == _origins.origin)
     clones = sent.where(session.id == _seen.session_id, session.origin != _seen.origin)
@@ -48,20 +51,24 @@ def listing(connection: Connection) -> Sequence[Row[*tuple[Any, ...]]]:
         *_origins["origin", "last_sync", "last_active", "version"],
         sent.scalar_subquery().label("sessions"),
         clones.scalar_subquery().label("clones"),
-        or_(_origins.content, has_text).label("content"),  # A pruned session keeps its text.
+        # Text can remain after ``content`` is turned off, in sessions that Hermes has pruned.
+        or_(_origins.content, has_text).label("content"),
     )
     return connection.execute(found.order_by(*ascending(_origins.origin))).all()
 
 
 def count_own_sessions(connection: Connection, origin: str) -> int:
-    """How many sessions no other origin has sent."""
+    """Count the sessions that this origin has sent and no other origin has."""
     other = tables.last_seen.alias().c
     is_shared = exists().where(other.session_id == _seen.session_id, other.origin != origin)
     return connection.scalar(select(func.count()).where(_seen.origin == origin, ~is_shared)) or 0
 
 
 def forget(target: Target, origin: str) -> None:
-    """Delete an origin, with the sessions and the text that no other has sent. The requests to forget stay."""
+    """Delete an origin, with the sessions and the text that no other origin has sent.
+
+    Recorded requests to forget stay in force, because they apply to every origin.
+    """
     with existing(target, doing="Forgetting") as connection:
         with locked(connection):
             require_all_rows(connection, tables.metadata.tables, "Forgetting")
@@ -79,7 +86,7 @@ def forget(target: Target, origin: str) -> None:
 
 
 def rename(target: Target, old: str, new: str) -> bool:
-    """Change only labels, and return whether ``new`` was there already. Then the two become one origin."""
+    """Rename an origin. If ``new`` already exists, merge the two origins and return True."""
     check_origin(new)
     if old == new:
         raise BadInput(f"Both names are {old!r}. Give the origin's present name, then its new one.")
@@ -88,7 +95,8 @@ def rename(target: Target, old: str, new: str) -> bool:
         both = _origins.origin.in_([old, new])
         rows = connection.execute(select(tables.origins).where(both).order_by(_origins.last_sync.nulls_first())).all()
         earlier, latest = rows[0], rows[-1]
-        if earlier is not latest:  # Of a session that both have sent, the next sync goes on from the later one.
+        # A merge. For a session that both origins sent, keep only the sync state of the one that synced last.
+        if earlier is not latest:
             shared = connection.scalars(sent_by(earlier.origin).intersect(sent_by(latest.origin))).all()
             retire_last_seen(connection, earlier.origin, shared, set(shared))
         prompt, other = tables.prompts.c, tables.prompts.alias().c
@@ -103,7 +111,11 @@ def rename(target: Target, old: str, new: str) -> bool:
 
 
 def _merged(earlier: Row[*tuple[Any, ...]], latest: Row[*tuple[Any, ...]]) -> dict[str, Any]:
-    """The later one's row, with the choices of either that keep the next sync from losing or exposing anything."""
+    """Return the merged origin's row, which is based on that of the origin that synced last.
+
+    If either origin had ``content``, ``redact`` or a price list, so does the result. The next sync then deletes no
+    text, exposes no secret and drops no cost.
+    """
     priced = latest if latest.price_list else earlier
     return latest._asdict() | {
         "last_active": max((row.last_active for row in (earlier, latest) if row.last_active), default=None),

@@ -1,6 +1,6 @@
-"""The form in which a sync holds a warehouse's rows, whether they come from Hermes' file or from the warehouse.
+"""The records in which a sync holds rows in memory, whether they come from Hermes' file or from the warehouse.
 
-A message's text can be megabytes, so it is not among its cells. It is read when it must be written, one at a time.
+A message's text can be megabytes, so it is not among its cells. It is read only for writing, one message at a time.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ T = TypeVar("T")
 
 Cells = dict[str, Any]  # A row's cells, by the names of their columns. NULLs are left out.
 
-# The id of a message or a row of usage is a number that is unique in its session, times this, plus the session's
-# ``number``. So ids are unique in the whole warehouse, and keep their order across the sessions of a conversation.
+# The stored id of a message or a row of usage is ``n * ID_STEP + session.number``, where ``n`` is unique within the
+# session. So ids are unique in the whole warehouse, and keep their order across the sessions of a conversation.
 ID_STEP = 10**8
 
 
@@ -45,12 +45,15 @@ def only(row: Cells, names: Iterable[str]) -> Cells:
 
 
 def old_if_equal(new: T, old: T) -> T:
-    """A long session's rows are in memory as stored and as merged. Those that are the same then take room only once."""
+    """Return ``old`` if it equals ``new``, so that only one of the two objects stays in memory.
+
+    A sync holds a session's rows twice, as stored and as merged, and most of them are unchanged.
+    """
     return old if new == old else new
 
 
 def is_left_over(session: Cells) -> bool:
-    """Whether only messages or usage still name a session, and its own row in Hermes is gone."""
+    """Whether the session's own row is gone from Hermes' file, although messages or usage still refer to it."""
     return "is_left_over" in session
 
 
@@ -59,15 +62,17 @@ def seconds(moment: datetime | None) -> float | None:
 
 
 class Kind(Enum):
+    """The part that a row of ``messages`` plays in its conversation."""
+
     HISTORY = auto()  # A message of the conversation's history.
-    ASIDE = auto()  # No copy, but not in the history: an undone row, a summary, or one that Hermes hides.
-    OPENING = auto()  # A copy with which a branch begins. It is in the branch's own history, and counts in the parent.
+    ASIDE = auto()  # An original outside the history: an undone row, a summary, or a row that Hermes hides.
+    OPENING = auto()  # A copy that a branch begins with. It shows in the branch's history, but counts in the parent.
     COPY = auto()  # Any other copy. It is not stored.
 
 
 class MessageText(NamedTuple):
     cells: Cells
-    arguments: Mapping[int, str]  # Those of its calls, by their position.
+    arguments: Mapping[int, str]  # The arguments of the message's tool calls, by each call's position.
 
 
 @dataclass(slots=True, eq=False)
@@ -75,16 +80,17 @@ class Entry:
     """A message's row, with the calls that it made and the turn that it began."""
 
     session: str
-    id: int  # In the file or, once it is stored, in the warehouse. Calls and turns refer to it by this.
+    id: int  # The id in Hermes' file or, once the row is stored, in the warehouse. Calls and turns refer to this id.
     kind: Kind
     cells: Cells
     calls: Sequence[Cells] = ()
     turn: Cells | None = None
-    read_text: Callable[[], MessageText] | None = None  # Reads the text that its ``text_key`` stands for.
-    # These two are known only of the file's rows.
-    original: Entry | None = None  # The row that counts in the place of a copy or an opening.
+    read_text: Callable[[], MessageText] | None = None  # Loads the text, when it must be written.
+    # The next two fields are set only on entries that come from Hermes' file.
+    original: Entry | None = None  # For a copy or an opening, the row that it repeats.
     has_summary: bool = False
-    # Rows are compared by these. Times are rounded to the microsecond, as earlier revisions stored them.
+    # A sync matches the file's rows to stored rows by time and role. The time is rounded to the microsecond, because
+    # earlier revisions stored it that way.
     sent: datetime | None = None
     role: str | None = field(init=False)
 
@@ -93,6 +99,7 @@ class Entry:
 
     @property
     def counts(self) -> bool:
+        """Whether the row is an original, which the figures count, and not a copy."""
         return self.kind is Kind.HISTORY or self.kind is Kind.ASIDE
 
     @property
@@ -115,11 +122,13 @@ class Entry:
 
 @dataclass(eq=False)
 class FileSession:
-    """A session as one origin has it."""
+    """A session as it was read from one origin's file."""
 
     row: Cells
-    counters: str | None = None  # Hermes' own, as a JSON list: the session's, its main rows' and its other rows'.
-    usage: list[Spend] = field(default_factory=list)  # With Hermes' own costs.
+    # Hermes' counters, as one JSON list in three groups: those in the session's row, the sum of its main-loop usage,
+    # and the sum of its other usage.
+    counters: str | None = None
+    usage: list[Spend] = field(default_factory=list)  # No price list has been applied to these yet.
     model_usage: list[Cells] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # In the order of their ids, copies included.
     timeline: Timeline = field(default_factory=Timeline)
@@ -131,7 +140,7 @@ class FileSession:
 
 @dataclass(eq=False)
 class StoredSession:
-    """A session as the warehouse has it, or is to have it. A new one has no cells yet."""
+    """A session as it is stored in the warehouse, or is about to be. A new session's ``row`` is empty."""
 
     row: Cells = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)  # In the order of their ids.
@@ -140,6 +149,6 @@ class StoredSession:
     model_usage: list[Cells] = field(default_factory=list)
 
     def copy(self) -> StoredSession:
-        """One that a merge can change. It replaces rows, and changes none in place."""
+        """Return a copy for a merge to change. The cells are shared, because a merge replaces rows and edits none."""
         entries = [Entry(it.session, it.id, it.kind, it.cells, it.calls, it.turn, sent=it.sent) for it in self.entries]
         return StoredSession(self.row, entries, self.usage, self.shares, self.model_usage)

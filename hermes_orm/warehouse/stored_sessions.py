@@ -1,4 +1,4 @@
-"""Statements about whole stored sessions: finding an origin's, deleting some, and giving some another origin."""
+"""Statements about whole stored sessions: finding them, deleting them, and passing them to another origin."""
 
 from __future__ import annotations
 
@@ -15,20 +15,22 @@ from .database.batches import Writer, chunks, read
 from .stored_rows import Cells, is_left_over
 
 _seen = tables.last_seen.c
-_OF_SESSIONS = (*tables.SESSIONS, *tables.DETAILS, tables.delegations)
+_TABLES_BY_SESSION = (*tables.SESSIONS, *tables.DETAILS, tables.delegations)
 PROMPT_KEYS = ("system_prompt_hash", "tool_names")  # The columns of a session that can refer to a prompt.
 
 
 def sent_by(*origins: Any) -> Select[str]:
+    """Select the ids of the sessions that any of these origins has sent, whether or not it was the first to."""
     return select(_seen.session_id).where(_seen.origin.in_(origins))
 
 
 def read_sessions(
     connection: Connection, names: Iterable[str] | None, condition: Callable[[Table], Any], *, lock: bool = False
 ) -> Iterator[Cells]:
-    """Rows of both tables of sessions, with some columns or all. ``condition`` gives that for either table.
+    """Yield the matching sessions, both ordinary and left-over ones, which lie in two tables.
 
-    With ``lock=True``, no other sync can change those sessions until this transaction ends.
+    ``names`` are the columns to read, or None for all. ``condition`` takes a table and returns its WHERE clause. With
+    ``lock=True``, no other sync can change those sessions until this transaction ends.
     """
     for table in tables.SESSIONS:
         found = select(table) if names is None else select(*(table.c[name] for name in names))
@@ -42,7 +44,10 @@ def with_ids(ids: Sequence[str]) -> Callable[[Table], ColumnElement[bool]]:
 
 
 def relatives(connection: Connection, origin: str, names: Sequence[str], also: Sequence[str] = ()) -> dict[str, Cells]:
-    """Some columns of the sessions that an origin has sent, of those with the ids ``also``, and of their relatives."""
+    """Return by id the sessions that ``origin`` has sent, those in ``also``, and all that share a root with them.
+
+    Only the columns in ``names`` are read.
+    """
     named = [(table, table.c.id.in_(sent_by(origin))) for table in tables.SESSIONS]
     named.append((tables.sessions, tables.sessions.c.id.in_(also)))
     roots = union(*(select(table.c.root_id).where(is_named).correlate(None) for table, is_named in named))
@@ -60,16 +65,16 @@ def other_senders(connection: Connection, origin: str, ids: Sequence[str]) -> di
 
 
 def delete_sessions(connection: Connection, ids: Sequence[str]) -> None:
-    for table in _OF_SESSIONS:
+    for table in _TABLES_BY_SESSION:
         for some in chunks(ids):
             connection.execute(table.delete().where(tables.session_key(table).in_(some)))
 
 
-def hand_over(connection: Connection, ids: Sequence[str], old: str, new: str) -> None:
-    """Make ``new`` the origin of some sessions of ``old``, with the prompts that they refer to."""
+def _change_origin(connection: Connection, ids: Sequence[str], old: str, new: str) -> None:
+    """Move some sessions from the origin ``old`` to ``new``, and give ``new`` the prompts that they refer to."""
     prompt, other, session = tables.prompts.c, tables.prompts.alias().c, tables.sessions.c
     for some in chunks(ids):
-        for table in _OF_SESSIONS:
+        for table in _TABLES_BY_SESSION:
             connection.execute(table.update().where(tables.session_key(table).in_(some)).values(origin=new))
         is_used = prompt.hash.in_(union(*(select(session[key]).where(session.id.in_(some)) for key in PROMPT_KEYS)))
         is_there = exists().where(other.hash == prompt.hash, other.origin == new)
@@ -78,7 +83,7 @@ def hand_over(connection: Connection, ids: Sequence[str], old: str, new: str) ->
 
 
 def delete_unused_prompts(connection: Connection, origins: Iterable[str]) -> None:
-    """An origin keeps each system prompt once, for as long as one of its sessions refers to it."""
+    """Delete the prompts of these origins to which none of the same origin's sessions refers any more."""
     prompt, session = tables.prompts.c, tables.sessions.c
     for origin in sorted(origins):
         used = (select(session[key]).where(session.origin == origin, session[key].is_not(None)) for key in PROMPT_KEYS)
@@ -95,9 +100,10 @@ def store_prompt(connection: Connection, origin: str, prompt: str, key: str) -> 
 
 
 def withdraw(connection: Connection, origin: str, ids: Sequence[str]) -> list[str]:
-    """Take back an origin's sending of some sessions. Delete and return those that no other origin has sent.
+    """Make it as if ``origin`` had not sent these sessions, and return the ids of those that were deleted.
 
-    Each of the rest stays, and passes to the next origin that sent it if ``origin`` was its first.
+    A session is deleted if no other origin has sent it. Otherwise it stays and, if ``origin`` was the first to send it,
+    passes to the origin that sent it next.
     """
     others = other_senders(connection, origin, ids)
     retire_last_seen(connection, origin, ids, shared=others)
@@ -107,16 +113,17 @@ def withdraw(connection: Connection, origin: str, ids: Sequence[str]) -> list[st
             if row["origin"] == origin:
                 heirs.setdefault(others[row["id"]][0]["origin"], []).append(row["id"])
     for heir, inherited in heirs.items():
-        hand_over(connection, inherited, origin, heir)
+        _change_origin(connection, inherited, origin, heir)
     delete_sessions(connection, alone := [key for key in ids if key not in others])
     delete_unused_prompts(connection, [origin])
     return alone
 
 
 def retire_last_seen(connection: Connection, origin: str, ids: Sequence[str], shared: Container[str]) -> None:
-    """Delete what an origin last saw of some sessions.
+    """Delete an origin's rows of ``hermes_last_seen`` for some sessions.
 
-    The ``shared`` ones take over its checkpoints, or another origin's next sync could count the same spend again.
+    ``shared`` names the sessions that other origins have sent too. For those, the origin's checkpoints move to the
+    session's ``former_checkpoints``. Without them, another origin's next sync could count the same spend again.
     """
     writer = Writer(connection)
     for some in chunks(ids):

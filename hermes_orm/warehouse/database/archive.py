@@ -1,4 +1,4 @@
-"""The archive, which is the warehouse that needs no set-up, and what this machine remembers for every sync."""
+"""Finds the archive, which is the default warehouse, and the host name and salt that this machine's syncs use."""
 
 from __future__ import annotations
 
@@ -23,23 +23,26 @@ def archive_file() -> Path:
 
 
 def host_name() -> str:
-    """The name that this machine had at its first sync. A laptop's own changes with its network."""
+    """Return the name that this machine had at its first sync, because a laptop's name can change with its network."""
     return _remembered("host", socket.gethostname())
 
 
 def salt() -> str:
-    """A secret that goes into every fingerprint, so that no reader of a warehouse can test guesses at words by one.
+    """Return this machine's secret, which a sync mixes into its digests of text.
 
-    If it is lost, the next sync reads every family again, and nothing else happens.
+    Without the secret, a reader of the warehouse cannot confirm a guess at a message by hashing the guess. If the
+    secret is lost, the only effect is that the next sync reads every family again.
     """
     return _remembered("salt", secrets.token_hex(16))
 
 
 def _remembered(name: str, first: str) -> str:
+    """Return the value that is saved in the data folder under ``name``. If there is none, save and return ``first``."""
     with suppress(OSError, RuntimeError):
         if value := (_data_folder() / name).read_text("utf-8-sig", "replace").strip():
             return value
-    with suppress(OSError, RuntimeError):  # A service's home can be read-only or missing, and then ``first`` must do.
+    # A service's home folder can be read-only or missing. The value is then used without being saved.
+    with suppress(OSError, RuntimeError):
         _data_folder().mkdir(0o700, parents=True, exist_ok=True)
         (note := _data_folder() / name).touch(0o600)
         note.write_text(f"{first}\n", "utf-8")

@@ -1,4 +1,4 @@
-"""Many rows in one statement, in the way that is quickest for each kind of database."""
+"""Reads and writes many rows at once, in the way that is quickest for each kind of database."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ def read(connection: Connection, statement: Select[*tuple[Any, ...]]) -> Iterato
 
 
 def with_folded(connection: Connection, cells: Cells) -> Cells:
-    """Add to a message's text what a search needs on PostgreSQL, which can fold only the case of ASCII as we do."""
+    """On PostgreSQL, add the cell ``folded`` to a message's cells: its text in the form that a search compares.
+
+    The server can be relied on to fold only ASCII letters as we do, so the cell is added only where that is not enough.
+    """
     words = cells.get("content")
     if not words or words.isascii() or connection.dialect.name == "sqlite":
         return cells
@@ -38,14 +41,15 @@ def with_folded(connection: Connection, cells: Cells) -> Cells:
 
 
 class Writer:
-    """Collects changes, and sends them when there are many or they hold much text. Call ``flush`` at the end.
+    """Buffers changes, and sends them when there are many or they hold much text. Call ``flush`` at the end.
 
-    Between two flushes, a row may be deleted and then inserted, but not changed in any other order.
+    A flush runs all deletes, then all updates, then all inserts. So between two flushes a caller may delete a row and
+    insert it again, but must not insert a row and then update or delete it.
     """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.changes = 0  # How many it has been given.
+        self.changes = 0  # How many inserts, updates and deletes have been requested so far.
         self._deletes: defaultdict[Table, list[Cells]] = defaultdict(list)
         self._updates: defaultdict[tuple[Table, tuple[str, ...]], list[Cells]] = defaultdict(list)
         self._inserts: defaultdict[Table, list[Cells]] = defaultdict(list)
@@ -92,12 +96,12 @@ def _has_key(table: Table) -> list[Any]:
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Cells]) -> None:
-    """Insert rows that leave their NULLs out."""
+    """Insert rows. A column that is missing from a row becomes NULL."""
     (_into_sqlite if connection.dialect.name == "sqlite" else _into_postgresql)(connection, table, rows)
 
 
 def _into_sqlite(connection: Connection, table: Table, rows: Sequence[Cells]) -> None:
-    """Most cells are NULL, and None is slow to bind. So rows go together that fill the same columns."""
+    """Run one INSERT for each set of filled columns, because most cells are NULL and None is slow to bind."""
     alike: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
     for row in rows:
         alike[tuple(row)].append(tuple(row.values()))
@@ -107,7 +111,7 @@ def _into_sqlite(connection: Connection, table: Table, rows: Sequence[Cells]) ->
 
 
 def _into_postgresql(connection: Connection, table: Table, rows: Sequence[Cells]) -> None:
-    """Unlike COPY, a JSON array works with every driver, and under row-level security."""
+    """Send the rows as a JSON array. Unlike COPY, that works with every driver, and under row-level security."""
     names = ", ".join(column.name for column in table.c if column.identity is None)
     source = f"json_populate_recordset(CAST(NULL AS {table.name}), CAST(CAST(:rows AS text) AS json))"
     statement = text(f"INSERT INTO {table.name} ({names}) SELECT {names} FROM {source}")

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, text
 
-# The relations that the parameter :names lists, as ``c``. A name that the search path does not find is left out.
+# A FROM clause: the rows of ``pg_class``, aliased ``c``, for the tables and views in the parameter :names. A name that
+# the search path does not find is left out.
 NAMED = "pg_class c JOIN unnest(CAST(:names AS text[])) AS named (name) ON c.oid = to_regclass(quote_ident(named.name))"
 
 

@@ -1,4 +1,4 @@
-"""Finds what users have built on our tables, which an upgrade that drops those would break or take with it."""
+"""Finds users' own objects that depend on our tables. An upgrade drops the tables, and would break or delete them."""
 
 from __future__ import annotations
 
@@ -46,7 +46,10 @@ def refuse_dependents(connection: Connection, relations: Collection[str]) -> Non
 
 
 def drop_relations(connection: Connection, *, views: Collection[str], tables: Collection[str]) -> None:
-    """Drop those that exist. On PostgreSQL the tables go together, since one's policy can read another."""
+    """Drop the views and tables that exist.
+
+    On PostgreSQL one statement drops all the tables, because a policy on one table can depend on another.
+    """
     for kind, names in (("VIEW", views), ("TABLE", tables)):
         each = [quoted(name) for name in names]
         for listed in [", ".join(each)] if each and is_postgresql(connection) else each:

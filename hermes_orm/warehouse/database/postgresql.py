@@ -22,10 +22,11 @@ _SCHEMA_FIRST = text(
     "SELECT set_config('search_path', concat_ws(', ', quote_ident(:schema), "
     "nullif(current_setting('search_path'), '')), true)"
 )
-_AT_ONCE: dict[str, Any] = {"stream_results": False, "yield_per": None}
-_THRESHOLD = "hermes_orm.prepare_threshold"
-# A laptop that falls asleep in a sync keeps its locks. The server ends such a transaction in half the time for which
-# others wait: by the first setting between two statements, and by the others in the middle of one.
+_NO_STREAMING: dict[str, Any] = {"stream_results": False, "yield_per": None}
+_SAVED_THRESHOLD = "hermes_orm.prepare_threshold"
+# A laptop that falls asleep during a sync would keep its locks. These settings make the server end a silent client's
+# transaction after half the time that other syncs wait. The idle timeout covers silence between statements, and the TCP
+# settings cover silence in the middle of one.
 _LIMIT_SILENCE = text(
     """SELECT pg_backend_pid(), set_config('idle_in_transaction_session_timeout', :milliseconds, true),
               set_config('tcp_user_timeout', :milliseconds, true),
@@ -35,27 +36,32 @@ _log = logging.getLogger("hermes_orm")
 
 
 def set_up_transactions(user: Engine | Connection) -> None:
-    """Give this a connection or a view of an engine, never a caller's engine itself."""
+    """Apply our settings to each transaction of a connection or an engine.
+
+    Never pass a caller's own engine, which would keep the listeners. Pass a copy from ``execution_options()``.
+    """
     event.listen(user, "begin", _begin)
     event.listen(user, "commit", _end)
     event.listen(user, "rollback", _end)
 
 
 def _begin(connection: Connection) -> None:
-    if connection.dialect.driver == "psycopg":  # It would prepare a repeated statement, which the server then keeps.
+    # Stop psycopg from preparing repeated statements, which would outlast the transaction on the server.
+    if connection.dialect.driver == "psycopg":
         driver: Any = connection.connection.driver_connection
-        connection.info.setdefault(_THRESHOLD, driver.prepare_threshold)
+        connection.info.setdefault(_SAVED_THRESHOLD, driver.prepare_threshold)
         driver.prepare_threshold = None
     for setting in (*_SETTINGS, f"SET LOCAL lock_timeout = {_milliseconds(waiting.WAIT_SECONDS)}"):
-        connection.exec_driver_sql(setting, execution_options=_AT_ONCE)
-    # A schema_translate_map reaches no SQL text, such as that of the revisions and the view. The search path does.
+        connection.exec_driver_sql(setting, execution_options=_NO_STREAMING)
+    # SQLAlchemy does not apply a schema_translate_map to raw SQL, such as that of the upgrades and the views. Putting
+    # the schema on the search path covers that SQL too.
     if schema := connection.schema_for_object(tables.sessions):
         search_first(connection, schema)
 
 
 def search_first(connection: Connection, schema: str) -> None:
     """Until the transaction ends, look for tables in that schema first, and create them there."""
-    connection.execute(_SCHEMA_FIRST, {"schema": schema}, execution_options=_AT_ONCE).close()
+    connection.execute(_SCHEMA_FIRST, {"schema": schema}, execution_options=_NO_STREAMING).close()
 
 
 def _milliseconds(seconds: float) -> int:
@@ -63,15 +69,15 @@ def _milliseconds(seconds: float) -> int:
 
 
 def _end(connection: Connection) -> None:
-    if not connection.invalidated and _THRESHOLD in connection.info:
+    if not connection.invalidated and _SAVED_THRESHOLD in connection.info:
         driver: Any = connection.connection.driver_connection
-        driver.prepare_threshold = connection.info.pop(_THRESHOLD)
+        driver.prepare_threshold = connection.info.pop(_SAVED_THRESHOLD)
 
 
 @contextmanager
 def watched(connection: Connection) -> Iterator[None]:
-    """For a connection that writes: say when it waits for a lock, and keep it from holding locks while it is silent."""
-    watch = _Watch(connection.engine)
+    """Log a warning when the connection waits for a lock, and have the server free its locks if it goes silent."""
+    watch = _LockWatcher(connection.engine)
     event.listen(connection, "begin", watch.begin)
     event.listen(connection, "before_cursor_execute", watch.statement_begins)
     event.listen(connection, "after_cursor_execute", watch.statement_ends)
@@ -82,7 +88,7 @@ def watched(connection: Connection) -> Iterator[None]:
         watch.is_over.set()
 
 
-class _Watch:
+class _LockWatcher:
     """The server tells a client nothing while it waits for a lock, so a thread asks about any slow statement."""
 
     def __init__(self, engine: Engine) -> None:
@@ -93,7 +99,7 @@ class _Watch:
 
     def begin(self, connection: Connection) -> None:
         limit = {"milliseconds": str(_milliseconds(waiting.WAIT_SECONDS / 2))}
-        self._server_process = connection.execute(_LIMIT_SILENCE, limit, execution_options=_AT_ONCE).one()[0]
+        self._server_process = connection.execute(_LIMIT_SILENCE, limit, execution_options=_NO_STREAMING).one()[0]
 
     def statement_begins(self, *_details: object) -> None:
         self._statement = object()
@@ -110,7 +116,10 @@ class _Watch:
             seen = self._statement
 
     def _blockers(self) -> str | None:
-        """Ask on a connection of its own, outside the caller's pool. Without one, we cannot tell."""
+        """Return the ids of the server processes that block ours, or None if the server cannot be asked.
+
+        This opens a connection outside the caller's pool, which may have none to spare.
+        """
         pool = self._engine.pool.recreate()
         try:
             with suppress(self._engine.dialect.loaded_dbapi.Error), closing(pool.connect()) as other:

@@ -49,11 +49,11 @@ _HAS_READER_WITHOUT_TABLES = f"""
     WHERE has_any_column_privilege(r.oid, c.oid, 'SELECT') AND NOT has_table_privilege(r.oid, its_table, 'SELECT')
     LIMIT 1
 """
-_THIS_TABLE = "hermes_orm_this_table"  # Stands in a recorded policy for the table that it is on.
+_THIS_TABLE = "hermes_orm_this_table"  # A placeholder for a table's own name in its recorded policies.
 
 
 class Grant(NamedTuple):
-    role: str  # As SQL spells it.
+    role: str  # Quoted for use in SQL, or PUBLIC.
     privilege: str
     column: str | None
     may_pass_on: bool
@@ -81,9 +81,10 @@ class Access:
 
 
 def record_access(connection: Connection, relations: Sequence[str]) -> dict[str, Access]:
-    """Lock and describe those of the relations that exist, or refuse a role that could not replace them.
+    """Lock the existing relations and return their access. Raise an error if our role could not replace them.
 
-    The first name must exist. Its schema is the warehouse's, and from here on the transaction creates tables there.
+    The first of ``relations`` must exist. Its schema is the warehouse's, and for the rest of the transaction new tables
+    are created there.
     """
     if not is_postgresql(connection):
         return {}
@@ -92,7 +93,8 @@ def record_access(connection: Connection, relations: Sequence[str]) -> dict[str,
     names = sorted(row.name for row in found)
     require_right_to_replace(connection, names)
     search_first(connection, schema)
-    # A host with an earlier release must not write a row between its being copied and its table being dropped.
+    # Without the lock, a host with an earlier release could write a row after its table was copied, and the row would
+    # be lost when the table is dropped.
     tables = ", ".join(sorted(quoted(row.name) for row in found if not row.is_view))
     run(connection, f"LOCK TABLE {tables} IN ACCESS EXCLUSIVE MODE")
     return {name: _access_to(connection, name) for name in names}
@@ -101,10 +103,10 @@ def record_access(connection: Connection, relations: Sequence[str]) -> dict[str,
 def apply_access(
     connection: Connection, recorded: Mapping[str, Access], takes_after: Mapping[str, str | Sequence[str]]
 ) -> None:
-    """Give each new table or view exactly the access of an old one, whatever default privileges gave it.
+    """Give each new table or view exactly the access of an old one, replacing what default privileges gave it.
 
-    ``takes_after`` maps each new name to an old name, or to several, of which the first that was recorded counts.
-    With nothing recorded the warehouse is new, and default privileges stand.
+    ``takes_after`` maps each new name to an old name, or to a list of which the first recorded name is used. If
+    ``recorded`` is empty, the warehouse is new and the default privileges stay.
     """
     if not recorded:
         return
@@ -114,13 +116,15 @@ def apply_access(
         if (old := next((recorded[each] for each in candidates if each in recorded), None)) is None:
             raise HermesError(f"The warehouse has lost its {candidates[-1]}. Restore it from a backup.")
         pairs.append((_access_to(connection, name), old))
-    for new, old in sorted(pairs, key=lambda pair: pair[0].is_view):  # How a view reads depends on its tables' access.
+    # Tables come first, because the set-up of a view depends on the access to its tables.
+    for new, old in sorted(pairs, key=lambda pair: pair[0].is_view):
         run(connection, f"ALTER TABLE {quoted(new.name)} OWNER TO {old.owner}")
         _copy_grants(connection, new, old)
         if new.is_view:
-            _fit_view(connection, new, old)
+            _keep_view_access(connection, new, old)
         elif "origin" in new.columns or "origin" not in old.columns:
-            # Policies go by ``origin``. They cannot apply to a table that lacks it, such as the requests to forget.
+            # Policies filter by ``origin``, so they cannot move to a table without that column, such as
+            # ``hermes_forgotten``.
             _copy_row_security(connection, new, old)
 
 
@@ -175,8 +179,8 @@ def _copy_row_security(connection: Connection, new: Access, old: Access) -> None
             ) from None
 
 
-def _fit_view(connection: Connection, new: Access, old: Access) -> None:
-    """See that the readers of the old table or view get the same rows from the new view: no more, and no fewer."""
+def _keep_view_access(connection: Connection, new: Access, old: Access) -> None:
+    """Make the new view show each reader the same rows as the old table or view did: no more, and no fewer."""
     tables = tables_read_by(connection, new.name)
     if any(table.has_row_security for table in tables):
         return
@@ -185,8 +189,8 @@ def _fit_view(connection: Connection, new: Access, old: Access) -> None:
             f"{old.name} has row-level security, but the tables behind the new view {new.name} would have none. "
             "Nothing was changed. Give all of the warehouse's tables the same policies, and try again."
         )
-    # To keep a role from the text, it may have been granted only the view, or only some columns. It cannot read the
-    # tables behind the new view, so that view must read them with its owner's rights.
+    # An administrator may have hidden the text from a role by granting it only the view, or only some columns. That
+    # role cannot read the tables behind the new view, so the view must read them with its owner's rights.
     if new.uses_readers_rights and not old.uses_readers_rights:
         names = [table.full_name for table in tables]
         if ask(connection, _HAS_READER_WITHOUT_TABLES, [new.name], tables=names):

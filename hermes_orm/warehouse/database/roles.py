@@ -48,4 +48,6 @@ def _require(connection: Connection, relations: Collection[str], condition: str,
     ours = next(role for role in roles if role.is_ours)
     if not ours.is_able:
         able = " or ".join([repr(role.name) for role in roles if role.is_able][:_MOST_ROLES_NAMED])
-        raise HermesError(f"{need}, and {ours.name!r} is none. Nothing was changed. Run it as {able or 'a superuser'}.")
+        raise HermesError(
+            f"{need}, and {ours.name!r} is not such a role. Nothing was changed. Run it as {able or 'a superuser'}."
+        )

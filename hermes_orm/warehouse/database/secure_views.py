@@ -58,7 +58,7 @@ def tables_read_by(connection: Connection, view: str) -> Sequence[Row[*tuple[Any
 
 
 def use_owners_rights(connection: Connection, view: str) -> None:
-    """Let a view read its tables as its owner, but raise an error for a reader whom their policies restrict."""
+    """Make a view read its tables with its owner's rights, but fail for a reader whom row-level security restricts."""
     described = f"""SELECT pg_get_viewdef(c.oid), format('%s.%I', CAST(c.relnamespace AS regnamespace), c.relname)
         FROM {NAMED}"""
     ((query, full_name),) = ask(connection, described, [view])
@@ -67,7 +67,7 @@ def use_owners_rights(connection: Connection, view: str) -> None:
         for table in tables_read_by(connection, view)
     ]
     would_leak = f"({' OR '.join(restrictions)}) AND NOT {uses_readers_rights(f'to_regclass({literal(full_name)})')}"
-    # Plain SQL cannot raise an error. A cast that fails does, and quotes its text to the reader.
+    # Plain SQL has no way to raise an error. So cast the message to boolean: that fails, and the error quotes it.
     guard = f"CAST(CASE WHEN {would_leak} THEN {literal(_REFUSAL.format(view))} ELSE 'true' END AS boolean)"
     guarded = f"SELECT * FROM ({query.rstrip().removesuffix(';')}) AS unguarded WHERE {guard}"
     run(connection, f"CREATE OR REPLACE VIEW {quoted(view)} WITH (security_barrier = true) AS {guarded}")

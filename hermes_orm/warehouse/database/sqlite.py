@@ -19,12 +19,13 @@ from sqlalchemy import Connection
 
 from ...errors import HermesError
 from ...snapshot.uris import sqlite_uri
-from .waiting import patiently
+from .waiting import retry_while_locked
 
 _WHILE_WRITING = {
     "wal_autocheckpoint": 0,
     "main.cache_size": -16_000,  # In KiB. A first sync adds to many indexes at once, in no order.
-    "main.journal_size_limit": 0,  # The first write after a whole checkpoint then cuts the old pages off the WAL.
+    # Makes the first write after a full checkpoint truncate the WAL, which removes its old pages.
+    "main.journal_size_limit": 0,
     "main.secure_delete": 1,  # Text that a sync removes or redacts must not linger in free pages.
 }
 
@@ -37,7 +38,10 @@ def remedy_for_damage(file: Path | None) -> str:
 
 
 def make_file(file: Path) -> None:
-    """Make an empty database that only its owner can read. It is named once it is whole, so never has 0 bytes."""
+    """Create an empty database that only its owner can read.
+
+    It is written under a temporary name first, so no other process sees a file of 0 bytes and takes that for damage.
+    """
     file = file.resolve()
     handle, draft = tempfile.mkstemp(prefix=f".{file.name}-", dir=file.parent)
     os.close(handle)
@@ -54,13 +58,16 @@ def make_file(file: Path) -> None:
 
 
 def refuse_empty_file(file: Path) -> None:
-    """SQLite would take it for a new database, and the loss of the old one would go unnoticed."""
+    """Refuse a file of 0 bytes. SQLite would take it for a new database, and nobody would notice the loss."""
     if file.is_file() and not file.stat().st_size:
         raise HermesError(f"{file} is empty: it has 0 bytes. Restore it from a backup, or delete it to begin anew.")
 
 
-def require_sound(connection: Connection, file: Path) -> None:
-    """Read every page. A sync by itself reads few, and would go on succeeding while the sound backups age out."""
+def check_integrity(connection: Connection, file: Path) -> None:
+    """Check every page of the file, and raise an error if it is damaged.
+
+    A sync itself reads few pages. It could go on succeeding on a damaged file until the last good backup has expired.
+    """
     with connection.begin():
         finding = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
         page_size = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
@@ -72,7 +79,7 @@ def require_sound(connection: Connection, file: Path) -> None:
 
 @contextmanager
 def writing(connection: Connection) -> Iterator[None]:
-    """Wrap all the work of a connection that may write to a file. A caller's connection gets its settings back."""
+    """Apply our settings for writing, then restore the connection's own. On success, leave the file in WAL mode."""
     driver: Any = connection.connection.driver_connection
     with _settings(driver, _WHILE_WRITING):
         yield
@@ -89,18 +96,19 @@ def _settings(driver: sqlite3.Connection, values: dict[str, int]) -> Iterator[No
 
     try:
         for name, value in values.items():
-            patiently(change, name, value)
+            retry_while_locked(change, name, value)
         yield
     finally:
-        with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has closed it.
+        with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has already closed the connection.
             for name, value in earlier.items():
                 driver.execute(f"PRAGMA {name}={value}").close()
 
 
 def _leave_in_wal_mode(driver: sqlite3.Connection) -> None:
-    """Only in that mode can a reader hold one instant without keeping every sync waiting.
+    """Switch the file to WAL mode, in which a long read does not block syncs, and empty the WAL.
 
-    It comes after the work, since a first sync would write everything twice. What a reader hinders, the next sync does.
+    This comes after the work, because in WAL mode a first sync would write every page twice. If a reader is in the way,
+    this gives up at once, and the next sync tries again.
     """
     with _settings(driver, {"busy_timeout": 0}), suppress(sqlite3.OperationalError):
         if driver.execute("SELECT 1 FROM hermes_origins").fetchall():
@@ -109,14 +117,18 @@ def _leave_in_wal_mode(driver: sqlite3.Connection) -> None:
 
 
 def wipe_free_space(connection: Connection) -> None:
-    """Write the file anew. Old text lingers in free pages, in the gaps of pages and in the WAL."""
+    """Rebuild the file, because deleted text lingers in free pages, in the gaps within pages and in the WAL."""
     driver: Any = connection.connection.driver_connection
-    patiently(driver.execute, "VACUUM")
-    patiently(_empty_the_wal, driver)
+    retry_while_locked(driver.execute, "VACUUM")
+    retry_while_locked(_empty_the_wal, driver)
 
 
 def _empty_the_wal(driver: sqlite3.Connection) -> None:
-    """Do what ``wal_checkpoint(TRUNCATE)`` does, which is unsafe: if the write lock is taken, it goes on without it."""
+    """Copy the WAL into the file, and truncate it.
+
+    ``wal_checkpoint(TRUNCATE)`` would do the same, but risks the WAL-reset bug: if another connection has the write
+    lock, it goes on without that lock.
+    """
     if (pages := _checkpoint(driver)) <= 0:
         return
     (version,) = driver.execute("PRAGMA main.user_version").fetchone()
@@ -129,7 +141,8 @@ def _checkpoint(driver: sqlite3.Connection) -> int:
     """Copy all of the WAL into the file while nobody can write, and return its number of pages, or -1 without a WAL."""
     file = driver.execute("PRAGMA database_list").fetchall()[0][2]
     with closing(sqlite3.connect(f"{sqlite_uri(Path(file))}?mode=rw", uri=True, timeout=0)) as guard:
-        guard.execute("BEGIN IMMEDIATE")  # The connection that checkpoints may not be in a transaction itself.
+        # A second connection holds the write lock, because a connection cannot checkpoint inside a transaction.
+        guard.execute("BEGIN IMMEDIATE")
         is_busy, pages, copied = driver.execute("PRAGMA main.wal_checkpoint(PASSIVE)").fetchone()
     if is_busy or copied < pages:
         raise _busy()
@@ -137,7 +150,10 @@ def _checkpoint(driver: sqlite3.Connection) -> int:
 
 
 def _busy() -> sqlite3.OperationalError:
-    """SQLite's usual error, for when a reader still sees an earlier instant. A checkpoint says that only in its row."""
+    """Build SQLite's "database is locked" error, for a checkpoint that a reader has blocked.
+
+    SQLite reports that only in the checkpoint's result, but our retry loop needs an exception.
+    """
     error = sqlite3.OperationalError("database is locked")
     error.sqlite_errorcode = sqlite3.SQLITE_BUSY
     return error

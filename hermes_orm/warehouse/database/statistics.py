@@ -21,10 +21,15 @@ _REQUIRED_COLUMNS = f"""
 
 
 def clear_statistics(connection: Connection, tables: Collection[str], doing: str) -> None:
-    """Sample the tables anew. Call it last in the transaction that removed the text, which a refusal then undoes."""
+    """Sample the tables again.
+
+    Call this last in the transaction that removed the text. If the role lacks the rights, the error then rolls back the
+    removal too.
+    """
     if not is_postgresql(connection):
         return
-    require_all_rows(connection, tables, doing)  # From any other role, pg_stats hides what there is to clear.
+    # pg_stats hides a table's samples from a role that cannot see all its rows.
+    require_all_rows(connection, tables, doing)
     sampled = sorted(name for (name,) in ask(connection, _SAMPLED, tables))
     require_right_to_analyze(connection, sampled, doing)  # ANALYZE itself would only warn, and skip the table.
     for table in sampled:

@@ -23,8 +23,8 @@ from ...snapshot.uris import path_of_uri
 from ...snapshot.verify import error_code, is_damage, is_full_disk
 from .archive import archive_file
 from .postgresql import set_up_transactions, watched
-from .sqlite import make_file, refuse_empty_file, remedy_for_damage, require_sound, wipe_free_space, writing
-from .waiting import NO_WAIT, WAIT_SECONDS, make_patient, patiently
+from .sqlite import check_integrity, make_file, refuse_empty_file, remedy_for_damage, wipe_free_space, writing
+from .waiting import NO_WAIT, WAIT_SECONDS, add_lock_retries, retry_while_locked
 
 Target = Engine | URL | str | None
 
@@ -32,12 +32,12 @@ _EXAMPLES = "Give one such as postgresql://user@host/database or sqlite:///wareh
 _POSTGRESQL_DISK_FULL, _POSTGRESQL_NO_SUCH_CHARACTER = "53100", "22P05"
 _POSTGRESQL_NO_SUCH_TABLE = "42P01"
 _POSTGRESQL_LOCK_TIMEOUT, _POSTGRESQL_SILENT_TOO_LONG = "55P03", "25P03"
-_EVERYTHING = "everything"
-_IN_EVERY_REVISION = "hermes_orm_version"
+_WHOLE_WAREHOUSE_LOCK = "everything"
+_VERSION_TABLE = "hermes_orm_version"
 
 
 def url_of(target: Target) -> URL:
-    """Parse a target without ever repeating it, since it can hold a password. None is the archive."""
+    """Return a target's URL, where None means the archive. No error quotes the target, which can hold a password."""
     if target is None:
         return URL.create("sqlite", database=str(archive_file()))
     try:
@@ -73,13 +73,20 @@ def sqlite_file(url: URL) -> Path | None:
 
 
 def is_hermes_file(file: Path) -> bool:
-    """Where our tables show in the file, they settle it. ``probe`` would copy a warehouse that is being written."""
-    found = child.columns(file, [_IN_EVERY_REVISION, *IDENTIFYING], lenient=True) if file.is_file() else {}
-    return not missing_identifying_columns(found) if found.get(_IN_EVERY_REVISION) else probe(file)
+    """Whether the file is a Hermes database.
+
+    If the file has our version table, its columns alone decide. ``probe`` is the last resort, because it would copy the
+    whole of a warehouse that has pages in its WAL.
+    """
+    found = child.columns(file, [_VERSION_TABLE, *IDENTIFYING], lenient=True) if file.is_file() else {}
+    return not missing_identifying_columns(found) if found.get(_VERSION_TABLE) else probe(file)
 
 
 def require_file(target: Target) -> Path | None:
-    """The file of a SQLite warehouse that must be there already. None stands for a server, or a database in memory."""
+    """Return a SQLite warehouse's file, or raise an error if it is missing or empty.
+
+    Return None for a server, or for a database in memory.
+    """
     if (file := sqlite_file(url_of(target))) is None:
         return None
     if not file.is_file():
@@ -99,14 +106,15 @@ def new_engine(url: URL, **options: Any) -> Engine:
     except ImportError as error:
         raise MissingExtra("PostgreSQL (as postgresql+psycopg://)", "postgres") from error
     if url.get_backend_name() == "sqlite":
-        make_patient(engine)
+        add_lock_retries(engine)
     return engine
 
 
 def listenable(engine: Engine) -> Engine:
-    """Before SQLAlchemy 2.0.38, what comes of an engine made by ``execution_options()`` can have no listener.
+    """Return an equivalent engine whose connections and copies accept event listeners.
 
-    There a plain engine with the same pool and options stands in for it.
+    Before SQLAlchemy 2.0.38, those of an engine made by ``execution_options()`` do not. In that case this builds a
+    plain engine with the same pool and options.
     """
     if type(engine) is Engine or sqlalchemy.__version__ not in ("2.0.36", "2.0.37"):
         return engine
@@ -118,9 +126,10 @@ def listenable(engine: Engine) -> Engine:
 def connected(
     target: Target, source: Path | None = None, doing: str = "The sync", *, check: bool = True
 ) -> Iterator[Connection]:
-    """A connection that may write. ``source`` is a Hermes database that must not be the target.
+    """Open a connection for writing, and create the SQLite file if it is missing.
 
-    A SQLite file is first read whole, for damage. Turn ``check`` off where that has just been done.
+    ``source`` is the Hermes database being synced, which must not be the target. ``doing`` begins any error. A SQLite
+    file is first checked for damage, which reads all of it. Pass ``check=False`` if that has just been done.
     """
     url = url_of(target)
     if file := sqlite_file(url):
@@ -139,25 +148,25 @@ def connected(
         engine = listenable(target) if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
         connection = stack.enter_context(engine.connect())
         if connection.dialect.name == "postgresql":
-            # What was committed while we waited for a lock must be seen, whatever the engine's own setting.
+            # Override the engine's isolation level: we must see what others committed while we waited for a lock.
             set_up_transactions(connection.execution_options(isolation_level="READ COMMITTED"))
             stack.enter_context(watched(connection))
         if file:
             if check:
-                require_sound(connection, file)
+                check_integrity(connection, file)
             stack.enter_context(writing(connection))
         yield connection
 
 
 def wipe_file(connection: Connection, what_remains: str) -> None:
-    """After a transaction that removed text, take it out of a SQLite file's free space. The words begin any error."""
+    """After a transaction that removed text, wipe it from a SQLite file. ``what_remains`` begins any error."""
     if sqlite_file(url := connection.engine.url):
         with explained(url, what_remains, "write it"):
             wipe_free_space(connection)
 
 
 def require_undamaged(target: Target) -> None:
-    """Only the check that ``connected`` makes, for several syncs in a row. It makes no file."""
+    """Check a SQLite file for damage, if it exists. A caller can then run several syncs with ``check=False``."""
     if (file := sqlite_file(url_of(target))) and file.is_file():
         with connected(target):
             pass
@@ -165,6 +174,10 @@ def require_undamaged(target: Target) -> None:
 
 @contextmanager
 def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
+    """Turn a database error into a ``HermesError`` that gives advice, and shows no password and no row.
+
+    ``what`` begins the message. ``needed_right`` completes the advice "check that this user may ...".
+    """
     try:
         yield
     except (SQLAlchemyError, sqlite3.Error, UnicodeEncodeError) as error:
@@ -193,15 +206,18 @@ def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
 
 @contextmanager
 def locked(connection: Connection, *names: str) -> Iterator[None]:
-    """One transaction, for which others that give one of the same names wait. Without names, all others wait."""
+    """Run one transaction that holds a lock on each of the names or, without names, on the whole warehouse.
+
+    SQLite always locks the whole file.
+    """
     if connection.dialect.name == "sqlite":
         with _sqlite_transaction(connection):
             yield
         return
     with connection.begin():
-        wait_for(connection, _EVERYTHING, shared=bool(names))
+        _take_lock(connection, _WHOLE_WAREHOUSE_LOCK, shared=bool(names))
         for name in sorted(names):
-            wait_for(connection, name)
+            _take_lock(connection, name)
         yield
 
 
@@ -209,27 +225,29 @@ def locked(connection: Connection, *names: str) -> Iterator[None]:
 def _sqlite_transaction(connection: Connection) -> Iterator[None]:
     """Lock the whole file. The connection may be from a caller's pool, in any mode, and keeps its settings."""
     driver: Any = connection.connection.driver_connection
-    (patience,) = driver.execute("PRAGMA busy_timeout").fetchone()
+    (earlier_timeout,) = driver.execute("PRAGMA busy_timeout").fetchone()
     driver.execute(f"PRAGMA busy_timeout={WAIT_SECONDS * 1000}").close()  # For an engine that sends its own BEGIN.
     is_ours_to_end = False
     try:
         with connection.begin():
             is_ours_to_end = not driver.in_transaction
             if is_ours_to_end:
-                driver.execute(NO_WAIT).close()  # While a reader is in the way, SQLite keeps our changes in memory.
-                patiently(connection.exec_driver_sql, "BEGIN IMMEDIATE")
+                # A reader can block SQLite from spilling changes to the file. It should then keep them in memory, and
+                # not wait.
+                driver.execute(NO_WAIT).close()
+                retry_while_locked(connection.exec_driver_sql, "BEGIN IMMEDIATE")
             yield
-            if is_ours_to_end:  # With autocommit=True, the driver would not.
-                patiently(connection.exec_driver_sql, "COMMIT")
+            if is_ours_to_end:  # With autocommit=True, the driver's own commit() would do nothing.
+                retry_while_locked(connection.exec_driver_sql, "COMMIT")
     finally:
-        with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has closed it.
+        with suppress(sqlite3.Error):  # After Ctrl-C, SQLAlchemy has already closed the connection.
             if driver.in_transaction and is_ours_to_end:
                 driver.execute("ROLLBACK")
-            driver.execute(f"PRAGMA busy_timeout={patience}").close()
+            driver.execute(f"PRAGMA busy_timeout={earlier_timeout}").close()
 
 
-def wait_for(connection: Connection, name: str, *, shared: bool = False) -> None:
-    """Hold a lock until the transaction ends. In SQLite, the transaction has locked everything already."""
+def _take_lock(connection: Connection, name: str, *, shared: bool = False) -> None:
+    """Wait for PostgreSQL's advisory lock with this name, and hold it until the transaction ends."""
     if connection.dialect.name != "sqlite":
         digest = hashlib.sha256(f"hermes_orm {name}".encode()).digest()
         lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock

@@ -1,4 +1,4 @@
-"""Waiting for a SQLite file that another program has locked. SQLite's own wait is silent, and deaf to Ctrl-C."""
+"""Waits for a SQLite file that another program has locked. SQLite's own wait logs nothing, and ignores Ctrl-C."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 from ...snapshot.verify import error_code
 
 WAIT_SECONDS = 600
-QUIET_SECONDS = 3  # A shorter wait is not worth a word.
+QUIET_SECONDS = 3  # A wait is announced only once it has lasted this long.
 ANNOUNCEMENT = "Waiting for another program that is using the warehouse, such as a sync, for up to 10 minutes."
 NO_WAIT = "PRAGMA busy_timeout=0"
 
@@ -22,8 +22,11 @@ _SECONDS_BETWEEN_ATTEMPTS = 0.02
 _log = logging.getLogger("hermes_orm")
 
 
-def patiently(run: Callable[..., object], *arguments: object) -> None:
-    """Run a statement, and again for as long as the file is locked. Its connection should have ``NO_WAIT``."""
+def retry_while_locked(run: Callable[..., object], *arguments: object) -> None:
+    """Call ``run``, and retry while the file is locked, for up to ``WAIT_SECONDS``.
+
+    The connection should have run ``NO_WAIT``, so that each attempt fails at once.
+    """
     began, has_said_so = time.monotonic(), False
     while True:
         try:
@@ -40,8 +43,8 @@ def patiently(run: Callable[..., object], *arguments: object) -> None:
             return
 
 
-def make_patient(engine: Engine) -> None:
-    """Have every statement of one of our own SQLite engines wait in that way."""
+def add_lock_retries(engine: Engine) -> None:
+    """Make every statement of a SQLite engine retry while the file is locked. Use it only on our own engines."""
 
     @event.listens_for(engine, "connect")
     def leave_the_wait_to_us(driver: Any, _entry: object) -> None:
@@ -49,5 +52,5 @@ def make_patient(engine: Engine) -> None:
 
     @event.listens_for(engine, "do_execute")
     def execute(cursor: Any, statement: str, parameters: Any, _context: object) -> bool:
-        patiently(cursor.execute, statement, parameters)
+        retry_while_locked(cursor.execute, statement, parameters)
         return True

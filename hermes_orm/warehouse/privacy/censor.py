@@ -1,4 +1,4 @@
-"""What the requests to forget take from each row. ``forget`` and every later sync go by this."""
+"""Decides what each row must lose under the requests to forget. Both ``forget`` and every later sync ask here."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from ...rules.unix_times import to_datetime
 from ..stored_rows import Cells, is_left_over, only, without
 from ..stored_sessions import relatives
 from .columns import PERSONAL, without_text
-from .requests import Digested, Requests
+from .requests import DigestKind, RequestLog
 
-FORGOTTEN = "forgotten"  # The owner of a forgotten session.
+FORGOTTEN = "forgotten"  # The ``owner_id`` that a forgotten session gets.
 
-_JUDGED = (
+# The columns of a session that decide whether a request covers it.
+_CHECKED_COLUMNS = (
     *("id", "hermes_id", "began_at", "surface", "user_id", "owner_id", "session_key", "chat_type", "display_name"),
     *("origin_json", "lineage_kind", "parent_id", "parent_session_id", "conversation_id", "task_root_id"),
 )
@@ -29,71 +30,80 @@ _INHERITED_TITLE = re.compile(r" #\d+$")  # Hermes names a branch or a continuat
 
 
 class Forgotten(IntEnum):
-    """What a row has lost. A message keeps this as a mark, so that no origin can send its text again."""
+    """How much a row loses. A message stores this level, so that no origin can send its text again."""
 
     NOTHING = 0
     TEXT = 1
     ALL = 2  # Its text and its personal data.
 
 
-def judged_sessions(connection: Connection, origin: str) -> dict[str, Cells]:
-    return relatives(connection, origin, _JUDGED)
+def sessions_to_check(connection: Connection, origin: str) -> dict[str, Cells]:
+    """Return by id an origin's sessions and their relatives, with the columns that a ``Censor`` needs."""
+    return relatives(connection, origin, _CHECKED_COLUMNS)
 
 
 def identity(session: Cells) -> tuple[str, str]:
-    """Its id in Hermes and its start, which all its clones share."""
+    """Return the session's id in Hermes and its start time. All its clones have the same pair."""
     started = to_datetime(session.get("began_at"))
     return session["hermes_id"], f"{started.timestamp() if started else 0:.3f}"
 
 
 def _start(session: Cells) -> float:
-    """What has no time counts as older than any request."""
+    """Return the session's start. A session without one counts as older than any request."""
     return float(session.get("began_at", 0))
 
 
 @dataclass
 class Censor:
-    """What the requests take from the rows of one origin's sessions, and of their relatives."""
+    """Applies the requests to forget to the rows of one origin's sessions, and of their relatives."""
 
-    requests: Requests
+    requests: RequestLog
     sessions: Mapping[str, Cells]
     forgotten: set[str]  # The sessions that lose all their text and personal data.
-    with_copies: set[str]  # The sessions that can have copied forgotten text from an ancestor.
-    # The time of each one's last copy. Once the parent is pruned, only that tells its copies from its own messages.
+    with_copies: set[str]  # The sessions that may have copied forgotten text from an ancestor.
+    # For those sessions, the time of the last copied message. Once Hermes has pruned the parent, only this time tells
+    # the session's copies from its own messages.
     openings: dict[str, float]
 
     @classmethod
     def for_sync(cls, connection: Connection, origin: str, rows: Iterable[Cells]) -> Censor | None:
-        """For a sync that holds its lock and is about to write ``rows``. None if nobody has asked to forget."""
-        if not (requests := Requests(connection)):
+        """Return the censor for a sync, or None if nobody has asked to forget anything.
+
+        The sync must hold its lock. ``rows`` are the sessions that it is about to write.
+        """
+        if not (requests := RequestLog(connection)):
             return None
-        sent = {row["id"]: only(row, (*_JUDGED, "is_left_over")) for row in rows}
-        censor = cls.of(requests, judged_sessions(connection, origin), sent)
+        sent = {row["id"]: only(row, (*_CHECKED_COLUMNS, "is_left_over")) for row in rows}
+        censor = cls.of(requests, sessions_to_check(connection, origin), sent)
         requests.save(connection)
         return censor
 
     @classmethod
-    def of(cls, requests: Requests, *versions: Mapping[str, Cells]) -> Censor:
-        """Find which sessions the requests cover. ``versions`` are the sessions as stored, and then as sent.
+    def of(cls, requests: RequestLog, *versions: Mapping[str, Cells]) -> Censor:
+        """Find which sessions the requests cover.
+
+        Each of ``versions`` maps ids to sessions. The stored sessions come first and then, in a sync, the incoming
+        ones.
 
         Each forgotten session is added to ``requests`` by its own id and start. So a subagent stays forgotten after
         Hermes has pruned the parent that linked it to the request.
         """
         sessions: dict[str, Cells] = {}
-        for version in versions:  # The rows that a deleted session left behind come with a record that says nothing.
+        # A later version replaces an earlier one, unless it is a left-over session, which has no owner or parent.
+        for version in versions:
             sessions |= {key: one for key, one in version.items() if not is_left_over(one) or key not in sessions}
         named = {key for version in versions for key, one in version.items() if _is_named(requests, one, sessions)}
         forgotten = named | _descendants(named, sessions, ("compression", "delegate"))
         old = {key for key, session in sessions.items() if _start(session) < requests.text_before}
         for version in versions:
             for key, session in version.items():
-                _learn_of_owner(requests, session)
+                _record_names_and_chat(requests, session)
                 if key in forgotten:
-                    requests.add(Digested.SESSION, *identity(session))
+                    requests.add(DigestKind.SESSION, *identity(session))
         openings = {
-            key: requests.until(Digested.OPENING, *identity(session))
-            for key, session in (sessions.items() if requests.has_any(Digested.OPENING) else ())
-            if requests.has(Digested.OPENING, *identity(session))
+            key: requests.until(DigestKind.OPENING, *identity(session))
+            for key, session in (sessions.items() if requests.has_any(DigestKind.OPENING) else ())
+            if requests.has(DigestKind.OPENING, *identity(session))
         }
         with_copies = openings.keys() | _descendants(
             forgotten | old | openings.keys(), sessions, ("compression", "branch")
@@ -106,17 +116,18 @@ class Censor:
         return is_old or session_id in self.forgotten or session_id in self.with_copies
 
     def of_message(self, session_id: str, time: float | None, is_opening: bool, sender: str | None) -> Forgotten:
+        """Return how much a message must lose. ``is_opening`` says that it is a copy that its session begins with."""
         session = self.sessions.get(session_id, {})
         time = _start(session) if time is None else round(time, 6)
         if session_id in self.forgotten:
             return Forgotten.ALL
-        if sender and time < self.requests.until(Digested.SENDER, session.get("surface"), sender):
+        if sender and time < self.requests.until(DigestKind.SENDER, session.get("surface"), sender):
             return Forgotten.ALL
         is_copied = time <= self.openings.get(session_id, -math.inf) or (is_opening and session_id in self.with_copies)
         return Forgotten.TEXT if time < self.requests.text_before or is_copied else Forgotten.NOTHING
 
     def censored(self, table: Table, session_id: str | None, row: Cells) -> Cells:
-        """A session's own row, one of Hermes' rows of usage or a delegation, without what is to be forgotten."""
+        """Return the row without what must be forgotten. It is a row of sessions, model usage or delegations."""
         session, is_session = self.sessions.get(session_id or "", {}), table in tables.SESSIONS
         time = row.get("dispatched_at", _start(session))
         if session_id in self.forgotten or self._is_from_a_forgotten_chat(row, session, time):
@@ -130,38 +141,41 @@ class Censor:
         return row
 
     def _is_from_a_forgotten_chat(self, row: Cells, session: Cells, time: float) -> bool:
-        """Whether it is a delegation whose session was never seen, from the chat of a forgotten person."""
+        """Whether the row is a delegation from a forgotten chat, and has no parent session to be judged by."""
         if "origin_session" not in row or (session and not is_left_over(session)):
             return False
         return row["origin_session"] in self.forgotten or time < self.requests.until(
-            Digested.ROUTE, row["origin_session"]
+            DigestKind.ROUTE, row["origin_session"]
         )
 
 
-def _is_named(requests: Requests, session: Cells, sessions: Mapping[str, Cells]) -> bool:
+def _is_named(requests: RequestLog, session: Cells, sessions: Mapping[str, Cells]) -> bool:
+    """Whether a request names the session itself, its owner, or its conversation or task."""
     people = only(session, ("user_id", "owner_id")).values()
     conversations = only(session, ("id", "conversation_id", "task_root_id")).values()
     in_hermes = {sessions[key]["hermes_id"] if key in sessions else key for key in conversations}
     return (
-        requests.has(Digested.SESSION, *identity(session))
-        or any(_start(session) < requests.until(Digested.OWNER, person) for person in people)
-        or any(requests.has(Digested.CONVERSATION, key) for key in in_hermes)
+        requests.has(DigestKind.SESSION, *identity(session))
+        or any(_start(session) < requests.until(DigestKind.OWNER, person) for person in people)
+        or any(requests.has(DigestKind.CONVERSATION, key) for key in in_hermes)
     )
 
 
-def _learn_of_owner(requests: Requests, session: Cells) -> None:
-    """Add a forgotten person's names and chats to ``requests``, as one of their own sessions gives them.
+def _record_names_and_chat(requests: RequestLog, session: Cells) -> None:
+    """If the session belongs to a forgotten person, add their names and their chat to ``requests``.
 
-    A message in a shared thread has only its sender's name, and a delegation only its chat, so the id finds neither.
+    The person's id is not enough to find all their rows: a message in a shared thread records only its sender's name,
+    and a delegation only its chat.
     """
-    if "user_id" not in session or not requests.has(Digested.OWNER, session["user_id"]):
+    if "user_id" not in session or not requests.has(DigestKind.OWNER, session["user_id"]):
         return
-    until = requests.until(Digested.OWNER, session["user_id"])
+    until = requests.until(DigestKind.OWNER, session["user_id"])
     if session.get("session_key"):
-        requests.add(Digested.ROUTE, session["session_key"], until=until)
+        requests.add(DigestKind.ROUTE, session["session_key"], until=until)
     for name in _names(session):
-        if isinstance(name, str) and name.strip():  # Hermes puts it before a message with single spaces.
-            requests.add(Digested.SENDER, session.get("surface"), " ".join(name.split()), until=until)
+        # Hermes collapses the whitespace in a name when it prefixes a message with it.
+        if isinstance(name, str) and name.strip():
+            requests.add(DigestKind.SENDER, session.get("surface"), " ".join(name.split()), until=until)
 
 
 def _names(session: Cells) -> Iterator[object]:

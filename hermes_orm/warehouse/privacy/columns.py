@@ -15,13 +15,13 @@ from ...redaction import redact
 from ...rules.cells import json_object, to_json
 from ..stored_rows import Cells, row_of, without
 
-_OF_SESSIONS = (
+_TEXT_IN_SESSIONS = (
     *("title", "job_name", "display_name", "origin_json", "system_prompt_hash"),
     *("last_activity_description", "handoff_error", "compression_failure_error", "other_text"),
 )
-# What a person or a model wrote, or may have, and display names. These go only with ``content``.
+# The columns that may hold what a person or a model wrote, or a display name. A sync stores them only with ``content``.
 TEXT: dict[Table, tuple[str, ...]] = {
-    **dict.fromkeys(tables.SESSIONS, _OF_SESSIONS),
+    **dict.fromkeys(tables.SESSIONS, _TEXT_IN_SESSIONS),
     tables.messages: (
         *("content", "folded", "tool_calls", "sender", "summary", "display_metadata"),
         *("reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items"),
@@ -36,7 +36,8 @@ _PERSONAL_IN_SESSIONS = (
     *("user_id", "owner_id", "session_key", "chat", "chat_id", "thread_id"),
     *("project", "cwd", "git_branch", "git_repo_root", "model_config", "other_numbers"),
 )
-# Ids of people and chats, and paths. These always go, and are removed with the text when a person is forgotten.
+# The columns with ids of people and chats, and paths. Every sync stores them. Forgetting a person or a session clears
+# them along with the text.
 PERSONAL: dict[Table, tuple[str, ...]] = {
     **dict.fromkeys(tables.SESSIONS, _PERSONAL_IN_SESSIONS),
     tables.messages: ("platform_message_id",),
@@ -51,7 +52,7 @@ SETTINGS_WITHOUT_WORDS = frozenset(
 
 
 def columns_with_words(table: Table) -> tuple[str, ...]:
-    """Those of ``TEXT``, and ``model_config``, which mixes words with settings."""
+    """Return the table's ``TEXT`` columns and, for sessions, ``model_config``, which mixes words with settings."""
     return (*TEXT[table], "model_config") if table in tables.SESSIONS else TEXT[table]
 
 

@@ -1,4 +1,4 @@
-"""``forget``: records a request, and takes what it names out of the stored rows, in one transaction."""
+"""``forget``: records a request, and removes what it covers from the stored rows, in one transaction."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from ..database.target import Target, locked, wipe_file
 from ..revisions.upgrading import existing
 from ..stored_rows import Cells
 from ..stored_sessions import delete_unused_prompts, read_sessions, table_of, with_ids
-from .censor import FORGOTTEN, Censor, Forgotten, identity, judged_sessions
+from .censor import FORGOTTEN, Censor, Forgotten, identity, sessions_to_check
 from .columns import PERSONAL, TEXT
-from .requests import Digested, Requests
+from .requests import DigestKind, RequestLog
 
 _IDENTITY = ("id", "hermes_id", "began_at", "conversation_id")
 _DOING = "Forgetting"
@@ -33,7 +33,7 @@ _log = logging.getLogger("hermes_orm")
 
 
 class Request(NamedTuple):
-    """Exactly one of the three is given."""
+    """What to forget. Exactly one of the three fields is not None."""
 
     owner: str | None
     session: str | None
@@ -42,11 +42,11 @@ class Request(NamedTuple):
 
 @dataclass
 class Removed:
-    """What a request takes. ``sessions`` holds each that loses anything, as its origin and its id."""
+    """What a request removes. ``sessions`` has an (origin, id) pair for each session that loses anything."""
 
     sessions: set[tuple[str, str]] = field(default_factory=set)
     messages: int = 0
-    messages_elsewhere: int = 0  # Those of them that stand in sessions which are not forgotten as a whole.
+    messages_elsewhere: int = 0  # How many of those messages are in sessions that are not forgotten as a whole.
 
     @property
     def origins(self) -> list[str]:
@@ -60,21 +60,22 @@ def forget(
     session: str | None = None,
     text_before: date | str | None = None,
 ) -> int:
-    """Remove text and personal data from a warehouse for good, and return how many sessions lost some. Figures stay.
+    """Remove text and personal data from a warehouse for good, and return how many sessions lost some.
 
-    Without a ``target`` it is the archive. Give one of three: ``owner``, a person's id; ``session``, for that
-    conversation and its subagents; or ``text_before``, a time, which is local unless it has a zone. Later syncs keep
-    to the request, from whichever host. Hermes' own file is not touched.
+    Figures such as tokens and costs stay. ``target`` defaults to the archive. Give exactly one of these: ``owner``, a
+    person's id; ``session``, a session's id, which stands for its conversation and subagents; or ``text_before``, a
+    time, which is local unless it has a zone. Later syncs from any host obey the request too. Hermes' own file is not
+    touched.
     """
-    return len(carry_out(target, request_of(owner, session, text_before)).sessions)
+    return len(apply_request(target, parse_request(owner, session, text_before)).sessions)
 
 
-def request_of(owner: object, session: object, text_before: date | str | None) -> Request:
+def parse_request(owner: object, session: object, text_before: date | str | None) -> Request:
     if [owner, session, text_before].count(None) != 2:
         raise BadInput("Give exactly one of --owner, --session and --text-before (in Python, text_before).")
     for given in (owner, session):
         if given is not None and not (isinstance(given, str | int) and str(given).strip() and str(given).isprintable()):
-            raise BadInput("The id to forget is empty, or is no plain text. Give it as the warehouse shows it.")
+            raise BadInput("The id to forget is empty, or is not plain text. Give it as the warehouse shows it.")
     if owner == FORGOTTEN:
         raise BadInput(f"{FORGOTTEN!r} is the owner of the sessions that are forgotten already. Give a person's id.")
     if text_before is not None and not isinstance(text_before, date):
@@ -86,13 +87,13 @@ def request_of(owner: object, session: object, text_before: date | str | None) -
 
 
 def preview(target: Target, request: Request) -> Removed:
-    """What the request would take now. This takes no lock, so no sync waits while a person decides."""
+    """Count what the request would remove now. This takes no lock, so no sync waits while a person decides."""
     with existing(target, doing=_DOING) as connection, connection.begin():
         require_all_rows(connection, tables.metadata.tables, _DOING)
         return _erase(connection, _with_request(connection, request), None)
 
 
-def carry_out(target: Target, request: Request) -> Removed:
+def apply_request(target: Target, request: Request) -> Removed:
     with existing(target, doing=_DOING) as connection:
         with locked(connection):
             require_all_rows(connection, tables.metadata.tables, _DOING)
@@ -110,7 +111,7 @@ def carry_out(target: Target, request: Request) -> Removed:
 def _warn_about_owner(owner: str, removed: Removed) -> None:
     if not removed.sessions:
         _log.warning(
-            "The warehouse has nothing of that owner. If the id is right, later syncs keep to the request. If they "
+            "The warehouse has nothing of that owner. If the id is right, later syncs obey the request. If they "
             "wrote only in others' shared threads, where Hermes stores no sender's id, their messages stay: forget "
             "those threads with --session."
         )
@@ -119,29 +120,37 @@ def _warn_about_owner(owner: str, removed: Removed) -> None:
         _log.warning("The owner's id is part of the id of %d session(s). Figures need those, so they stay.", count)
 
 
-def _with_request(connection: Connection, request: Request) -> Requests:
-    requests, now, c = Requests(connection), time.time(), tables.sessions.c
+def _with_request(connection: Connection, request: Request) -> RequestLog:
+    """Return the recorded requests with the new one added. Nothing is saved yet."""
+    requests, now, c = RequestLog(connection), time.time(), tables.sessions.c
     if request.text_before is not None:
-        # A future time is lowered to now, so that it keeps out no text that is written later. Where a host's clock
-        # is ahead, "now" is its latest stored time.
+        # A future time is lowered to now, or it would also block text that is yet to be written. A host's clock may be
+        # ahead of ours, so "now" is never earlier than the latest stored time.
         times = connection.execute(select(func.max(c.began_at), func.max(c.last_active_at))).one()
         latest = max([now, *(moment + 1 for moment in times if moment)])
         requests.add_text_before(min(to_utc(request.text_before).timestamp(), latest))
         return requests
     if (owner := request.owner) is not None:
-        requests.add(Digested.OWNER, owner, until=now)
+        requests.add(DigestKind.OWNER, owner, until=now)
         named = read_sessions(connection, _IDENTITY, lambda it: or_(it.c.owner_id == owner, it.c.user_id == owner))
     else:
         named = _conversations(connection, requests, str(request.session))
-    for session in named:  # These go even if their host's clock is ahead of ours.
-        requests.add(Digested.SESSION, *identity(session))
-    for origin in _all_origins(connection):  # This learns the person's names, which other origins' threads can have.
-        Censor.of(requests, judged_sessions(connection, origin))
+    # Record each session by its id, so that it is forgotten even if a fast clock dated it after ``now``.
+    for session in named:
+        requests.add(DigestKind.SESSION, *identity(session))
+    # ``Censor.of`` adds the person's names to ``requests``. Collect them from all origins before erasing anything,
+    # because a name that one origin knows can appear in another's shared threads.
+    for origin in _all_origins(connection):
+        Censor.of(requests, sessions_to_check(connection, origin))
     return requests
 
 
-def _conversations(connection: Connection, requests: Requests, name: str) -> Iterator[Cells]:
-    """``name`` is a session's id in Hermes, for every session that has it; or ``ID@ORIGIN``, for that origin's."""
+def _conversations(connection: Connection, requests: RequestLog, name: str) -> Iterator[Cells]:
+    """Return the sessions of the conversations that ``name`` refers to.
+
+    A plain id refers to every session with that id in Hermes, and its conversation is added to ``requests``, which
+    covers origins that sync later. ``ID@ORIGIN`` refers only to the session that this origin sent.
+    """
     seen = tables.last_seen.c
     by_id = connection.scalars(select(seen.session_id).where(seen.hermes_id == short_id(name))).all()
     with_origin = select(seen.session_id).where(
@@ -151,7 +160,7 @@ def _conversations(connection: Connection, requests: Requests, name: str) -> Ite
         raise BadInput(f"The warehouse has no session {name!r}. Give its whole id. If it is new, sync first.")
     conversations = [row["conversation_id"] for row in read_sessions(connection, _IDENTITY, with_ids(ids))]
     for first in read_sessions(connection, _IDENTITY, with_ids(conversations if by_id else ())):
-        requests.add(Digested.CONVERSATION, first["hermes_id"])
+        requests.add(DigestKind.CONVERSATION, first["hermes_id"])
     return read_sessions(connection, _IDENTITY, lambda table: table.c.conversation_id.in_(conversations))
 
 
@@ -159,12 +168,12 @@ def _all_origins(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(tables.origins.c.origin)).all()
 
 
-def _erase(connection: Connection, requests: Requests, writer: Writer | None) -> Removed:
-    """Without a ``writer``, only count."""
+def _erase(connection: Connection, requests: RequestLog, writer: Writer | None) -> Removed:
+    """Remove what the requests cover from every origin's rows. Without a ``writer``, only count it."""
     removed = Removed()
     for origin in _all_origins(connection):
-        sessions = judged_sessions(connection, origin)
-        _note_openings(connection, Censor.of(requests, sessions))
+        sessions = sessions_to_check(connection, origin)
+        _record_openings(connection, Censor.of(requests, sessions))
         eraser = _Eraser(connection, origin, Censor.of(requests, sessions), writer, removed)
         eraser.erase_sessions()
         eraser.erase_messages()
@@ -173,17 +182,18 @@ def _erase(connection: Connection, requests: Requests, writer: Writer | None) ->
     return removed
 
 
-def _note_openings(connection: Connection, censor: Censor) -> None:
+def _record_openings(connection: Connection, censor: Censor) -> None:
+    """For each session that may have copied forgotten text, add the time of its last copy to the requests."""
     c = tables.messages.c
     for some in chunks(sorted(censor.with_copies - censor.forgotten)):
         ends = select(c.session_id, func.max(c.timestamp)).where(c.session_id.in_(some), c.is_copy)
         for key, end in connection.execute(ends.where(c.timestamp.is_not(None)).group_by(c.session_id)).all():
-            censor.requests.add(Digested.OPENING, *identity(censor.sessions[key]), until=round(end, 6))
+            censor.requests.add(DigestKind.OPENING, *identity(censor.sessions[key]), until=round(end, 6))
 
 
 @dataclass
 class _Eraser:
-    """Asks the censor about each row of one origin that it can concern."""
+    """Goes through one origin's rows that a request may cover, and removes what the censor decides."""
 
     connection: Connection
     origin: str
@@ -215,10 +225,10 @@ class _Eraser:
 
     def erase_messages(self) -> None:
         c, requests = tables.messages.c, self.censor.requests
-        # Single messages can go although their session is not concerned.
-        singly: list[Any] = [c.sender.is_not(None)] if requests.has_any(Digested.SENDER) else []
-        singly += [c.timestamp < requests.text_before] if requests.text_before > 0 else []
-        others = select(c.session_id).distinct().where(c.origin == self.origin, or_(False, *singly))
+        # A message can be covered by its sender or its time, even if no request covers its session.
+        single_messages: list[Any] = [c.sender.is_not(None)] if requests.has_any(DigestKind.SENDER) else []
+        single_messages += [c.timestamp < requests.text_before] if requests.text_before > 0 else []
+        others = select(c.session_id).distinct().where(c.origin == self.origin, or_(False, *single_messages))
         found = select(c.id, c.session_id, c.timestamp, c.is_copy, c.sender, c.text_key, c.platform_message_id)
         for some in chunks(sorted({*self._concerned, *self.connection.scalars(others)}), 100):
             lost: dict[Forgotten, list[int]] = {Forgotten.TEXT: [], Forgotten.ALL: []}
@@ -231,9 +241,9 @@ class _Eraser:
                     self.removed.messages += has_text
                     self.removed.messages_elsewhere += has_text and row.session_id not in self.censor.forgotten
             for level, ids in lost.items() if self.writer else ():
-                self._blank(ids, level)
+                self._clear_messages(ids, level)
 
-    def _blank(self, ids: Sequence[int], level: Forgotten) -> None:
+    def _clear_messages(self, ids: Sequence[int], level: Forgotten) -> None:
         messages, calls = tables.messages, tables.calls
         names = "text_key", *TEXT[messages], *(PERSONAL[messages] if level is Forgotten.ALL else ())
         cells = dict.fromkeys(names) | {"forgotten": int(level)}

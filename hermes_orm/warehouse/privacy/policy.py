@@ -16,8 +16,8 @@ from .columns import columns_with_words, redacted, without_text
 class TextPolicy:
     """A session keeps its text while any origin that sent it has ``content``, and is redacted if any redacts."""
 
-    sends: bool  # This origin has content.
-    keeps: bool  # It, or another origin of the session, has.
+    sends: bool  # The origin that is syncing has ``content``.
+    keeps: bool  # At least one origin of the session has ``content``.
     redacts: bool
 
     @classmethod
@@ -26,7 +26,10 @@ class TextPolicy:
         return cls(own.content, any(it.content for it in every), any(it.redact for it in every))
 
     def applied(self, table: Table, found: Cells, stored: Cells | None = None) -> Cells:
-        """The file's row, with the text that is to be stored."""
+        """Return the row to store, given the row ``found`` in the file and the one that is ``stored`` already.
+
+        An origin without ``content`` sends no text, but leaves in place the text that another origin keeps.
+        """
         if self.sends:
             return redacted(table, found) if self.redacts else found
         rest = without_text(table, found)

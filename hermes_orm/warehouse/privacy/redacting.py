@@ -1,4 +1,4 @@
-"""Redacts the text that is stored already, also of sessions that Hermes no longer has."""
+"""Redacts text that is already stored, including that of sessions which Hermes no longer has."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ..stored_sessions import (
 )
 from .columns import columns_with_words, redacted
 
-_TEXTS_AT_ONCE = 10  # Each can be megabytes.
+_TEXTS_AT_ONCE = 10  # One row's text can be megabytes, so only a few rows are read at a time.
 
 
 def redact_stored(connection: Connection, origin: str) -> bool:
@@ -50,7 +50,7 @@ class _Redactor:
         for table in (tables.messages, tables.calls, tables.model_usage, tables.delegations):
             self.redact_rows(table, tables.session_key(table).in_(ids))
         for row in list(read_sessions(self._connection, None, lambda table: table.c.id.in_(ids), lock=True)):
-            prompts = {name: self._prompt(row["origin"], row[name]) for name in PROMPT_KEYS if name in row}
+            prompts = {name: self._redact_prompt(row["origin"], row[name]) for name in PROMPT_KEYS if name in row}
             changes = self._changes(row, redacted(tables.sessions, row) | prompts)
             self.writer.update(table_of(row), row, changes | {"is_redacted": True})
 
@@ -71,8 +71,8 @@ class _Redactor:
         self.has_changed_text |= bool(changes)
         return changes
 
-    def _prompt(self, origin: str, key: str) -> str:
-        """The hash of a prompt's redacted text, which is then stored too."""
+    def _redact_prompt(self, origin: str, key: str) -> str:
+        """Store a redacted copy of the prompt with the hash ``key``, if it needs one. Return the hash to refer to."""
         if (origin, key) not in self._hashes:
             c = tables.prompts.c
             prompt = self._connection.scalar(select(c.prompt).where(c.origin == origin, c.hash == key))

@@ -13,7 +13,7 @@ _seen, _origins = tables.last_seen.c, tables.origins.c
 
 
 def with_text_only_for(connection: Connection, origin: str) -> list[str]:
-    """The sessions that others have sent too, and of whose origins only this one has ``content``."""
+    """Return the ids of the sessions that this origin shares with others, of which none but it has ``content``."""
     other = tables.last_seen.alias().c
     is_shared = exists().where(other.session_id == _seen.session_id, other.origin != origin)
     with_content = select(_origins.origin).where(_origins.content)
@@ -22,7 +22,7 @@ def with_text_only_for(connection: Connection, origin: str) -> list[str]:
 
 
 def remove_text(connection: Connection, ids: list[str]) -> None:
-    """Unlike a request to forget, this leaves no mark, so a later sync with ``content`` sends the text again."""
+    """Remove the sessions' text. Unlike ``forget``, this records nothing, so a later sync can send the text again."""
     writer, origins = Writer(connection), set()
     for some in chunks(ids):
         for table in (tables.messages, tables.calls, tables.model_usage, tables.delegations):

@@ -1,6 +1,6 @@
-"""The record of requests to forget.
+"""The stored record of the requests to forget.
 
-It names nobody. It holds salted digests, by which an id or a name is known when it comes again.
+It holds no ids or names, only salted digests of them. A sync digests each incoming id or name to look it up.
 """
 
 from __future__ import annotations
@@ -15,10 +15,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ...models import stored_tables as tables
 
+# Two rows hold no digest: one has the salt, and the other has the time of ``text_before``.
 _SALT, _ALL_TEXT = "salt", ("text", "")
 
 
-class Digested(StrEnum):
+class DigestKind(StrEnum):
     """What a digest in the record stands for."""
 
     OWNER = "owner"  # A person's id.
@@ -29,8 +30,13 @@ class Digested(StrEnum):
     OPENING = "opening"  # The id and start of a session that began with copies of forgotten text.
 
 
-class Requests:
-    """Each entry has a time, in Unix seconds. What came after it is not meant."""
+class RequestLog:
+    """The entries of ``hermes_forgotten``, and new ones that ``save`` will write.
+
+    An entry has a kind, a digest of some values, and a time ``until`` in Unix seconds. For example, an ``OWNER`` entry
+    covers the sessions that the person began before that time, and no later ones. Entries of the kinds ``SESSION`` and
+    ``CONVERSATION`` have no time limit, and store 0.
+    """
 
     def __init__(self, connection: Connection) -> None:
         rows = connection.execute(select(tables.forgotten))
@@ -45,24 +51,25 @@ class Requests:
     def text_before(self) -> float:
         return self._until.get(_ALL_TEXT, -math.inf)
 
-    def until(self, kind: Digested, *words: object) -> float:
-        return self._until.get(self._key(kind, *words), -math.inf)
+    def until(self, kind: DigestKind, *values: object) -> float:
+        """Return the entry's time, or minus infinity if there is no such entry."""
+        return self._until.get(self._key(kind, *values), -math.inf)
 
-    def has(self, kind: Digested, *words: object) -> bool:
-        return self._key(kind, *words) in self._until
+    def has(self, kind: DigestKind, *values: object) -> bool:
+        return self._key(kind, *values) in self._until
 
-    def has_any(self, kind: Digested) -> bool:
+    def has_any(self, kind: DigestKind) -> bool:
         return any(kind == recorded for recorded, _ in self._until)
 
-    def add(self, kind: Digested, *words: object, until: float = 0) -> None:
+    def add(self, kind: DigestKind, *values: object, until: float = 0) -> None:
         self._put((_SALT, self._salt), 0)
-        self._put(self._key(kind, *words), until)
+        self._put(self._key(kind, *values), until)
 
     def add_text_before(self, until: float) -> None:
         self._put(_ALL_TEXT, until)
 
     def save(self, connection: Connection) -> None:
-        """Two syncs at once can add the same entries. Both add them in sorted order, so they cannot deadlock."""
+        """Write the new entries. They go in sorted order, so two syncs that add the same ones cannot deadlock."""
         rows = [{"kind": kind, "digest": key, "until": until} for (kind, key), until in sorted(self._added.items())]
         if rows:
             insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(tables.forgotten)
@@ -71,8 +78,8 @@ class Requests:
             connection.execute(insert.on_conflict_do_update(index_elements=["kind", "digest"], set_=latest), rows)
         self._added.clear()
 
-    def _key(self, kind: Digested, *words: object) -> tuple[str, str]:
-        message = "\0".join(map(str, (kind.value, *words))).encode("utf-8", "backslashreplace")
+    def _key(self, kind: DigestKind, *values: object) -> tuple[str, str]:
+        message = "\0".join(map(str, (kind.value, *values))).encode("utf-8", "backslashreplace")
         return kind.value, hmac.digest(self._salt.encode(), message, "sha256").hex()
 
     def _put(self, key: tuple[str, str], until: float) -> None:
