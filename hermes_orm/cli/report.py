@@ -48,7 +48,7 @@ def report(
         groupings = [*by, plot.GROUPING] if picture else by
         figures = Figures(connection, profiles, period, groupings, details=details, sessions=sessions)
     if chosen.is_warehouse and not figures.profiles:
-        note("The warehouse is empty. Run `hermes-orm sync`, or let the first one finish.")
+        note("The warehouse is empty, as far as this user may see. Run `hermes-orm sync`, or let the first one finish.")
     if redact:
         _redact(figures)
     if chosen.prices is not None and figures.listed_cost_usd is None:

@@ -135,7 +135,8 @@ def _listing(warehouse: str | None) -> Sequence[Any]:
 
 def _line(row: Any) -> list[object]:
     times = local_time(row.last_sync), local_time(row.last_active)
-    return [row.origin, *times, row.version or "", row.sessions, row.clones, "yes" if row.content else "no"]
+    text = "yes" if row.sends_text else "some" if row.content else "no"
+    return [row.origin, *times, row.version or "", row.sessions, row.clones, text]
 
 
 def _say(document: dict[str, Any], text: str, as_json: bool) -> None:

@@ -41,6 +41,7 @@ class Choices:
     # True if this sync turns ``redact`` on for an existing origin, whose stored text may still hold secrets.
     begins_redacting: bool = False
     ends_content: bool = False  # True if this sync turns ``content`` off.
+    lacks_text_by_omission: bool = False  # The origin is new and left ``content`` out, while another has it.
 
     @property
     def cells(self) -> dict[str, Any]:
@@ -78,6 +79,9 @@ def choose(connection: Connection, origin: str, asked: RequestedChoices) -> Choi
         redact=_asked_or_stored(asked.redact, redact),
         pricing=_pricing(origin, asked, price_list, reprice=_asked_or_stored(asked.reprice, reprice)),
         begins_redacting=bool(stored is not None and asked.redact and not redact),
+        lacks_text_by_omission=bool(
+            stored is None and asked.content is None and connection.scalar(select(exists().where(c.content)))
+        ),
         ends_content=bool(content and asked.content is False),
     )
 

@@ -53,6 +53,7 @@ def listing(connection: Connection) -> Sequence[Row[*tuple[Any, ...]]]:
         clones.scalar_subquery().label("clones"),
         # Text can remain after ``content`` is turned off, in sessions that Hermes has pruned.
         or_(_origins.content, has_text).label("content"),
+        _origins.content.label("sends_text"),
     )
     return connection.execute(found.order_by(*ascending(_origins.origin))).all()
 

@@ -1,10 +1,11 @@
-"""Refuses a PostgreSQL role that could do only part of a job, and names the roles that can do all of it."""
+"""Refuses a PostgreSQL role that could do only part of a job, and finds what is hidden from a role."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Column, Connection, func, select
+from sqlalchemy.dialects import postgresql
 
 from ...errors import HermesError
 from .catalog import NAMED, ask, is_postgresql
@@ -34,6 +35,23 @@ def require_right_to_replace(connection: Connection, relations: Collection[str])
 def require_right_to_analyze(connection: Connection, tables: Collection[str], doing: str) -> None:
     need = f"{doing} needs a role that owns the tables, because the server's statistics hold samples of their text"
     _require(connection, tables, f"({_MAY_ANALYZE}) AND {_SEES_ALL_ROWS}", need)
+
+
+def is_restricted(connection: Connection, table: str) -> bool:
+    """Whether row-level security can hide rows of this table from the connection's role."""
+    return is_postgresql(connection) and bool(connection.scalar(select(func.row_security_active(table))))
+
+
+def taken_keys(connection: Connection, key: Column[str], wanted: Sequence[str], origin: str) -> set[str]:
+    """Return those of ``wanted`` that a row has as its primary ``key``, even a row that this role cannot see."""
+    if not is_restricted(connection, key.table.name):
+        return set(connection.scalars(select(key).where(key.in_(wanted))))
+    with connection.begin_nested() as attempt:  # Only an attempt to store a key shows that a hidden row has it.
+        rows = [{key.name: name, "origin": origin} for name in wanted]
+        insert = postgresql.insert(key.table).values(rows).on_conflict_do_nothing().returning(key)
+        free = set(connection.scalars(insert))
+        attempt.rollback()
+    return set(wanted) - free
 
 
 def _require(connection: Connection, relations: Collection[str], condition: str, need: str) -> None:

@@ -195,6 +195,8 @@ def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
         advice = f"Check the warehouse's address, and that this user may {needed_right}"
         if cause.startswith("no such table") or state == _POSTGRESQL_NO_SUCH_TABLE:
             advice = "Check the address, and the name: a warehouse has tables of its own, such as hermes_sessions"
+        if "row-level security" in cause:
+            advice = "This role may sync only some origins. Give --host with the name that its policy allows"
         if is_damage(original):
             cause, advice = f"the file is damaged ({cause})", remedy_for_damage(sqlite_file(url))
         if error_code(original) == sqlite3.SQLITE_BUSY or state == _POSTGRESQL_LOCK_TIMEOUT:

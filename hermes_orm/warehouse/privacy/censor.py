@@ -133,12 +133,24 @@ class Censor:
         if session_id in self.forgotten or self._is_from_a_forgotten_chat(row, session, time):
             rest = without(without_text(table, row), PERSONAL[table])
             return rest | {"owner_id": FORGOTTEN, "has_text": False} if is_session else rest
-        if time < self.requests.text_before:
+        if time < self.requests.text_before or self._was_begun_by_a_forgotten_person(row, session, time):
             is_all_old = is_session and (row.get("last_active_at") or time) < self.requests.text_before
             return without_text(table, row) | ({"has_text": False} if is_all_old else {})
         if is_session and session_id in self.with_copies and _INHERITED_TITLE.search(row.get("title", "")):
             return without(row, ["title"])
         return row
+
+    def _was_begun_by_a_forgotten_person(self, row: Cells, session: Cells, time: float) -> bool:
+        """Whether the row is a delegation whose JSON names such a person, as it does in another's shared thread.
+
+        The name counts too, because redaction replaces an id that is a phone number.
+        """
+        described = filter(None, (json_object(row.get(column)) for column in ("task_json", "event_json")))
+        return any(
+            time < self.requests.until(DigestKind.OWNER, task.get("user_id"))
+            or time < self.requests.until(DigestKind.SENDER, session.get("surface"), _one_line(task.get("user_name")))
+            for task in described
+        )
 
     def _is_from_a_forgotten_chat(self, row: Cells, session: Cells, time: float) -> bool:
         """Whether the row is a delegation from a forgotten chat, and has no parent session to be judged by."""
@@ -173,9 +185,13 @@ def _record_names_and_chat(requests: RequestLog, session: Cells) -> None:
     if session.get("session_key"):
         requests.add(DigestKind.ROUTE, session["session_key"], until=until)
     for name in _names(session):
-        # Hermes collapses the whitespace in a name when it prefixes a message with it.
-        if isinstance(name, str) and name.strip():
-            requests.add(DigestKind.SENDER, session.get("surface"), " ".join(name.split()), until=until)
+        if sender := _one_line(name):
+            requests.add(DigestKind.SENDER, session.get("surface"), sender, until=until)
+
+
+def _one_line(name: object) -> str:
+    """Collapse the whitespace in a name, as Hermes does when it puts the name before a message."""
+    return " ".join(name.split()) if isinstance(name, str) else ""
 
 
 def _names(session: Cells) -> Iterator[object]:

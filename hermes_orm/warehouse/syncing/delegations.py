@@ -11,6 +11,7 @@ from ...models import stored_tables as tables
 from ..choices import Choices, remembered
 from ..converting import short_id
 from ..database.batches import Writer, chunks, read
+from ..database.roles import taken_keys
 from ..privacy.censor import Censor
 from ..privacy.policy import TextPolicy
 from ..stored_rows import Cells
@@ -44,17 +45,19 @@ def store_delegations(
     """Add new delegations and later states of known ones.
 
     ``text`` has the policy for each session, and under None that for all others. A different delegation that comes
-    later with the same id gets ID@ORIGIN.
+    later with the same id gets ID@ORIGIN, as does one whose id is taken by a row that row-level security hides.
     """
     rows = {short_id(row.get("delegation_id", "")): row for row in found}
     names = {key: (key, short_id(f"{key}@{origin}")) for key in rows}
     stored = _stored(connection, [name for both in names.values() for name in both])
     origins = _first_origins(connection, sorted({row.get("parent_session_id", "") for row in rows.values()}))
+    unseen = chunks([key for key in rows if stored.keys().isdisjoint(names[key])])
+    hidden = {key for some in unseen for key in taken_keys(connection, _table.c.delegation_id, some, origin)}
     writer = Writer(connection)
     for key, row in rows.items():
         own, with_origin = names[key]
-        is_taken = own in stored and stored[own].get("dispatched_at") != row.get("dispatched_at")
-        key = with_origin if with_origin in stored or (is_taken and stored[own]["origin"] != origin) else own
+        is_anothers = own in stored and stored[own]["origin"] != origin and not _is_same(stored[own], row)
+        key = with_origin if with_origin in stored or own in hidden or is_anothers else own
         old, session = stored.get(key), row.get("parent_session_id")
         if old and old.get("updated_at", 0) > row.get("updated_at", 0):
             continue
@@ -66,6 +69,12 @@ def store_delegations(
                 writer.delete(_table, old)
             writer.insert(_table, row)
     writer.flush()
+
+
+def _is_same(stored: Cells, found: Cells) -> bool:
+    """Whether two delegations with one id are one. They are not if their sessions are stored apart."""
+    sessions = {row["parent_session_id"] for row in (stored, found) if "parent_session_id" in row}
+    return stored.get("dispatched_at") == found.get("dispatched_at") and len(sessions) < 2
 
 
 def _stored(connection: Connection, ids: list[str]) -> dict[str, Cells]:

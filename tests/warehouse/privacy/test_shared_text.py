@@ -6,13 +6,24 @@ import pytest
 
 from hermes_orm import Message, queries, warehouse
 
-from ...support import calls, cli, message, session
+from ...support import calls, cli, insert, message, session
 from ..plain import new_role, sql, tables_with_origin
 from ..support import TOTAL, edit, noon, pruned, query, read, sync_file, turn
 from .traces import traces
 
 KEY = "sk-ant-api03-" + "zx81kqp0lmn4" * 8
 REQUESTS = "SELECT text FROM hermes_messages WHERE role = 'user' ORDER BY id"
+DELEGATION = insert(
+    "async_delegations",
+    {
+        "delegation_id": "d",
+        "parent_session_id": "a",
+        "origin_session": "",
+        "state": "",
+        "dispatched_at": 1,
+        "updated_at": 1,
+    },
+)
 
 
 @pytest.fixture
@@ -115,10 +126,19 @@ def test_tenants_who_cannot_see_each_other_keep_sessions_of_one_id_apart(build, 
     for day, tokens in ((1, 100), (2, 20)):
         name, tenant = new_role(postgres, "tenant")
         sql(postgres, f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {name}")
-        path = build(session("a", started_at=noon(day)) + turn("a", name, noon(day), tokens))
+        path = build(session("a", started_at=noon(day)) + turn("a", name, noon(day), tokens) + DELEGATION)
         assert [sync_file(path, tenant, name, content=True).added for _ in range(2)] == [1, 0]
         assert (query(tenant, TOTAL), query(tenant, REQUESTS)) == ([(tokens,)], [(f"Ask {name}",)])
     assert query(postgres, "SELECT id, total_tokens FROM hermes_sessions ORDER BY 1") == [("a", 100), (f"a@{name}", 20)]
+    delegations = "SELECT delegation_id, parent_session_id FROM hermes_stored_delegations ORDER BY 1"
+    assert query(postgres, delegations) == [("d", "a"), (f"d@{name}", f"a@{name}")]
+
+
+def test_a_delegation_of_a_session_that_is_stored_apart_is_stored_apart(build, sqlite):
+    for origin, day in (("x", 1), ("y", 2)):
+        sync_file(build(session("a", started_at=noon(day)) + DELEGATION), sqlite, origin)
+    delegations = "SELECT delegation_id, parent_session_id FROM hermes_stored_delegations ORDER BY 1"
+    assert query(sqlite, delegations) == [("d", "a"), ("d@y", "a@y")]
 
 
 def test_an_origin_without_content_says_so_although_another_keeps_its_sessions_text(chat, sqlite, caplog, tmp_path):
@@ -129,6 +149,6 @@ def test_an_origin_without_content_says_so_although_another_keeps_its_sessions_t
     assert caplog.text.count("The new origin 'y' sends no text") == 1
     listed = cli("origins", "--warehouse", sqlite).stdout.splitlines()[2:]
     assert [line.split()[-1] for line in listed] == ["yes", "some"]
-    assert cli("show", "a", "--warehouse", sqlite).stdout.count("(no text is stored)") == 3
+    assert cli("show", "a", "--warehouse", sqlite).stdout.count("(no text is stored)") == 4
     cli("export", "transcripts", tmp_path / "chat.md", "--warehouse", sqlite)
-    assert (tmp_path / "chat.md").read_text("utf-8").count("(no text is stored)") == 2
+    assert (tmp_path / "chat.md").read_text("utf-8").count("(no text is stored)") == 3

@@ -68,7 +68,7 @@ def test_a_restricted_role_reads_and_syncs_only_its_own_origin(postgres, owner, 
     assert sql(postgres, TOTAL) == [(before + 11,)]
     if int(sql(postgres, "SHOW server_version_num")[0][0]) >= 150000:
         assert sum(by_day(as_tenant).values()) == 1_000_000 + 11
-    with pytest.raises(HermesError, match="row-level security"):
+    with pytest.raises(HermesError, match=r"row-level security.*--host"):
         sync_file(build(FILES["laptop/default"]), as_tenant, "laptop/default")
 
 
