@@ -18,7 +18,7 @@ from .interop.bring import bring
 from .interop.inputs import Frame
 from .models import AsyncDelegation, HermesSession, Message, SessionModelUsage, SystemPrompt
 from .models.stores import is_warehouse
-from .models.times import valid
+from .models.times import valid_time
 from .opening.engines import create_readonly_engine
 from .prices import Prices
 from .profiles import StrPath
@@ -107,7 +107,7 @@ class HermesDB:
     def sessions(self) -> list[HermesSession]:
         """Every session that has an id, oldest first."""
         known = select(HermesSession).where(HermesSession.id.is_not(None))
-        return self._all(known.order_by(valid(HermesSession.started_at), HermesSession.id))
+        return self._all(known.order_by(valid_time(HermesSession.started_at), HermesSession.id))
 
     def messages(self, session_id: str) -> list[Message]:
         """All the messages of one session in order of id, with copies and undone ones. See also ``queries.history``."""
@@ -121,7 +121,7 @@ class HermesDB:
     def delegations(self) -> list[AsyncDelegation]:
         """The background delegations that Hermes still keeps, oldest first."""
         known = select(AsyncDelegation).where(AsyncDelegation.delegation_id.is_not(None))
-        return self._all(known.order_by(valid(AsyncDelegation.dispatched_at), AsyncDelegation.delegation_id))
+        return self._all(known.order_by(valid_time(AsyncDelegation.dispatched_at), AsyncDelegation.delegation_id))
 
     def orphans(self) -> list[Message]:
         """The messages that have no session."""

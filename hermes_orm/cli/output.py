@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ..interop.values import spelt, to_json
+from ..interop.values import to_json, to_text
 from ..rules.unix_times import to_local
 
 # Control characters other than tab and line feed, and the Unicode characters that separate lines or change the text's
@@ -24,7 +24,7 @@ def escape_controls(text: str) -> str:
 
 
 def one_line(value: object, limit: int = _CELL_CHARACTERS) -> str:
-    text = "" if value is None else spelt(value)
+    text = "" if value is None else to_text(value)
     return escape_controls(re.sub(r"\r?\n|\t", " ", text[:limit])) + "…" * (len(text) > limit)
 
 

@@ -17,7 +17,7 @@ from ..warehouse.choices import RequestedChoices
 from ..warehouse.database.archive import archive_file, host_name
 from ..warehouse.database.target import require_undamaged, url_of
 from ..warehouse.origins import count_own_sessions, forget, listing, rename, require_origins
-from ..warehouse.privacy.removing import with_text_only_for
+from ..warehouse.privacy.removing import sessions_losing_text
 from ..warehouse.revisions.upgrading import existing
 from ..warehouse.syncing.mirroring import Loss, loss_by_mirror
 from ..warehouse.syncing.run import SyncResult, is_up_to_date, sync_profile
@@ -113,7 +113,7 @@ def origins(words: tuple[str, ...], warehouse: str | None, yes: bool, as_json: b
         case ("forget", name):
             with existing(warehouse, doing="Forgetting", check=False) as connection, connection.begin():
                 require_origins(connection, [name])
-                sessions, texts = count_own_sessions(connection, name), len(with_text_only_for(connection, name))
+                sessions, texts = count_own_sessions(connection, name), len(sessions_losing_text(connection, name))
             what = f"{one_line(name)} and the {counted(sessions, 'session')} that no other origin has sent"
             if texts:
                 what += f", and the text of {counted(texts, 'session')} that others have sent without text"

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Select, Text, case, cast, func, null, sele
 from ..models import Base, fact_tables
 from ..models.session import start_of
 from ..models.sql import blob, constant
-from ..models.times import valid
+from ..models.times import valid_time
 from ..rules.admissions import SCHEDULER, CronJob
 from ..rules.cells import decode, json_object
 from ..rules.content import BOOKKEEPING_ROLES, plain_text
@@ -159,11 +159,11 @@ def _stored_sessions() -> Select[*tuple[Any, ...]]:
         "created_source": c.created_source,
         "session_key": cast(c.session_key, Text),
         "started_at": start_of(c),
-        "ended_at": valid(c.ended_at),
+        "ended_at": valid_time(c.ended_at),
         "end_reason": c.end_reason,
         # The markers of lineage have "_from" in their names, so other configurations need not be parsed.
         "marked_config": case((func.instr(c.model_config, constant("_from")), c.model_config)),
-        "heartbeat_at": valid(c.last_activity_at),
+        "heartbeat_at": valid_time(c.last_activity_at),
         "repository_root": cast(c.git_repo_root, Text),
         "working_directory": cast(c.cwd, Text),
         "chat": cast(c.chat_id, Text),

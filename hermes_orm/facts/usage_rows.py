@@ -17,7 +17,7 @@ from sqlalchemy import Table, Text, cast, func, null, select
 
 from ..models import Base
 from ..models.sql import blob, constant, number
-from ..models.times import valid
+from ..models.times import valid_time
 from ..rules.lineage import Key
 from ..rules.spend.codex import AssistantRow, without_cached_input
 from ..rules.spend.counters import COUNTERS, Spend, counters_cover, remainder, stored_cost, without_implausible_cost
@@ -98,7 +98,7 @@ def _read_spend(connection: sqlite3.Connection, table: Table, with_clause: str =
         cast(c.model, Text),
         cast(c.billing_provider, Text),
         cast(c.task, Text) if is_split else null(),
-        *(valid(c[name]) if is_split else null() for name in ("first_seen", "last_seen")),
+        *(valid_time(c[name]) if is_split else null() for name in ("first_seen", "last_seen")),
         number(c.actual_cost_usd),
         number(c.estimated_cost_usd),
         c.cost_status,

@@ -10,7 +10,7 @@ from ..errors import MissingExtra
 from ..rules.unix_times import to_utc
 from .row_stream import Rows
 from .spool import ValueKind, spooled
-from .values import spelt, to_json
+from .values import to_json, to_text
 
 _GROUP_BYTES = 4 << 20  # A row group is held whole until it is written, so this bounds memory.
 
@@ -32,7 +32,7 @@ def write_parquet(rows: Rows, path: Path) -> int:
         "date": (arrow.date32(), None),
         "json": (arrow.string(), to_json),
     }
-    text = (arrow.string(), spelt)  # Also for decimals, which keep every digit, and for columns of mixed values.
+    text = (arrow.string(), to_text)  # Also for decimals, which keep every digit, and for columns of mixed values.
 
     def array(values: Sequence[Any], kind: ValueKind) -> Any:
         arrow_type, convert = storage.get(kind, text)

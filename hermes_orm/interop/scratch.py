@@ -20,7 +20,7 @@ from ..snapshot.verify import is_full_disk
 from .decimals import DIGITS
 from .row_stream import distinct_names
 from .spool import Spool, ValueKind
-from .values import spelt, to_json
+from .values import to_json, to_text
 
 
 class _Storage(NamedTuple):
@@ -42,8 +42,8 @@ _STORAGE: dict[ValueKind, _Storage] = {
     "int": _Storage("INTEGER"),
     "float": _Storage("REAL"),
     "decimal": _Storage("REAL", float),
-    "text": _Storage("TEXT", lambda value: value if type(value) is str and value.isascii() else spelt(value)),
-    "char": _Storage("TEXT", lambda value: spelt(value).rstrip(" ")),  # A server pads CHAR(n), and ignores that.
+    "text": _Storage("TEXT", lambda value: value if type(value) is str and value.isascii() else to_text(value)),
+    "char": _Storage("TEXT", lambda value: to_text(value).rstrip(" ")),  # A server pads CHAR(n), and ignores that.
     "bytes": _Storage("BLOB"),
     "naive": _Storage("TEXT", _naive_text),
     "aware": _Storage("TEXT", _utc_text),

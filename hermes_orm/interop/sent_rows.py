@@ -16,7 +16,7 @@ from ..statements.literals import literal, quoted_name
 from .row_stream import distinct_names
 from .scratch import converter
 from .spool import Spool, ValueKind
-from .values import spelt, without_nul
+from .values import to_text, without_nul
 
 BROUGHT = "hermes_orm_brought"  # The engine's execution option that maps each brought table's name to its query.
 SOURCE_KEY = "hermes_orm_source_key"  # The key of ``Table.info`` that names the columns of the source's primary key.
@@ -72,7 +72,7 @@ def _element(value: Any, kind: ValueKind, convert: Callable[[Any], Any] | None) 
         return "NULL"
     if isinstance(value, int | float | Decimal):
         return str(int(value) if isinstance(value, bool) else value)
-    text = without_nul(spelt(value))
+    text = without_nul(to_text(value))
     if kind == "json":
         text = re.sub(r"\\(u0000|.)", lambda escape: r"\u2400" if escape[1] == "u0000" else escape[0], text)
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -21,7 +21,7 @@ from uuid import UUID
 from sqlalchemy import types
 
 from .row_stream import Rows
-from .values import spelt
+from .values import to_text
 
 ValueKind = str | type[Enum]  # What a column holds: a name such as "int" or "aware", or an enum class.
 
@@ -103,7 +103,7 @@ def _scan(values: Sequence[Any], seen: set[ValueKind]) -> Sequence[Any]:
         else:
             seen.add("text" if kind == "other" else kind)
     odd = {python_type for python_type, kind in kinds.items() if kind == "other" or not isinstance(kind, str)}
-    return [spelt(value) if type(value) in odd else value for value in values] if odd else values
+    return [to_text(value) if type(value) in odd else value for value in values] if odd else values
 
 
 def _from_numpy(value: Any) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .row_stream import Rows
-from .values import spelt, to_json, without_nul
+from .values import to_json, to_text, without_nul
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -28,7 +28,7 @@ def _csv_cell(value: Any) -> Any:
     """Spreadsheets run text that looks like a formula. An apostrophe in front keeps it text."""
     if value is None or type(value) in (int, float, Decimal):
         return value
-    text = without_nul(spelt(value))
+    text = without_nul(to_text(value))
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 

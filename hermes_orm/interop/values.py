@@ -12,7 +12,7 @@ from ..rules.cells import without_nul as without_nul
 from ..rules.cells import without_surrogates
 
 
-def spelt(value: Any) -> str:
+def to_text(value: Any) -> str:
     """Any value as text. Bytes become ``\\x`` and hex digits."""
     match value:
         case Enum():
@@ -32,7 +32,7 @@ def spelt(value: Any) -> str:
     return without_surrogates(str(value))
 
 
-_encode = json.JSONEncoder(allow_nan=False, default=spelt).encode
+_encode = json.JSONEncoder(allow_nan=False, default=to_text).encode
 
 
 def to_json(value: Any) -> str:
@@ -40,4 +40,4 @@ def to_json(value: Any) -> str:
     try:
         return _encode(value)
     except ValueError:
-        return _encode(json.loads(json.dumps(value, default=spelt), parse_constant=str))
+        return _encode(json.loads(json.dumps(value, default=to_text), parse_constant=str))

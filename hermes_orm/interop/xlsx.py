@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import BadInput, MissingExtra
 from .row_stream import Rows
-from .values import spelt, without_nul
+from .values import to_text, without_nul
 
 MAX_ROWS = 1_048_576
 MAX_CELL_CHARACTERS = 32_767
@@ -50,7 +50,7 @@ def _write_sheet(book: Any, rows: Rows) -> int:
         elif isinstance(value, date) and (naive := _as_excel_date(value)):
             sheet.write_datetime(row, column, naive, moment if isinstance(value, datetime) else day)
         elif value is not None:
-            _write_text(sheet, row, column, without_nul(spelt(value)), rows.names[column])
+            _write_text(sheet, row, column, without_nul(to_text(value)), rows.names[column])
 
     for column, name in enumerate(rows.names):
         write(0, column, name)

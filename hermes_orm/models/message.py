@@ -31,7 +31,7 @@ from . import fact_tables
 from .attributes import add_fact, deferred_attribute, time_attribute
 from .base import Base, about, during, since, stored
 from .loading import DeferredFact, fact_of, is_from_warehouse, loaded_once, sparse_attribute
-from .sql import Fact, FileOrWarehouse, Hint, Kept, blob, constant
+from .sql import Fact, FileOrWarehouse, Hint, WarehouseColumn, blob, constant
 from .times import Epoch
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class Message(Base):
     @classmethod
     def _sender(cls) -> ColumnElement[Any]:
         rule = case((cls.role == constant("user"), func.hermes_sender(*cls._parser_arguments())))
-        return type_coerce(FileOrWarehouse(rule, Kept("messages", "sender", cls.id)), Text).label("sender")
+        return type_coerce(FileOrWarehouse(rule, WarehouseColumn("messages", "sender", cls.id)), Text).label("sender")
 
     def _parsed_content(self) -> ParsedContent:
         if self._is_from_warehouse:

@@ -25,7 +25,7 @@ from .model_usage import SessionModelUsage
 from .prompt import SystemPrompt
 from .session_columns import SessionColumns
 from .sql import Fact, constant
-from .times import Epoch, Seconds, from_seconds, valid
+from .times import Epoch, Seconds, from_seconds, valid_time
 
 if TYPE_CHECKING:
     from .conversation import Conversation
@@ -103,7 +103,7 @@ class HermesSession(SessionColumns, Base):
     @duration.inplace.expression
     @classmethod
     def _duration(cls) -> ColumnElement[Any]:
-        seconds = valid(cls.ended_at) - start_of(cls)
+        seconds = valid_time(cls.ended_at) - start_of(cls)
         return type_coerce(case((seconds >= constant(0), seconds)), Seconds).label("duration")
 
     @hybrid_property
@@ -195,10 +195,10 @@ class HermesSession(SessionColumns, Base):
 def start_of(session: Any) -> ColumnElement[float]:
     """When a session began, in seconds. ``session`` is the model, an alias of it, or its table's columns."""
     rows = Message.__table__.alias()
-    sent = valid(rows.c.timestamp)
+    sent = valid_time(rows.c.timestamp)
     first = select(func.min(sent)).where(rows.c.session_id == session.id, sent > constant(0)).correlate_except(rows)
-    stored = valid(session.started_at)
-    recovered = sql.Either(first.scalar_subquery(), Fact(fact_tables.sessions.c.started_at, session.id))
+    stored = valid_time(session.started_at)
+    recovered = sql.OneFileOrEveryProfile(first.scalar_subquery(), Fact(fact_tables.sessions.c.started_at, session.id))
     in_a_file = case((stored == constant(0), recovered), else_=stored)
     return type_coerce(sql.FileOrWarehouse(in_a_file, Fact(fact_tables.sessions.c.started_at, session.id)), Epoch)
 

@@ -154,7 +154,7 @@ class Fact(OwnSql):
         return _lookup_subquery(compiler, stored, name, f"{facts}_row", key, options)
 
 
-class Kept(OwnSql):
+class WarehouseColumn(OwnSql):
     """A text column that only a warehouse has, such as a message's ``sender``.
 
     It is read from the row of ``table`` that ``key`` names.
@@ -244,7 +244,7 @@ class Hint(OwnSql):
         return "NULL" if options.get("leaves_out_hints") else super().spell(compiler, **options)
 
 
-class Either(OwnSql):
+class OneFileOrEveryProfile(OwnSql):
     """Chooses between two expressions: one for the snapshot of one file, the other for ``profile="*"``.
 
     The first reads ``messages``. The second avoids that table, because with ``profile="*"`` a statement that merely

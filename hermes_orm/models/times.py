@@ -79,7 +79,7 @@ class _TimeComparator(TypeDecorator.Comparator[Any]):
         A ``datetime`` is a range too: all the stored floats that round to its microsecond.
         """
         raw = isinstance(self.expr.type, Epoch)
-        subject = type_coerce(valid(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
+        subject = type_coerce(valid_time(self.expr), FLOAT) if raw else type_coerce(self.expr, NullType)
         start, after = (
             literal(unix_times.smallest_stored_time(bound)) if raw else literal(bound, self.expr.type)
             for bound in unix_times.span(moment)
@@ -178,7 +178,7 @@ class _Difference(Portable):
     postgresql = "CAST(round(CAST({0} AS TEXT)::NUMERIC - CAST({1} AS TEXT)::NUMERIC, 6) AS DOUBLE PRECISION)"
 
 
-def valid(column: Any) -> ColumnElement[float]:
+def valid_time(column: Any) -> ColumnElement[float]:
     """A stored time as a number of seconds, or NULL if it is not a valid time.
 
     SQL checks numbers itself. Text goes to the Python function ``unix_times.valid_seconds``.
@@ -196,7 +196,7 @@ def from_seconds(seconds: Any) -> ColumnElement[Any]:
 def instant(operand: Any) -> ColumnElement[Any]:
     """A stored time, or any other expression for a time, as an ``Instant``."""
     if isinstance(operand.type, Epoch):
-        return from_seconds(valid(operand))
+        return from_seconds(valid_time(operand))
     if isinstance(operand.type, LocalTime):
         return func.hermes_utc(operand, type_=Instant)
     return type_coerce(operand, Instant)
@@ -206,7 +206,7 @@ def seconds_of(operand: Any) -> ColumnElement[float]:
     if isinstance(operand, date):
         return literal(unix_times.to_utc(operand).timestamp())
     if isinstance(operand.type, Epoch):
-        return type_coerce(valid(operand), FLOAT)
+        return type_coerce(valid_time(operand), FLOAT)
     return ToSeconds(instant(operand))
 
 

@@ -26,7 +26,7 @@ _row = Message.__table__.alias("hermes_orm_row")
 
 
 def _text_column(
-    name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.Kept
+    name: str, rowid: ColumnElement[int], value: ColumnElement[Any], stored: sql.WarehouseColumn
 ) -> ColumnElement[Any]:
     """Make the column ``arguments`` or ``result``. Facts hold no text, so it is read when a statement asks for it.
 
@@ -35,7 +35,9 @@ def _text_column(
     """
     found = select(value).where(literal_column(f"{_row.name}.rowid") == rowid)
     from_a_profile = func.hermes_kept_call(sql.constant(name), _facts.message_id, _facts.position)
-    in_a_file = sql.Either(found.correlate_except(_row).scalar_subquery(), case((rowid.is_not(None), from_a_profile)))
+    in_a_file = sql.OneFileOrEveryProfile(
+        found.correlate_except(_row).scalar_subquery(), case((rowid.is_not(None), from_a_profile))
+    )
     return sql.FileOrWarehouse(in_a_file, stored).label(name)
 
 
@@ -52,11 +54,13 @@ _calls = select(
         "arguments",
         _facts.message_row,
         _arguments,
-        sql.Kept(fact_tables.calls.name, "arguments", _facts.message_id),
+        sql.WarehouseColumn(fact_tables.calls.name, "arguments", _facts.message_id),
     ),
     from_seconds(_facts.called_at).label("called"),
     _facts.result_message_id,
-    _text_column("result", _facts.result_row, _result, sql.Kept("messages", "content", _facts.result_message_id)),
+    _text_column(
+        "result", _facts.result_row, _result, sql.WarehouseColumn("messages", "content", _facts.result_message_id)
+    ),
     _facts.failed,
     _facts.is_undone,
     type_coerce(_facts.duration, Seconds).label("duration"),

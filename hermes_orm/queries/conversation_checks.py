@@ -13,7 +13,7 @@ from sqlalchemy import BinaryExpression, ColumnClause, FromClause, Join, ScalarS
 
 from ..errors import BadInput
 from ..models import Conversation, HermesSession
-from ..models.sql import Either, Fact
+from ..models.sql import Fact, OneFileOrEveryProfile
 from .statement_checks import StatementCheck, is_table, join_conditions
 
 _SESSIONS = HermesSession.__table__
@@ -60,7 +60,7 @@ def _per_segment_values(element: Any) -> Iterator[str]:
     elif isinstance(element, Select):
         if not _selects_from_sessions(element):
             yield from (name for child in element.get_children() for name in _per_segment_values(child))
-    elif isinstance(element, Either):
+    elif isinstance(element, OneFileOrEveryProfile):
         # This is part of ``HermesSession.started``, which falls back on the session's first message. It reads
         # messages, but is allowed, because the first segment's start is the conversation's start.
         return

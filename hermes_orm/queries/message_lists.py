@@ -11,7 +11,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from ..errors import BadInput
 from ..models import HermesSession, Message, fact_tables
 from ..models.message import in_history
-from ..models.sql import Kept, OwnSql, Portable, blob, constant
+from ..models.sql import OwnSql, Portable, WarehouseColumn, blob, constant
 from ..models.stores import reads_warehouse
 from ..rules.cells import without_nul, without_surrogates
 from ..rules.content import fold_for_search
@@ -99,7 +99,9 @@ def search(text: str) -> Select[Any]:
     on_sqlite = func.hermes_holds(blob(Message.text), json.dumps(terms), type_=Boolean)
     # PostgreSQL's lower() agrees with Python only for ASCII. So for a message with other characters, the warehouse
     # also stores the text as Python folded it, in the column ``fold_for_search``.
-    folded_text = func.coalesce(Kept("messages", "folded", Message.id), func.lower(BinaryCollated(Message.text)))
+    folded_text = func.coalesce(
+        WarehouseColumn("messages", "folded", Message.id), func.lower(BinaryCollated(Message.text))
+    )
     on_postgresql = and_(*(func.strpos(folded_text, without_nul(term)) > constant(0) for term in terms))
     has_all_terms = _DialectSwitch(on_sqlite, and_(Message.text != constant(""), on_postgresql))
     statement = select(Message).where(in_history(), has_all_terms, builder_condition(Message.session_id))

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from ..facts.filling import as_sql
 from ..models import Base
 from ..models.sql import blob, number
-from ..models.times import Epoch, valid
+from ..models.times import Epoch, valid_time
 from ..rules.content import STRUCTURED
 from ..rules.spend.counters import MAX_COST, MAX_COUNTER, MAX_USD_PER_TOKEN, TOKENS
 
@@ -113,7 +113,7 @@ def _cell_problem(column: Column[Any]) -> ColumnElement[Any] | None:
         unreadable = or_(func.typeof(column).in_(["null", "blob"]), func.hermes_is_utf8(blob(column)) == 0)
         return case((unreadable, "is not a readable key"))
     if isinstance(column.type, Epoch):
-        unreadable = valid(column).is_(None)
+        unreadable = valid_time(column).is_(None)
         return case((unreadable & column.is_not(None) if column.nullable else unreadable, "is not a valid time"))
     if isinstance(column.type, Integer | REAL) and column.name not in _NOT_RANGE_CHECKED:
         limit = MAX_COUNTER if isinstance(column.type, Integer) else MAX_COST

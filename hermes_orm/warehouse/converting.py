@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Double, Table
 
-from ..interop.values import spelt, without_nul
+from ..interop.values import to_text, without_nul
 from ..rules.cells import to_json
 from ..rules.unix_times import valid_seconds
 from .stored_rows import Cells
@@ -38,7 +38,7 @@ def short_id(spelling: str) -> str:
 def text(cell: object) -> str | None:
     if type(cell) is str:
         return without_nul(cell) if "\0" in cell else cell
-    return None if cell is None else spelt(cell)
+    return None if cell is None else to_text(cell)
 
 
 def _real(cell: object) -> float | None:

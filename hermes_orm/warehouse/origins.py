@@ -13,7 +13,7 @@ from ..queries.portable import ascending
 from .database.roles import require_all_rows
 from .database.statistics import clear_statistics
 from .database.target import Target, locked, wipe_file
-from .privacy.removing import remove_text, with_text_only_for
+from .privacy.removing import remove_text, sessions_losing_text
 from .revisions.upgrading import existing
 from .stored_sessions import other_senders, retire_last_seen, sent_by, withdraw
 from .syncing.kept_lineage import settle_families
@@ -76,14 +76,17 @@ def forget(target: Target, origin: str) -> None:
             require_origins(connection, [origin])
             ids = connection.scalars(sent_by(origin)).all()
             heirs = {row["origin"] for rows in other_senders(connection, origin, ids).values() for row in rows}
-            remove_text(connection, with_text_only_for(connection, origin))
+            remove_text(connection, sessions_losing_text(connection, origin))
             withdraw(connection, origin, ids)
             for table in (tables.delegations, tables.prompts, tables.origins):
                 connection.execute(table.delete().where(table.c.origin == origin))
             for heir in sorted(heirs):
                 settle_families(connection, heir)
             clear_statistics(connection, tables.metadata.tables, "Forgetting")
-        wipe_file(connection, "The origin is forgotten, but its bytes are still in the file's free space")
+        wipe_file(
+            connection,
+            "The origin is forgotten, but its bytes stay until `hermes-orm forget --text-before 2000-01-01` wipes them",
+        )
 
 
 def rename(target: Target, old: str, new: str) -> bool:

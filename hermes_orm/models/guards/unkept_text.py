@@ -17,7 +17,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from ...errors import HermesError
 from ..base import Base
 from ..named_columns import ARGUMENTS, RESULT, Name, named_columns_in
-from ..sql import Kept
+from ..sql import WarehouseColumn
 from ..stores import STORED_AS, ModelColumn, model_table_of, reads_warehouse, schema_prefix, spell_column
 
 
@@ -89,6 +89,6 @@ def _spell_column(column: ModelColumn, compiler: SQLCompiler, **options: Any) ->
     return _guarded(compiler, options, spelt, name, SHARED_PROMPT if name == OWN_PROMPT else name)
 
 
-@compiles(Kept, "postgresql")
-def _spell_kept(kept: Kept, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(WarehouseColumn, "postgresql")
+def _spell_kept(kept: WarehouseColumn, compiler: SQLCompiler, **options: Any) -> str:
     return _guarded(compiler, options, kept.spell(compiler, **options), ARGUMENTS, RESULT, CONTENT)

@@ -142,7 +142,10 @@ def connected(
             file.parent.mkdir(0o700, parents=True, exist_ok=True)
         elif not file.parent.is_dir():
             raise BadInput(f"There is no folder {file.parent}. Check the warehouse's address, or make the folder.")
-    with explained(url, f"{doing} failed, and changed nothing", "create and write its tables"), ExitStack() as stack:
+    with (
+        explain_errors(url, f"{doing} failed, and changed nothing", "create and write its tables"),
+        ExitStack() as stack,
+    ):
         if file and not file.exists():
             make_file(file)
         engine = listenable(target) if isinstance(target, Engine) else new_engine(url, poolclass=NullPool)
@@ -161,7 +164,7 @@ def connected(
 def wipe_file(connection: Connection, what_remains: str) -> None:
     """After a transaction that removed text, wipe it from a SQLite file. ``what_remains`` begins any error."""
     if sqlite_file(url := connection.engine.url):
-        with explained(url, what_remains, "write it"):
+        with explain_errors(url, what_remains, "write it"):
             wipe_free_space(connection)
 
 
@@ -173,7 +176,7 @@ def require_undamaged(target: Target) -> None:
 
 
 @contextmanager
-def explained(url: URL, what: str, needed_right: str) -> Iterator[None]:
+def explain_errors(url: URL, what: str, needed_right: str) -> Iterator[None]:
     """Turn a database error into a ``HermesError`` that gives advice, and shows no password and no row.
 
     ``what`` begins the message. ``needed_right`` completes the advice "check that this user may ...".

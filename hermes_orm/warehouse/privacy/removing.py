@@ -12,7 +12,7 @@ from .columns import TEXT, without_text
 _seen, _origins = tables.last_seen.c, tables.origins.c
 
 
-def with_text_only_for(connection: Connection, origin: str) -> list[str]:
+def sessions_losing_text(connection: Connection, origin: str) -> list[str]:
     """Return the ids of the sessions that this origin shares with others, of which none but it has ``content``."""
     other = tables.last_seen.alias().c
     is_shared = exists().where(other.session_id == _seen.session_id, other.origin != origin)

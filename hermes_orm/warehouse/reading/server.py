@@ -25,7 +25,7 @@ from ...models import stored_tables as tables
 from ...models.recorded import parameters_for
 from ...queries.strays import DataQuality
 from ..database.postgresql import search_first, set_up_transactions
-from ..database.target import Target, connected, explained, listenable, new_engine, url_of
+from ..database.target import Target, connected, explain_errors, listenable, new_engine, url_of
 from ..origins import require_origins
 from ..revisions.upgrading import REVISIONS, require_revision, upgrade
 from . import narrowing, repricing
@@ -79,7 +79,7 @@ class Server:
             finalize(self, self._own_engine.dispose)
         self._brought: dict[str, str] = {}
         try:
-            with explained(self._url, "The warehouse cannot be read", "read its tables"):
+            with explain_errors(self._url, "The warehouse cannot be read", "read its tables"):
                 self.engine = self._read_only(self._own_engine or listenable(target))  # type: ignore[arg-type]
             self.refresh()
         except BaseException:
@@ -109,7 +109,7 @@ class Server:
     def _describe(self) -> str:
         """Return the warehouse's revision and, if that is the newest, read its origins' schemas."""
         with (
-            explained(self._url, "The warehouse cannot be read", "read its tables"),
+            explain_errors(self._url, "The warehouse cannot be read", "read its tables"),
             self.engine.connect() as connection,
         ):
             # Name the chosen schema explicitly. If it has no warehouse, the search path could find another schema's.
