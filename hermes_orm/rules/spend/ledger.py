@@ -128,7 +128,7 @@ def counted_already(
     """
     clock = _SteadyClock(evidence.order)
     own, others, now = [*map(clock.point, own)], [*map(clock.point, others)], clock.point(now)
-    evidence = clock.evidence(evidence)
+    evidence = _without_former_replies(clock.evidence(evidence), [*own, *others], now)
 
     if not _with_start(others, now):
         if own:
@@ -137,7 +137,7 @@ def counted_already(
 
     # Hermes has made the session anew since this origin's last sync, so its checkpoints are of the former session.
     is_outdated = own and not _with_start(own, now) and last_counted(own).until not in evidence.shared
-    was_replaced = own and evidence.went_on and is_another_file(own, evidence.shared, evidence.was_deleted)
+    was_replaced = own and evidence.went_on and _was_replaced(own, others, now, evidence)
     if not own or is_outdated or was_replaced:
         return _in_common([], [*own, *others], now, evidence)
 
@@ -152,6 +152,29 @@ def is_another_file(own: Sequence[Checkpoint], times: Collection[float], was_del
     """
     last = own[-1]
     return last.until_id is not None and last.until not in times and not was_deleted(last.until_id)
+
+
+def _was_replaced(own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> bool:
+    """Like ``is_another_file``, but it also recognises a clone's file that has deleted a message with the same id.
+
+    Say that this origin last saw message 20, at 2 calls and 1,700 tokens. The file now lacks that message, and has
+    message 30, which another origin saw at 3 calls and 1,200 tokens. Counters only rise, so the file never had 1,700.
+    """
+    if is_another_file(own, evidence.shared, evidence.was_deleted):
+        return True
+    last = own[-1]
+    if last.until in evidence.shared:
+        return False
+    passed = (point for point in _with_start(others, now) if point.until in evidence.shared and now.reaches(point))
+    later = (point for point in passed if (point.until_id or 0) >= (last.until_id or 0))
+    return any(not point.reaches(last) and not last.reaches(point) for point in later)
+
+
+def _without_former_replies(evidence: Evidence, points: Sequence[Checkpoint], now: Checkpoint) -> Evidence:
+    """Leave out the replies from before the session was made anew, because the file's counters do not include them."""
+    fork = evidence.fork
+    former_end = max((it.until for it in points if it.started != now.started and it.until < fork), default=0)
+    return evidence._replace(replies=[time for time in evidence.replies if time > former_end])
 
 
 def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is_whole: bool) -> list[Spend]:
@@ -316,9 +339,10 @@ def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, 
     after = _first_from(fork, _with_start(points, now))
     if before.until == fork or after is None:
         return before.usage
-    former_ends = (point.until for point in points if point.started != now.started and point.until < fork)
-    since = max([before.until, *former_ends])  # The replies of a former session are not in these counters.
-    between = [time for time in evidence.replies if since < time <= after.until]
+    between = sorted(time for time in evidence.replies if before.until < time <= after.until)
+    if not before.until and 0 < before.calls < after.calls:
+        # The session was empty then, so no time shows which replies came later. Each of those took one of the calls.
+        between = between[before.calls - after.calls :]
     part = sum(time <= fork for time in between) / len(between) if between else 1
     return plus(before.usage, [_scaled(spend, part) for spend in gain(before.usage, after.usage)])
 

@@ -9,17 +9,17 @@ from hermes_orm.rules.spend.ledger import Checkpoint, Evidence
 from hermes_orm.rules.spend.shares import Share, Timeline
 
 
-def counters(tokens):
-    return [0, tokens, 0, 0, 0, 0]
+def counters(tokens, calls=0):
+    return [calls, tokens, 0, 0, 0, 0]
 
 
-def spent(tokens):
-    return [Spend("m", "", "", counters(tokens), None, "unknown", from_counters=True)]
+def spent(tokens, calls=0):
+    return [Spend("m", "", "", counters(tokens, calls), None, "unknown", from_counters=True)]
 
 
-def point(tokens, until, started=1.0, **more):
+def point(tokens, until, started=1.0, calls=0, **more):
     """In these files, each message has its time for an id."""
-    return Checkpoint(started, until, spent(tokens), until_id=until or None, **more)
+    return Checkpoint(started, until, spent(tokens, calls), until_id=until or None, **more)
 
 
 def counted(own, others, now, shared, *, went_on=True, deleted=(), replies=(10, 20, 30)):
@@ -62,6 +62,21 @@ def test_what_another_origins_checkpoints_have_counted(now, shared, how, expecte
 
 def test_a_file_that_replaced_the_origins_own_goes_on_from_where_it_was_synced():
     assert counted([point(1700, 30)], [point(1200, 20)], point(1900, 50), [10, 20]) == 1200
+
+
+def test_a_file_that_replaced_the_origins_own_is_recognised_although_it_has_deleted_the_same_ids():
+    own, others = [point(1700, 20, calls=2)], [point(1200, 30, calls=3)]
+    assert counted(own, others, point(1900, 50, calls=4), [30], deleted=[10, 20]) == 1200
+
+
+def test_an_estimate_leaves_out_the_replies_that_another_origin_saw_before_the_session_was_made_anew():
+    own, others = [point(600, 30, started=15.0)], [point(1000, 10)]
+    assert counted(own, others, point(500, 50, started=15.0), [20]) == 300
+
+
+def test_an_estimate_leaves_out_the_replies_from_before_the_session_was_emptied():
+    own, others = [point(1000, 0, calls=1)], [point(1600, 30, calls=3)]
+    assert counted(own, others, point(1450, 50, calls=3), [20]) == 1300
 
 
 def test_messages_keep_their_order_when_the_clock_is_set_back():
