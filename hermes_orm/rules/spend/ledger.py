@@ -155,19 +155,22 @@ def is_another_file(own: Sequence[Checkpoint], times: Collection[float], was_del
 
 
 def _was_replaced(own: Sequence[Checkpoint], others: Sequence[Checkpoint], now: Checkpoint, evidence: Evidence) -> bool:
-    """Like ``is_another_file``, but it also recognises a clone's file that has deleted a message with the same id.
+    """Whether the file has not gone on from this origin's last counted checkpoint, but from another origin's.
 
-    Say that this origin last saw message 20, at 2 calls and 1,700 tokens. The file now lacks that message, and has
-    message 30, which another origin saw at 3 calls and 1,200 tokens. Counters only rise, so the file never had 1,700.
+    ``is_another_file`` misses that if the file is a backup that a sync has seen, or has deleted a message with the same
+    id. Say that this origin last counted 1,700 tokens at message 20. The file lacks that message, but has message 30,
+    at which another origin saw 1,200 tokens. Counters only rise, so the file never had the 1,700.
     """
     if is_another_file(own, evidence.shared, evidence.was_deleted):
         return True
-    last = own[-1]
+    last = last_counted(own)
     if last.until in evidence.shared:
         return False
-    passed = (point for point in _with_start(others, now) if point.until in evidence.shared and now.reaches(point))
-    later = (point for point in passed if (point.until_id or 0) >= (last.until_id or 0))
-    return any(not point.reaches(last) and not last.reaches(point) for point in later)
+    passed = [point for point in _with_start(others, now) if point.until in evidence.shared and now.reaches(point)]
+    if own[-1].is_older:
+        return any(point.until > own[-1].until for point in passed)
+    later = (point for point in passed if point.until > last.until > 0 or not last.reaches(point))
+    return any(not point.reaches(last) for point in later)
 
 
 def _without_former_replies(evidence: Evidence, points: Sequence[Checkpoint], now: Checkpoint) -> Evidence:
@@ -301,7 +304,7 @@ def _in_common(
         last_id = point.until_id or 0
         has_gap = not point.until or (last_id > highest_seen_id and evidence.was_deleted(last_id))
         # Two origins that have sent the same file differ from the total by the same amount.
-        is_same_file = not own or last_counted(own).beyond == point.beyond
+        is_same_file = not own or own[-1].beyond == point.beyond
         return has_gap and is_same_file and _has_calls_of(point, now, evidence)
 
     has_no_messages = not evidence.went_on and not evidence.shared
@@ -340,8 +343,9 @@ def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, 
     if before.until == fork or after is None:
         return before.usage
     between = sorted(time for time in evidence.replies if before.until < time <= after.until)
-    if not before.until and 0 < before.calls < after.calls:
-        # The session was empty then, so no time shows which replies came later. Each of those took one of the calls.
+    if 0 < before.calls < after.calls:
+        # Each reply took a call. Any further replies are not in these counters: a restore took them back, or they are
+        # from before a checkpoint that has no message to date it.
         between = between[before.calls - after.calls :]
     part = sum(time <= fork for time in between) / len(between) if between else 1
     return plus(before.usage, [_scaled(spend, part) for spend in gain(before.usage, after.usage)])

@@ -103,6 +103,8 @@ def judge(
     )
     has_fallen = bool(own_points) and _has_fallen(versions, own_points[-1])
     is_behind_itself = has_fallen or (bool(own_points) and _lacks_a_write(versions, recognition, highest_id))
+    if own_points and _was_made_anew(own_points, now):
+        is_behind_itself = False
 
     undos_seen = (last_seen if own_points else stored.row).get("rewind_count", 0)
     has_news = bool(new) or found.row.get("rewind_count", 0) > undos_seen
@@ -172,6 +174,14 @@ def _new_messages(
 
     unknown = (entry for entry in found.entries if entry.was_said and entry not in known)
     return set(dropwhile(lambda entry: not is_new(entry), unknown))
+
+
+def _was_made_anew(own_points: Sequence[Checkpoint], now: Checkpoint) -> bool:
+    """Whether the session has messages, and a later start than its origin has seen. Lower counters are then no backup.
+
+    Its messages need not be new, because a clone can have sent them first.
+    """
+    return bool(now.until) and all(it.started and now.started and it.started < now.started for it in own_points)
 
 
 def _has_fallen(versions: Versions, last: Checkpoint) -> bool:

@@ -69,6 +69,25 @@ def test_a_file_that_replaced_the_origins_own_is_recognised_although_it_has_dele
     assert counted(own, others, point(1900, 50, calls=4), [30], deleted=[10, 20]) == 1200
 
 
+def test_a_replaced_file_is_recognised_by_a_later_message_at_lower_counters_although_it_counts_no_calls():
+    assert counted([point(1700, 20)], [point(1200, 30)], point(1900, 50), [10, 30], deleted=[20]) == 1200
+
+
+def test_a_seen_backup_that_went_on_under_another_origin_does_not_go_on_from_before_its_restore():
+    own = [point(1000, 10), point(1700, 20), point(1000, 10, is_older=True)]
+    assert counted(own, [point(1200, 30)], point(1900, 50), [10, 30]) == 1200
+
+
+def test_an_emptied_file_does_not_go_on_from_the_file_that_its_origin_had_before():
+    own, others = [point(1700, 30), point(1200, 20, is_older=True, beyond=500)], [point(1700, 30)]
+    assert counted(own, others, point(1900, 50), [], deleted=[10, 20, 30]) == 1200
+
+
+def test_an_estimate_leaves_out_the_replies_that_a_restore_took_back():
+    others = [point(1000, 10, calls=1), point(1600, 40, calls=3)]
+    assert counted([], others, point(1450, 50, calls=3), [10, 30], replies=(10, 20, 30, 40)) == 1300
+
+
 def test_an_estimate_leaves_out_the_replies_that_another_origin_saw_before_the_session_was_made_anew():
     own, others = [point(600, 30, started=15.0)], [point(1000, 10)]
     assert counted(own, others, point(500, 50, started=15.0), [20]) == 300

@@ -179,3 +179,16 @@ def test_every_turn_and_its_spend_count_once(part):
     for seed in range(SEEDS // 5) if part == 0 else range(SEEDS // 5, SEEDS):
         print("seed", seed)
         Play(seed).play(25)
+
+
+def test_a_session_that_was_made_anew_is_no_backup_although_a_clone_sent_it_first():
+    play = Play(seed=0)  # Each turn has 100 tokens.
+    (first,) = play.homes
+    play.write(first)
+    play.write(first)
+    play.make_anew(first)
+    play.clone(first)
+    play.write(play.homes[1])
+    play.sync(play.homes[1])
+    play.clear(first)
+    assert play.stored.row["total_tokens"] == 500
