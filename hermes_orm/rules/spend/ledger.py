@@ -214,6 +214,8 @@ class _SteadyClock:
         return point._replace(until=self._time(point.until))
 
     def evidence(self, evidence: Evidence) -> Evidence:
+        if not self._moved:
+            return evidence
         shared, replies = map(self._time, evidence.shared), map(self._time, evidence.replies)
         return evidence._replace(shared=set(shared), replies=list(replies))
 

@@ -13,15 +13,20 @@ from .spend_rows import share_among_turns
 from .updating import SessionUpdate
 
 
-def update_family(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredSession]) -> None:
+def update_messages(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredSession]) -> None:
     """Update ``stored`` in place. It has the sessions of ``updates``, parents first, then relatives the file lacks."""
-    has_lost_relatives = len(stored) > len(updates)
-    if has_lost_relatives:
+    if len(stored) > len(updates):
         for update in updates:
             _ignore_copies_of_earlier_revisions(update.found, update.stored)
     merge_messages(updates, stored)
     for update in updates:
-        update.update(has_lost_relatives=has_lost_relatives)
+        update.release_messages()
+
+
+def update_rows_and_spend(updates: Sequence[SessionUpdate], stored: Mapping[str, StoredSession]) -> None:
+    """Finish what ``update_messages`` began. Only this step needs the stored sessions' spend."""
+    for update in updates:
+        update.update(has_lost_relatives=len(stored) > len(updates))
     add_up_family(stored.values())
 
 

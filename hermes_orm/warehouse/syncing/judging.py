@@ -12,7 +12,8 @@ and behind others if a server was set up from it. Once either has a new turn, it
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -77,21 +78,21 @@ def judge(
     own_points = ledger.from_json(last_seen.get("checkpoints"))
     of_others = stored.row.get("former_checkpoints"), *(row.get("checkpoints") for row in others)
     other_points = [point for cell in of_others for point in ledger.from_json(cell)]
-    messages = _own_messages(found, recognition)
-    times = (kept.cells["timestamp"] for _, kept in messages if "timestamp" in kept.cells)
-    latest, now = max(times, default=None), _checkpoint(found, messages, own_points or other_points)
+    messages = partial(_own_messages, found, recognition)
+    times = (kept.cells["timestamp"] for _, kept in messages() if "timestamp" in kept.cells)
+    latest, now = max(times, default=None), _checkpoint(found, messages(), own_points or other_points)
     if not stored.row:
         return Verdict(True, False, False, False, [], 0, 0, latest, now, own_points)
 
-    in_file = {kept.sent.timestamp() for _, kept in messages if kept.sent}
+    in_file = (kept.sent.timestamp() for _, kept in messages() if kept.sent)
     went_on_from = last_seen
-    if own_points and other_points and ledger.is_another_file(own_points, in_file, was_deleted):
+    if own_points and other_points and ledger.is_another_file(own_points, set(in_file), was_deleted):
         went_on_from = {}  # It is a clone's file, so what this origin last saw does not tell what is new in it.
     elif own_points and own_points[-1].is_older:  # It is a restored backup, which gives out lost ids again.
         went_on_from = last_seen | row_of(last_message_id=own_points[-1].until_id)
     has_new_start = all(point.started != now.started for point in (*own_points, *other_points))
     new = _new_messages(found, stored, went_on_from, recognition, has_new_start=has_new_start)
-    shared = (kept for entry, kept in messages if entry not in new and kept.was_said)
+    shared = (kept for entry, kept in messages() if entry not in new and kept.was_said)
     evidence = Evidence(
         went_on=bool(new),
         new_replies=sum(entry.is_reply for entry in new),
@@ -123,10 +124,10 @@ def judge(
     )
 
 
-def _own_messages(found: FileSession, recognition: Recognition) -> list[tuple[Entry, Entry]]:
+def _own_messages(found: FileSession, recognition: Recognition) -> Iterator[tuple[Entry, Entry]]:
     """Pair each of the session's messages, copies excepted, with its stored entry, or with itself if it has none."""
     pairs = ((entry, recognition.known.get(entry, entry)) for entry in found.entries if entry.counts)
-    return [(entry, kept) for entry, kept in pairs if kept.session == found.id and kept.counts]
+    return ((entry, kept) for entry, kept in pairs if kept.session == found.id and kept.counts)
 
 
 def _end_of_copies(found: FileSession, recognition: Recognition) -> float:
@@ -137,7 +138,7 @@ def _end_of_copies(found: FileSession, recognition: Recognition) -> float:
 
 
 def _checkpoint(
-    found: FileSession, messages: Sequence[tuple[Entry, Entry]], earlier: Sequence[Checkpoint]
+    found: FileSession, messages: Iterable[tuple[Entry, Entry]], earlier: Sequence[Checkpoint]
 ) -> Checkpoint:
     # An undone message counts here, because the counters still hold what it spent.
     said = ((entry.id, kept.sent) for entry, kept in messages if entry.was_said and kept.sent)

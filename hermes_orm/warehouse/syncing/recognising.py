@@ -78,7 +78,7 @@ class Recognition:
 
     def _by_time(self, entries: Sequence[Entry]) -> None:
         """Match rows by time. Most rewrites and copies keep it, and ``seen_again`` has the times of the others."""
-        if not entries:
+        if not entries or self.has_every_row:
             return
         in_place = {self.known[entry] for entry in self.unchanged}
         timed: defaultdict[Hashable, list[Entry]] = defaultdict(list)

@@ -17,7 +17,7 @@ from ..privacy.censor import Censor
 from ..privacy.policy import TextPolicy
 from ..stored_rows import Cells, StoredSession, is_left_over, row_of, without
 from ..stored_sessions import other_senders
-from .family_update import update_family
+from .family_update import update_messages, update_rows_and_spend
 from .kept_lineage import families, first_ancestors
 from .listing import Listing
 from .prompts import Prompts
@@ -107,8 +107,9 @@ class Transfer:
     def _send(self, batch: Sequence[FileFamily]) -> None:
         members = [self._members(family) for family in batch]
         stored_ids = sorted({key for keys in members for key in keys if self._is_stored(key)})
-        before = self.storage.load(stored_ids, (session for family in batch for session in family.sessions))
+        before = self.storage.load_messages(stored_ids, (session for family in batch for session in family.sessions))
         others = other_senders(self.connection, self.origin, stored_ids)
+        merged = []
         for family, keys in zip(batch, members, strict=True):
             options = self._options([row["origin"] for key in keys for row in others.get(key, ())])
             keys = keys[: len(family.sessions)] if options.mirror else keys
@@ -121,11 +122,15 @@ class Transfer:
                     found.row.pop("system_prompt_hash", None)
                 seen = self.last_seen[found.id]
                 updates.append(SessionUpdate(found, after[found.id], seen, others.get(found.id, ()), options))
-            update_family(updates, after)
+            update_messages(updates, after)
+            merged.append((family, updates, after))
+        self.storage.load_spend(before)  # Only now, so that it is not in memory together with the file's messages.
+        for family, updates, after in merged:
+            update_rows_and_spend(updates, after)
             for key, session in after.items():
                 if key not in before:  # ``settle_families`` corrects these two where relatives change them.
                     session.row |= row_of(root_id=self._roots[key], task_cost_usd=session.row.get("cost_usd"))
-                if self.storage.write(session, before.get(key), redacts=options.text.redacts):
+                if self.storage.write(session, before.get(key), redacts=updates[0].options.text.redacts):
                     self.changed.add(key)
                     self.first_origins.add(session.row["origin"])
                 self._prompts.store_for(session.row)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from sqlalchemy import Connection, Table, select
 
@@ -33,8 +33,14 @@ class Storage:
         self.writer, self._connection, self._censor = Writer(connection), connection, censor
         self.has_removed_text = False
 
-    def load(self, ids: Sequence[str], in_file: Iterable[FileSession] = ()) -> dict[str, StoredSession]:
-        """Load the stored sessions that have these ids, and lock them until the transaction ends.
+    def load(self, ids: Sequence[str]) -> dict[str, StoredSession]:
+        """Load the stored sessions that have these ids, and lock them until the transaction ends."""
+        found = self.load_messages(ids)
+        self.load_spend(found)
+        return found
+
+    def load_messages(self, ids: Sequence[str], in_file: Iterable[FileSession] = ()) -> dict[str, StoredSession]:
+        """Like ``load``, but leave out the sessions' spend.
 
         A stored message that is unchanged ``in_file`` reuses the file's cells, which halves a long session's memory.
         """
@@ -57,6 +63,11 @@ class Storage:
                 entry.calls = [*entry.calls, without(row, _OF_CALLER)]
             for _, row in self._rows(tables.turns, some):
                 entries[row["message_id"]].turn = without(row, _OF_REQUEST)
+        return found
+
+    def load_spend(self, found: Mapping[str, StoredSession]) -> None:
+        """Add their spend to sessions from ``load_messages``. Their copies get it too, as those have the same lists."""
+        for some in chunks(list(found)):
             for name, table in (
                 ("usage", tables.usage),
                 ("shares", tables.shares),
@@ -64,7 +75,6 @@ class Storage:
             ):
                 for key, row in self._rows(table, some):
                     getattr(found[key], name).append(without(row, ["ordinal"]) if "ordinal" in row else row)
-        return found
 
     def _rows(self, table: Table, ids: Sequence[str]) -> Iterator[tuple[str, Cells]]:
         left_out = ("origin", *(TEXT[table] if table in (tables.messages, tables.calls) else ()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...facts.pricing import Pricing
 from ...models import stored_tables as tables
@@ -45,6 +46,14 @@ class SyncOptions:
     words_of: WordsOf
 
 
+class MergeOutcome(NamedTuple):
+    """What the update of a session's row needs to know of the file's messages, once those have left memory."""
+
+    has_every_row: bool  # See ``Recognition.has_every_row``.
+    new_summaries: int
+    last_message_id: int | None
+
+
 class SessionUpdate:
     """One session as the file has it, ``found``, beside the ``stored`` one.
 
@@ -55,6 +64,7 @@ class SessionUpdate:
     # ``family_update.merge_messages`` sets these two.
     recognition: Recognition
     verdict: Verdict
+    _merged: MergeOutcome  # ``release_messages`` sets it.
 
     def __init__(
         self, found: FileSession, stored: StoredSession, last_seen: Cells, others: Sequence[Cells], options: SyncOptions
@@ -81,8 +91,19 @@ class SessionUpdate:
     def counted_already(self) -> list[Spend]:
         return self.verdict.counted_already
 
+    def release_messages(self) -> None:
+        """Free the file's entries after the merge. In a long session, the stored spend needs their memory."""
+        entries, known = self.found.entries, self.recognition.known
+        self._merged = MergeOutcome(
+            has_every_row=self.recognition.has_every_row,
+            new_summaries=sum(entry.has_summary and entry.counts and entry not in known for entry in entries),
+            last_message_id=max((entry.id for entry in entries), default=self.last_seen.get("last_message_id")),
+        )
+        self.found.entries = []
+        del self.recognition
+
     def update(self, *, has_lost_relatives: bool) -> None:
-        """Update the stored session's row and spend. Call this after the messages have been merged.
+        """Update the stored session's row and spend. Call this after ``release_messages``.
 
         Say that the warehouse has 1,700 tokens. A session is *whole* if the file has everything that was ever stored.
 
@@ -101,7 +122,7 @@ class SessionUpdate:
             self._note_checkpoint(total, is_older=True)
             return
         is_fresh = options.mirror or not self.before
-        is_whole = is_fresh or (self.recognition.has_every_row and not self.verdict.has_fallen)
+        is_whole = is_fresh or (self._merged.has_every_row and not self.verdict.has_fallen)
         usage = found.usage
         if not is_fresh:
             usage = ledger.add_up(total, self.counted_already(), found.usage, is_whole=is_whole)
@@ -149,9 +170,8 @@ class SessionUpdate:
             row["rewind_count"] = _highest(before.get("rewind_count"), found.get("rewind_count"))
         if not is_whole:
             row["last_active_at"] = _highest(before.get("last_active_at"), found.get("last_active_at"))
-        if not self.recognition.has_every_row and "compaction_count" in before:
-            new = (entry for entry in self.found.entries if entry.counts and entry not in self.recognition.known)
-            row["compaction_count"] = before["compaction_count"] + sum(entry.has_summary for entry in new)
+        if not self._merged.has_every_row and "compaction_count" in before:
+            row["compaction_count"] = before["compaction_count"] + self._merged.new_summaries
         self.stored.row = without_nulls(row)
         self._update_model_usage(is_whole=is_whole)
 
@@ -194,7 +214,6 @@ class SessionUpdate:
     def _note_seen(self, total: list[Spend], *, starts_afresh: bool, is_whole: bool) -> None:
         found, earlier = self.found, {} if is_whole else self.last_seen
         self._note_checkpoint(total, starts_afresh=starts_afresh)
-        last_id = self.last_seen.get("last_message_id")
         activity = found.row.get("last_active_at"), found.row.get("began_at"), *(it.last_seen for it in found.usage)
         self.last_seen = without_nulls(
             self.last_seen
@@ -202,7 +221,7 @@ class SessionUpdate:
                 "began_at": found.row.get("began_at", self.last_seen.get("began_at")),
                 "counters": found.counters,
                 "rewind_count": found.row.get("rewind_count"),
-                "last_message_id": max((entry.id for entry in found.entries), default=last_id),
+                "last_message_id": self._merged.last_message_id,
                 "latest_message_at": _highest(earlier.get("latest_message_at"), self.verdict.latest_message_at),
                 "settled_at": _highest(earlier.get("settled_at"), *activity),
             }

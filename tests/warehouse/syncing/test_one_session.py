@@ -13,7 +13,7 @@ from hermes_orm.rules.spend import ledger
 from hermes_orm.rules.spend.counters import Spend
 from hermes_orm.warehouse.privacy.policy import TextPolicy
 from hermes_orm.warehouse.stored_rows import Entry, FileSession, Kind, StoredSession
-from hermes_orm.warehouse.syncing.family_update import update_family
+from hermes_orm.warehouse.syncing.family_update import update_messages, update_rows_and_spend
 from hermes_orm.warehouse.syncing.updating import SessionUpdate, SyncOptions
 
 from ...support import JUNE_1
@@ -166,7 +166,8 @@ class Play:
         others = [row for name, row in self.last_seen.items() if name != origin]
         self.stored = self.stored.copy()
         update = SessionUpdate(file.session(counts_calls=self.counts_calls), self.stored, own, others, options)
-        update_family([update], {"chat": self.stored})
+        update_messages([update], {"chat": self.stored})
+        update_rows_and_spend([update], {"chat": self.stored})
         self.last_seen[origin] = update.last_seen
         self.seen.update(file.spent)
         asked = [entry.cells["timestamp"] for entry in self.stored.entries if entry.role == "user"]
