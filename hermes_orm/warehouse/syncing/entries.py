@@ -22,7 +22,7 @@ from ...rules.rows import COLUMNS, comparable
 from ...rules.spend.shares import Timeline
 from ...rules.unix_times import valid_seconds
 from ..converting import converted, text
-from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, only, row_of
+from ..stored_rows import Cells, Entry, FileSession, Kind, MessageText, old_if_equal, only, row_of
 
 # Hermes' columns of ``messages`` that are kept as they are: always, and only with content.
 _KEPT = (
@@ -121,7 +121,7 @@ class EntryReader:
             shown = self._salt, entry.is_summary, record.has_sender, record.follows_delivery
             found = hashlib.sha256(packed((shown, content, flagged, items, kept[len(_KEPT) :])))
             entry.cells["text_key"] = int.from_bytes(found.digest()[:8], signed=True)
-            entry.read_text = _TextOfRow(self._connection, rowid, record, entry.is_summary)
+            entry.read_text = _TextOfRow(self._connection, old_if_equal(rowid, entry.id), record, entry.is_summary)
 
 
 @dataclass(slots=True)

@@ -85,14 +85,15 @@ class Merge:
         The key is raised if it is taken, or if the message would sort before an earlier one. Both happen when a
         restored file, or a clone, has given the same ids to other messages.
         """
-        stored = [entry for own in self._stored.values() for entry in own]
-        taken = {entry.id // ID_STEP for entry in stored}
-        in_place = {
-            self._recognition.known[entry]
-            for entry in self._recognition.unchanged
-            if entry.id == self._recognition.known[entry].id // ID_STEP
-        }
-        moved = sorted((entry.sent, entry.id // ID_STEP) for entry in stored if entry.sent and entry not in in_place)
+        recognition = self._recognition
+        taken = {entry.id // ID_STEP for own in self._stored.values() for entry in own}
+        # The stored messages that the file does not have under their stored keys.
+        elsewhere = recognition.vanished + [
+            old
+            for entry, old in recognition.known.items()
+            if entry in recognition.moved or entry.id != old.id // ID_STEP
+        ]
+        moved = sorted((old.sent, old.id // ID_STEP) for old in elsewhere if old.sent)
         times, highest = [sent for sent, _ in moved], list(accumulate((key for _, key in moved), max))
         floors: dict[str, int] = {}  # For each session, the id of the file's latest row so far.
         raised: int | None = None  # The latest id that had to be raised. All later ones must stay above it.
@@ -130,7 +131,7 @@ class Merge:
 
         A copy or a rewritten row can have been cut short, so it only fills gaps.
         """
-        is_same, calls, turn = entry in self._recognition.unchanged, old.calls, old.turn
+        is_same, calls, turn = entry not in self._recognition.moved, old.calls, old.turn
         if old.is_undone and entry.session in self._options.lacking_an_undo:
             return
         if Kind.OPENING in (old.kind, entry.kind):
@@ -161,8 +162,10 @@ class Merge:
         if not self._options.keeps_text:
             old.cells = old_if_equal(without(old.cells, ["text_key"]), old.cells)
         elif "text_key" in entry.cells and "forgotten" not in old.cells:
-            is_trusted = entry in self._recognition.unchanged and entry.session not in self._options.older
-            if is_trusted or "text_key" not in old.cells:
+            is_trusted = entry not in self._recognition.moved and entry.session not in self._options.older
+            # A message's calls can be new although its text is not, and their arguments are read with the text.
+            may_be_needed = entry.calls or entry.cells["text_key"] != old.cells.get("text_key")
+            if may_be_needed and (is_trusted or "text_key" not in old.cells):
                 old.cells = old_if_equal(old.cells | only(entry.cells, ["text_key"]), old.cells)
                 old.read_text = entry.read_text
 
@@ -180,7 +183,7 @@ class Merge:
             """The stored request of ``entry``. The file says ``otherwise``, which is right unless it was rewritten."""
             own = requests[self._conversations[entry.session]]
             place = bisect_left(own, self._kept[entry].id, key=_ID)
-            return own[place - 1] if place and self._is_moved(otherwise) else self._kept[otherwise]
+            return own[place - 1] if place and otherwise in self._recognition.moved else self._kept[otherwise]
 
         for entry in entries:
             is_new_call = entry.calls and entry not in self._recognition.known
@@ -188,12 +191,8 @@ class Merge:
                 kept = self._kept[entry]
                 kept.calls = [call | {"turn_id": request_before(entry, request).id} for call in kept.calls]
             last = ends.get(to_datetime(entry.turn.get("ended_at"))) if entry.turn is not None else None
-            if entry.turn is not None and last is not None and not self._is_moved(last):
+            if entry.turn is not None and last is not None and last not in self._recognition.moved:
                 self._lengthen(request_before(last, entry), entry, entry.turn, last)
-
-    def _is_moved(self, entry: Entry) -> bool:
-        """Whether the entry is a stored message that Hermes has written again, with another id or time."""
-        return entry in self._recognition.known and entry not in self._recognition.unchanged
 
     def _lengthen(self, request: Entry, entry: Entry, found: Cells, last: Entry) -> None:
         """Extend the stored turn of ``request`` to ``last``. That message ends ``found``, the turn of ``entry``."""

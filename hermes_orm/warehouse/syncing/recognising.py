@@ -32,9 +32,10 @@ class Recognition:
 
     def __init__(self, family: Sequence[FileSession], stored: Sequence[Entry]) -> None:
         self.known: dict[Entry, Entry] = {}  # For an entry of the file, the stored one of the same message.
-        self.unchanged: set[Entry] = set()  # The known entries that still have the stored row's id and time.
+        self.moved: set[Entry] = set()  # The known entries that Hermes has written again, with another id or time.
         self.copies: dict[Entry, Entry] = {}  # Maps a stored entry that turns out to be a copy to its row in the file.
-        self._stored, self._claimed = stored, set[Entry]()
+        self._stored = stored
+        self._unclaimed: set[Entry] = set()  # The stored entries that no entry of the file has matched so far.
         if stored:
             entries = [entry for session in family for entry in session.entries]
             self._by_row(entries)
@@ -42,12 +43,12 @@ class Recognition:
 
     @property
     def vanished(self) -> list[Entry]:
-        return [entry for entry in self._stored if entry not in self._claimed]
+        return [entry for entry in self._stored if entry in self._unclaimed]
 
     @property
     def has_every_row(self) -> bool:
         """Whether the file still has every stored row under its id and time. Then it can simply be trusted."""
-        return len(self.unchanged) + len(self.copies) == len(self._stored)
+        return len(self.known) - len(self.moved) + len(self.copies) == len(self._stored)
 
     def has_unknown(self, session: FileSession) -> bool:
         return any(map(self._is_unknown, session.entries))
@@ -57,12 +58,15 @@ class Recognition:
 
     def _claim(self, entry: Entry, stored: Entry) -> None:
         self.known[entry] = stored
-        self._claimed.add(stored)
+        self.moved.add(entry)
+        self._unclaimed.discard(stored)
 
     def _by_row(self, entries: Sequence[Entry]) -> None:
-        rows: dict[tuple[object, ...], Entry] = {
-            (old.session, old.cells.get("hermes_id"), old.sent, old.role, old.is_summary): old for old in self._stored
-        }
+        rows: dict[tuple[object, ...], Entry] = {}
+        for stored in reversed(self._stored):
+            key = stored.session, stored.cells.get("hermes_id"), stored.sent, stored.role, stored.is_summary
+            if rows.setdefault(key, stored) is not stored:  # Two clones can each have stored a row like this.
+                self._unclaimed.add(stored)
         for entry in sorted(entries, key=lambda entry: not entry.counts):
             place = entry.session, entry.id, entry.sent, entry.role
             # An earlier release may have stored as a message what today's rules call a summary.
@@ -70,20 +74,18 @@ class Recognition:
             # Of an undone result, revisions 1 and 2 kept the id and not the time.
             old = old or rows.pop((entry.session, entry.id, None, "tool", False) if entry.role == "tool" else (), None)
             if old is not None and (entry.counts or entry.kind is old.kind):
-                self._claim(entry, old)
-                self.unchanged.add(entry)
+                self.known[entry] = old
             elif old is not None:
                 self.copies[old] = entry
-                self._claimed.add(old)
+        self._unclaimed.update(rows.values())
 
     def _by_time(self, entries: Sequence[Entry]) -> None:
         """Match rows by time. Most rewrites and copies keep it, and ``seen_again`` has the times of the others."""
         if not entries or self.has_every_row:
             return
-        in_place = {self.known[entry] for entry in self.unchanged}
         timed: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         for old in reversed(self._stored):
-            if old not in in_place and old not in self.copies:
+            if old in self._unclaimed:
                 for time in (seconds(old.sent), *times_seen_again(old)):
                     for key in _marks(old, time, old.cells.get("size")):
                         timed[key].append(old)
@@ -91,7 +93,7 @@ class Recognition:
             sizes = entry.cells.get("size"), None  # Revisions 1 and 2 kept none.
             for key in (key for size in sizes for key in _marks(entry, seconds(entry.sent), size)):
                 waiting = timed.get(key, [])
-                while waiting and waiting[-1] in self._claimed and waiting[-1].sent == entry.sent:
+                while waiting and waiting[-1] not in self._unclaimed and waiting[-1].sent == entry.sent:
                     waiting.pop()
                 if waiting and (entry.counts or waiting[-1].kind is Kind.OPENING):
                     self._claim(entry, waiting.pop())
@@ -121,7 +123,7 @@ class Recognition:
         # ones, they must be distinctive, and there must be spare replies.
         sure = rewritten = _close_in_time(session.entries, _ONE_STATEMENT_SECONDS) & set(waiting)
         if not sure and are_distinctive and has_spare_replies:
-            after_moved = (b for a, b in pairwise(session.entries) if a in self.known and a not in self.unchanged)
+            after_moved = (b for a, b in pairwise(session.entries) if a in self.moved)
             sure = {entry for entry in after_moved if entry.role != "user"}  # A request with a new time is asked anew.
             rewritten = sure | hurried
         if are_distinctive or has_spare_replies:

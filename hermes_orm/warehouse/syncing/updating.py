@@ -13,6 +13,7 @@ from ...rules.spend import ledger
 from ...rules.spend.closed_days import Gained, continued_shares
 from ...rules.spend.counters import Spend
 from ...rules.spend.ledger import Checkpoint
+from ...rules.spend.shares import Timeline
 from ..privacy.policy import TextPolicy
 from ..stored_rows import Cells, FileSession, StoredSession, is_left_over, only, without, without_nulls
 from .judging import Verdict, Versions
@@ -135,6 +136,7 @@ class SessionUpdate:
         keeps_days = self.before and not self.verdict.is_older and not were_guessed
         earlier, gained = (own_shares(stored), self._gained(total, usage)) if keeps_days else ({}, None)
         put_spend(stored, usage, list(continued_shares(usage, found.timeline, earlier, gained)), options.pricing)
+        found.timeline = Timeline()  # A long session's takes much memory, and has now served its purpose.
         self._note_seen(usage, starts_afresh=is_fresh, is_whole=is_whole)
 
     def _update_row(self, *, is_whole: bool, has_lost_relatives: bool) -> None:

@@ -100,9 +100,9 @@ def test_a_cell_of_the_wrong_type_fits_its_column_or_is_left_out(build, url):
 def test_only_the_families_that_changed_are_read(build, sqlite, monkeypatch):
     path = build("".join(session(key) + turn(key, key, noon(1), 5) for key in "abcd"))
     sync_file(path, sqlite, content=True)
-    read, real = [], sending.update_family
+    read, real = [], sending.update_messages
     monkeypatch.setattr(
-        sending, "update_family", lambda family, *rest: read.append(family[0].found.id) or real(family, *rest)
+        sending, "update_messages", lambda family, *rest: read.append(family[0].found.id) or real(family, *rest)
     )
     edit(
         path,
