@@ -306,8 +306,9 @@ def _in_common(
         last_id = point.until_id or 0
         has_gap = not point.until or (last_id > highest_seen_id and evidence.was_deleted(last_id))
         # Two origins that have sent the same file differ from the total by the same amount.
-        is_same_file = not own or own[-1].beyond == point.beyond
-        return has_gap and is_same_file and _has_calls_of(point, now, evidence)
+        # That test needs this origin's last checkpoint to be of the same counters, so of the same start.
+        may_be_same_file = not own or own[-1].started != now.started or own[-1].beyond == point.beyond
+        return has_gap and may_be_same_file and _has_calls_of(point, now, evidence)
 
     has_no_messages = not evidence.went_on and not evidence.shared
     if has_no_messages and not own:

@@ -83,6 +83,11 @@ def test_an_emptied_file_does_not_go_on_from_the_file_that_its_origin_had_before
     assert counted(own, others, point(1900, 50), [], deleted=[10, 20, 30]) == 1200
 
 
+def test_an_emptied_file_goes_on_from_another_origins_checkpoint_if_its_own_last_saw_another_start():
+    own = [point(1000, 10), point(400, 20, started=15.0, beyond=1000)]
+    assert counted(own, [point(1600, 30, beyond=400)], point(1900, 50), [], deleted=[10, 20, 30]) == 1600
+
+
 def test_an_estimate_leaves_out_the_replies_that_a_restore_took_back():
     others = [point(1000, 10, calls=1), point(1600, 40, calls=3)]
     assert counted([], others, point(1450, 50, calls=3), [10, 30], replies=(10, 20, 30, 40)) == 1300
