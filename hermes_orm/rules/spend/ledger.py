@@ -291,6 +291,7 @@ def _in_common(
     deleted the last message  had all of them, and then a /retry                          1,900     1,600
     is only behind            has one of the two replies, and nothing of its own          1,250     1,250
     forks between two         has one of the two replies, and a turn of its own           1,450     1,300
+    is below that estimate    the same, so its own two replies share its 200              1,200     1,100
     """
     points = _with_start([*own, *others], now)
     highest_seen_id = max((point.until_id or 0 for point in points if point.until in evidence.shared), default=0)
@@ -322,7 +323,15 @@ def _in_common(
         return before.usage
 
     is_only_behind = not evidence.went_on
-    return now.usage if is_only_behind else _at_fork(before, [*own, *others], now, evidence)
+    if is_only_behind:
+        return now.usage
+
+    estimate = _at_fork(before, [*own, *others], now, evidence)
+    is_below_estimate = tokens_in(now.usage) <= tokens_in(estimate)
+    if is_below_estimate and evidence.new_replies:  # Its new replies would seem free, so divide its own usage.
+        shared = sum(time > before.until and time in evidence.shared for time in evidence.replies)
+        return _part_way(before, now, shared / (shared + evidence.new_replies))
+    return estimate
 
 
 def _with_start(points: Iterable[Checkpoint], now: Checkpoint) -> list[Checkpoint]:
@@ -351,6 +360,11 @@ def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, 
         # from before a checkpoint that has no message to date it.
         between = between[before.calls - after.calls :]
     part = sum(time <= fork for time in between) / len(between) if between else 1
+    return _part_way(before, after, part)
+
+
+def _part_way(before: Checkpoint, after: Checkpoint, part: float) -> list[Spend]:
+    """The usage at ``before``, plus a ``part`` from 0 to 1 of the gain from there to ``after``."""
     return plus(before.usage, [_scaled(spend, part) for spend in gain(before.usage, after.usage)])
 
 

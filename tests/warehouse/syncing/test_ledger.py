@@ -54,6 +54,7 @@ def test_a_backup_that_a_sync_has_seen_is_counted_although_it_passes_the_old_cou
         pytest.param(point(1900, 50), [10, 20], {"deleted": [30]}, 1600, id="deleted-the-last-message"),
         pytest.param(point(1250, 20), [10, 20], {"went_on": False}, 1250, id="is-only-behind"),
         pytest.param(point(1450, 50), [10, 20], {}, 1300, id="forks-between-two"),
+        pytest.param(point(1200, 50), [10, 20], {}, 1100, id="is-below-that-estimate"),
     ],
 )
 def test_what_another_origins_checkpoints_have_counted(now, shared, how, expected):
