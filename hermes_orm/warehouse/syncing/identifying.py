@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
-from sqlalchemy import Connection, Table, func, select, union
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import Connection, select, union
 
 from ...errors import HermesError
 from ...models import stored_tables as tables
 from ...rules.sameness import Namesake, is_same_moment, is_same_session
 from ..converting import short_id
 from ..database.batches import chunks, insert, read
+from ..database.roles import is_restricted, taken_keys
 from ..stored_rows import ID_STEP, Cells, row_of
 
 _seen = tables.last_seen.c
@@ -28,10 +28,8 @@ class Identities:
 
     def __init__(self, connection: Connection, origin: str, found: Mapping[str, Namesake]) -> None:
         self._connection, self._origin = connection, origin
-        self._is_restricted = connection.dialect.name != "sqlite" and bool(
-            connection.scalar(select(func.row_security_active(tables.sessions.name)))
-        )
-        if self._is_restricted:  # An upgrade can have merged a session into one that this role cannot see.
+        if is_restricted(connection, tables.sessions.name):
+            # An upgrade can have merged a session into one that this role cannot see.
             visible = union(*(select(table.c.id) for table in tables.SESSIONS))
             connection.execute(
                 tables.last_seen.delete().where(_seen.origin == origin, _seen.session_id.not_in(visible))
@@ -109,19 +107,8 @@ class Identities:
         return self._connection.scalars(said).all()
 
     def _taken(self, ids: Sequence[str]) -> set[str]:
-        return {key for table in tables.SESSIONS for some in chunks(ids) for key in self._taken_in(table, some)}
-
-    def _taken_in(self, table: Table, ids: Sequence[str]) -> Collection[str]:
-        connection = self._connection
-        if not self._is_restricted:
-            return connection.scalars(select(table.c.id).where(table.c.id.in_(ids))).all()
-        # Row-level security hides other origins' sessions. Only an attempt to store an id shows that it is taken.
-        with connection.begin_nested() as attempt:
-            rows = [{"id": key, "origin": self._origin} for key in ids]
-            stored = postgresql.insert(table).values(rows).on_conflict_do_nothing().returning(table.c.id)
-            free = set(connection.scalars(stored))
-            attempt.rollback()
-        return set(ids) - free
+        asked = ((table.c.id, some) for table in tables.SESSIONS for some in chunks(ids))
+        return {key for column, some in asked for key in taken_keys(self._connection, column, some, self._origin)}
 
     def _add_rows(self, found: Mapping[str, Namesake]) -> None:
         rows = [

@@ -173,6 +173,8 @@ def _send(
 
     if choices.ends_content:
         _tell_of_remaining_text(warehouse, origin)
+    if choices.lacks_text_by_omission:
+        _log.warning("The new origin %r sends no text, unlike another. For text, sync with --content.", origin)
 
     stamp = None if transfer.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
     soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
