@@ -27,6 +27,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "posix: needs what Windows lacks, such as fork or file modes, and skips there")
+    config.addinivalue_line("markers", "wine: is slow, but meets the system so closely that tox -e wine runs it too")
 
 
 def pytest_addoption(parser):

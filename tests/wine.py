@@ -121,7 +121,7 @@ def main(folder, *arguments):
         share.symlink_to(folder / "prefix/drive_c")
     copy_tests(project)
     selected = [str(path.relative_to(ROOT)) for pattern in SELECTED for path in sorted(ROOT.glob(pattern))]
-    pytest = [folder / "python/python.exe", "-m", "pytest", *(arguments or ["-n", "2", *selected])]
+    pytest = [folder / "python/python.exe", "-m", "pytest", *(arguments or ["-m", "wine or not slow", *selected])]
     return wine(*pytest, env=settings, cwd=project)
 
 

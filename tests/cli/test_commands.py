@@ -238,6 +238,7 @@ def test_a_command_that_takes_no_snapshot_sweeps_the_copy_of_a_killed_one(small,
 
 @pytest.mark.posix
 @pytest.mark.slow
+@pytest.mark.wine
 def test_a_closed_pipe_is_no_error_message():
     pipeline = f"{sys.executable} -m hermes_orm query --demo --json 'SELECT * FROM messages, sessions' | head -n 1"
     done = subprocess.run(pipeline, shell=True, capture_output=True)

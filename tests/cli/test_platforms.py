@@ -9,6 +9,7 @@ from ..support import cli, cli_json, message, run_python, session
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_a_star_in_an_argument_is_no_pattern_for_files(build, tmp_path):
     (tmp_path / "telegram.txt").touch()
     path = build(session("a") + message("a", "user", "Match tele* please"))

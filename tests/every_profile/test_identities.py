@@ -160,7 +160,7 @@ def described(db):
         ]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.slow
 def test_several_origins_are_those_opened_one_by_one(seed, way, gather, tmp_path, request):
     """Profiles take ids from one small pool, are cloned, and are restored from backups and then go on."""

@@ -29,6 +29,7 @@ def test_each_group_is_filled_when_it_is_first_needed_and_never_again(db, copies
 
 @pytest.mark.parametrize("processes_fail", [False, True])
 @pytest.mark.slow
+@pytest.mark.wine
 def test_several_processes_find_the_same_facts(opened, monkeypatch, processes_fail):
     monkeypatch.setattr(workers, "ROWS_FOR_A_PROCESS", 1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)

@@ -61,6 +61,7 @@ def test_a_folder_that_may_not_be_written_is_named(db, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_named_zones_need_no_files_of_the_system(small):
     without_zones = os.environ | {"PYTHONTZPATH": ""}
     assert run_python("-m", "hermes_orm", "report", "--db", small, "--tz", "Europe/Berlin", "--json", env=without_zones)

@@ -20,6 +20,7 @@ from .writer import BUMPS, STATE
     ("journal", "pause"), [("WAL", 0), ("WAL", 0.005), ("DELETE", 0.2 if sys.platform == "linux" else 3)]
 )
 @pytest.mark.slow
+@pytest.mark.wine
 def test_snapshots_under_a_busy_writer_are_sound_and_fresh(start_writer, journal, pause):
     writer = start_writer(journal=journal, megabytes=20)
     for _ in range(5):
@@ -76,6 +77,7 @@ def test_a_process_that_has_the_database_open_keeps_its_locks(small, tmp_path, j
 
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 @pytest.mark.slow
+@pytest.mark.wine
 def test_it_works_in_multiprocessing_workers(small, tmp_path, copies, method):
     script = tmp_path / "job.py"
     script.write_text(f"""

@@ -52,6 +52,7 @@ def test_remove_copies_removes_them_all(small, copies):
     ids=["exit", "crash", "ctrl-c", "handler"],
 )
 @pytest.mark.slow
+@pytest.mark.wine
 def test_the_copy_goes_with_its_process(small, copies, ending):
     done = subprocess.run(
         [sys.executable, "-c", script(small, f"print(db.units(), flush=True)\n{ending}")], capture_output=True
@@ -74,6 +75,7 @@ db.close()
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_the_next_open_sweeps_a_killed_owners_copy_and_no_other(small, copies):
     with hermes_orm.open(small) as ours:
         command = [sys.executable, "-c", script(small, "print(flush=True); input()")]
@@ -134,6 +136,7 @@ def test_a_killed_copier_is_a_clear_error(endless, copies):
 
 @pytest.mark.posix
 @pytest.mark.slow
+@pytest.mark.wine
 def test_a_copier_whose_parent_is_killed_stops_and_clears_up(endless, copies):
     with subprocess.Popen(
         [sys.executable, "-c", f"import hermes_orm; hermes_orm.open({str(endless)!r}, timeout=600)"]

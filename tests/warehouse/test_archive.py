@@ -52,6 +52,7 @@ def test_without_content_the_report_lacks_only_titles(home):
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archive, request):
     def write_after_the_total(_connection, _cursor, statement, *_):
         if "GROUP BY" in statement:
@@ -66,6 +67,7 @@ def test_a_write_during_a_report_does_not_set_its_tables_against_its_total(archi
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_query_export_search_and_show_outlive_it_too(home, tmp_path):
     def exported(what, *options):
         cli("export", what, file := tmp_path / "out.jsonl", *options)

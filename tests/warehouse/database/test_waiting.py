@@ -50,6 +50,7 @@ def test_a_sync_waits_for_writers_and_readers(other, lets_go_when_told, small, s
 
 
 @pytest.mark.slow
+@pytest.mark.wine
 def test_a_sync_that_outgrows_the_cache_still_waits_aloud_for_a_reader(other, lets_go_when_told, build, sqlite):
     """SQLite holds 2 MB of changes, and then wants the reader gone in the middle of a statement."""
     path = build(session("a") + message("a", "user", "Short") * 12)
