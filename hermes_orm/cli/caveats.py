@@ -15,11 +15,11 @@ def caveats(figures: Figures, by: Sequence[Grouping], failed: Sequence[str]) -> 
     total, found = figures.total, []
     if failed:
         found.append(f"Incomplete: these profiles could not be read: {', '.join(failed)}.")
-    if drifted := [profile.name for profile in figures.profiles if profile.soundness.has_lost_columns]:
+    if drifted := [profile.name for profile in figures.profiles if profile.data_quality.has_lost_columns]:
         found.append(f"Unreliable: columns are gone from {', '.join(drifted)}: see `hermes-orm drift`.")
-    if strays := sum(profile.soundness.unreadable_rows for profile in figures.profiles):
+    if strays := sum(profile.data_quality.unreadable_rows for profile in figures.profiles):
         found.append(f"Unreadable cells in {counted(strays, 'row')} are left out: see `hermes-orm info`.")
-    if too_dear := sum(profile.soundness.too_dear_sessions for profile in figures.profiles):
+    if too_dear := sum(profile.data_quality.too_dear_sessions for profile in figures.profiles):
         found.append(
             f"Doubtful: Hermes priced {counted(too_dear, 'session')} at over ${MAX_USD_PER_TOKEN} a token, which no "
             "model costs. Those tokens count as unpriced: see `hermes-orm info`, and price them with --prices."

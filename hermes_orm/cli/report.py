@@ -17,7 +17,7 @@ from ..models.loading import QUESTION, Question
 from ..profiles import EVERY, absolute, profile_name, refuse_hermes_file
 from ..queries.period import Period
 from ..queries.report_figures import Figures, Grouping, Profile, Sums, with_subagents
-from ..queries.strays import DataQuality, soundness_of
+from ..queries.strays import DataQuality, data_quality_of
 from ..rules.spend.counters import COUNTERS
 from . import plot
 from .caveats import caveats
@@ -82,8 +82,8 @@ def _data_quality(db: HermesDB, connection: Connection) -> Mapping[str, DataQual
     """Return the quality of each profile's data, by the name of the profile or origin."""
     snapshot: Any = backend_of(db.engine).snapshot
     if not backend_of(db.engine).is_one_file:
-        return dict(snapshot.soundness())
-    return {db.name: soundness_of(connection, has_lost_columns=bool(snapshot.lost))}
+        return dict(snapshot.data_quality())
+    return {db.name: data_quality_of(connection, has_lost_columns=bool(snapshot.lost))}
 
 
 def _profiles_by_origin(origins: Mapping[str, DataQuality]) -> dict[str, Profile]:

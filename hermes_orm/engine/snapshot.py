@@ -27,7 +27,7 @@ from ..profiles import profile_name
 from ..schema import indexes
 from ..schema.compare import lost_columns
 from ..schema.identify import reflect, reflecting_engine, require_hermes_tables
-from ..schema.pad import absent, pad
+from ..schema.pad import absent_columns, pad
 from ..schema.shape import read_shape
 from ..snapshot.folder import Folder
 from ..snapshot.forks import Work, lock_for
@@ -94,7 +94,7 @@ class Snapshot:
         # Padding adds every column that the file lacks. Only the schema version tells whether the file is merely
         # older than a column, or has lost it.
         self.lost = lost_columns(self.shape) if options.pad and self.shape.version else []
-        self.absent = {(column.table.name, column.name) for column in absent(self.reflected)}
+        self.absent = {(column.table.name, column.name) for column in absent_columns(self.reflected)}
 
     def _stamp_now(self) -> str | None:
         """Return the source's stamp, a text that changes with every commit, or None if no reliable one can be made."""

@@ -17,7 +17,7 @@ from ..models import fact_tables
 from ..rules.content import plain_text, split_summary
 from ..rules.records import SessionRecords
 from ..rules.rows import SAME_WRITE_SECONDS
-from ..rules.spend import ledger
+from ..rules.spend import gains, ledger
 from ..rules.spend.closed_days import Gained, continued_shares
 from ..rules.spend.counters import Spend
 from ..rules.spend.ledger import Checkpoint, Evidence
@@ -129,7 +129,7 @@ class MergedSession:
         new_summaries = sum(message.has_summary and message not in known for message in own)
         self.compaction_count += min(new_summaries, records.activity.compaction_count)
         self.last_active = max(filter(None, (self.last_active, records.activity.last_active_at)), default=None)
-        self._checkpoints.append(now._replace(beyond=ledger.tokens_in(self.usage) - ledger.tokens_in(now.usage)))
+        self._checkpoints.append(now._replace(beyond=gains.tokens_in(self.usage) - gains.tokens_in(now.usage)))
 
     def _evidence(self, version: SessionVersion, own: Sequence[MessageVersion], known: KnownMessages) -> Evidence:
         said = [message for message in own if message.was_said and message.sent]
@@ -173,7 +173,7 @@ class MergedSession:
                 gained = Gained(evidence.fork, max(records.activity.last_active_at or 0, evidence.fork))
         earlier: defaultdict[object, list[Share]] = defaultdict(list)
         for spend, parts in zip(self.usage, self.shares, strict=True):
-            earlier[ledger.route_of(spend)] += parts
+            earlier[gains.route_of(spend)] += parts
         timeline = Timeline(records.replies, records.compactions, now.started)
         self.usage, self.shares = usage, list(continued_shares(usage, timeline, earlier, gained))
 

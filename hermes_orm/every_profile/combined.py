@@ -207,9 +207,9 @@ class _ProfilesSnapshot(Snapshot):
     def parts(self) -> Sequence[Snapshot]:
         return [profile.snapshot for profile in self._profiles.values()]
 
-    def soundness(self) -> dict[str, DataQuality]:
+    def data_quality(self) -> dict[str, DataQuality]:
         """How far the figures of each profile can be trusted, by its name."""
-        return {profile.name: profile.soundness() for profile in self._profiles.values()}
+        return {profile.name: profile.data_quality() for profile in self._profiles.values()}
 
     def _temporary_views(self) -> Sequence[str]:
         return layout.temporary_views()

@@ -18,7 +18,7 @@ from ..facts.families import FamilyFacts, Job, families, worker_for
 from ..facts.groups import Facts
 from ..facts.questions import sessions_touched
 from ..models.loading import Question
-from ..queries.strays import DataQuality, soundness_of
+from ..queries.strays import DataQuality, data_quality_of
 from ..rules.lineage import Key
 from ..rules.records import SessionRecords
 
@@ -109,6 +109,6 @@ class Profile:
             found |= {segment.key or b"": own for segment, own in zip(family, records, strict=True)}
         return found
 
-    def soundness(self) -> DataQuality:
+    def data_quality(self) -> DataQuality:
         with self._engine.connect() as connection:
-            return soundness_of(connection, has_lost_columns=bool(self.snapshot.lost))
+            return data_quality_of(connection, has_lost_columns=bool(self.snapshot.lost))

@@ -15,7 +15,7 @@ from ..facts.filling import Filling
 from ..facts.pricing import Pricing
 from ..facts.usage_rows import spend_cells, totals, usage_cells, usage_id
 from ..models import fact_tables
-from ..rules.lineage import LINEAGE, Key, Lineage, descend, task_costs
+from ..rules.lineage import LINEAGE_COLUMNS, Key, Lineage, inherit_lineage, task_costs
 from ..rules.spend.counters import COUNTERS, Spend
 from ..rules.spend.shares import Share, TurnSpan, spend_by_turn
 from .clones import MergedSession
@@ -139,14 +139,16 @@ def join_families(filling: Filling) -> None:
     stored: dict[Key, Lineage] = {}
     costs: dict[Key, float | None] = {}
     children: defaultdict[Key | None, list[Key]] = defaultdict(list)
-    for key, cost, *cells in filling.read(f"SELECT id, cost_usd, {', '.join(LINEAGE)} FROM main.hermes_orm_sessions"):
+    for key, cost, *cells in filling.read(
+        f"SELECT id, cost_usd, {', '.join(LINEAGE_COLUMNS)} FROM main.hermes_orm_sessions"
+    ):
         stored[key], costs[key] = Lineage(*cells), cost
         children[stored[key].parent].append(key)
     lineages = {key: own for key, own in stored.items() if own.parent not in stored}
     queue = list(lineages)
     for parent in queue:
         for key in children.pop(parent, ()):
-            lineages[key] = descend(stored[key]._replace(conversation=key, task_root=key), lineages[parent])
+            lineages[key] = inherit_lineage(stored[key]._replace(conversation=key, task_root=key), lineages[parent])
             queue.append(key)
     with_subagents = task_costs(costs, lineages)
     for key, lineage in lineages.items():

@@ -32,7 +32,7 @@ Sums = Any  # A row of ``usage_by``.
 
 class Profile(NamedTuple):
     name: str
-    soundness: DataQuality
+    data_quality: DataQuality
 
 
 class TopConversation(NamedTuple):

@@ -56,7 +56,7 @@ def strays(connection: Connection) -> list[Stray]:
     return [stray for table in Base.metadata.tables.values() for stray in _strays_of(connection, table)]
 
 
-def soundness_of(connection: Connection, *, has_lost_columns: bool) -> DataQuality:
+def data_quality_of(connection: Connection, *, has_lost_columns: bool) -> DataQuality:
     """Count the problems in the connection's file. ``has_lost_columns`` is only copied into the result."""
     options = {"hermes_reads_lost_columns": True}  # Without this, reading a lost column would raise an error.
     unreadable, too_dear = 0, set()

@@ -23,10 +23,10 @@ _MARKERS = (
 )
 _RESET_REASONS = ("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired")
 _CRON_RUN = re.compile(rb"cron_(.+)_\d{8}_\d{6}")
-# The column names under which the fields of a ``Lineage`` are stored, in the same order. ``PLACE`` has the first four,
-# which give the session's position in its tree.
-PLACE = ("lineage_kind", "parent_id", "conversation_id", "task_root_id")
-LINEAGE = (*PLACE, "owner_id", "cron_job", "depth", "project", "chat", "kanban_task", "is_shared")
+# The column names under which the fields of a ``Lineage`` are stored, in the same order. ``TREE_COLUMNS`` has the
+# first four, which give the session's position in its tree.
+TREE_COLUMNS = ("lineage_kind", "parent_id", "conversation_id", "task_root_id")
+LINEAGE_COLUMNS = (*TREE_COLUMNS, "owner_id", "cron_job", "depth", "project", "chat", "kanban_task", "is_shared")
 
 
 class Link(NamedTuple):
@@ -61,7 +61,7 @@ class Lineage(NamedTuple):
     is_shared: bool | None = False
 
     def cells(self) -> dict[str, Any]:
-        return dict(zip(LINEAGE, self, strict=True))
+        return dict(zip(LINEAGE_COLUMNS, self, strict=True))
 
 
 def own_lineage(
@@ -122,12 +122,12 @@ def trace_lineages(
             kind = _kind_without_parent(links[key]) if key in links else "root"
             found[key] = own[key] if kind == "root" else own[key]._replace(kind=kind)
         else:
-            found[key] = descend(own[key]._replace(kind=kinds[key], parent=parents[key]), found[parents[key]])
+            found[key] = inherit_lineage(own[key]._replace(kind=kinds[key], parent=parents[key]), found[parents[key]])
         queue += children.get(key, ())
     return found
 
 
-def descend(own: Lineage, parent_lineage: Lineage) -> Lineage:
+def inherit_lineage(own: Lineage, parent_lineage: Lineage) -> Lineage:
     """Complete a session's own lineage with what it inherits from its parent."""
     return own._replace(
         conversation=parent_lineage.conversation if own.kind == "compression" else own.conversation,

@@ -10,7 +10,7 @@ from sqlalchemy.schema import CreateTable
 from ..models import Base
 
 
-def absent(reflected: MetaData) -> list[Column[Any]]:
+def absent_columns(reflected: MetaData) -> list[Column[Any]]:
     """The models' columns that the file lacks."""
     present = {(table.name, column.name.lower()) for table in reflected.tables.values() for column in table.columns}
     modelled = (column for table in Base.metadata.tables.values() for column in table.columns)
@@ -21,7 +21,7 @@ def pad(connection: Connection, reflected: MetaData) -> None:
     for table in Base.metadata.tables.values():
         if table.name not in reflected.tables:
             connection.execute(CreateTable(table, if_not_exists=True))
-    for column in absent(reflected):
+    for column in absent_columns(reflected):
         if column.table.name in reflected.tables:
             kind = column.type.compile(connection.dialect)
             default = column.server_default.arg if isinstance(column.server_default, DefaultClause) else "NULL"

@@ -13,7 +13,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from .counters import Spend, tokens_of
-from .ledger import route_of
+from .gains import route_of
 from .shares import Share, Timeline, shares
 
 _ROUNDING_SECONDS = 1e-6  # The times of replies that only the warehouse has are whole microseconds.

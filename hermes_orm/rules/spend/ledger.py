@@ -26,10 +26,20 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .counters import COUNTERS, Spend
+from .gains import (
+    figures_of,
+    gain,
+    has_only_grown,
+    main_counters,
+    plus,
+    scaled,
+    summed_counters,
+    tokens_in,
+    usage_reaches,
+)
 
 # For each origin. If a clone or a backup is older than all of them, the spend that it shares has to be estimated.
 _CHECKPOINTS_KEPT = 64
-_ROUNDING_USD = 1e-12
 _TICK_SECONDS = 1e-5
 
 
@@ -47,7 +57,7 @@ class Checkpoint(NamedTuple):
     @property
     def main(self) -> list[int]:
         """The main loop's counters, summed over its rows of usage. Only a restore or a new start lowers these sums."""
-        return _main(self.usage)
+        return main_counters(self.usage)
 
     @property
     def calls(self) -> int:
@@ -55,7 +65,7 @@ class Checkpoint(NamedTuple):
 
     def reaches(self, other: Checkpoint) -> bool:
         """Whether each of this checkpoint's main counters is at least as high as that of ``other``."""
-        return _reaches(self.usage, other.usage)
+        return usage_reaches(self.usage, other.usage)
 
 
 class Evidence(NamedTuple):
@@ -85,10 +95,6 @@ def from_json(cell: str | None) -> list[Checkpoint]:
 
 def to_json(points: Iterable[Checkpoint]) -> str:
     return json.dumps([point._asdict() for point in points], separators=(",", ":"))
-
-
-def tokens_in(usage: Iterable[Spend]) -> int:
-    return sum(sum(spend.tokens) for spend in usage)
 
 
 def with_checkpoint(earlier: Sequence[Checkpoint], now: Checkpoint) -> list[Checkpoint]:
@@ -142,7 +148,7 @@ def counted_already(
         return _in_common([], [*own, *others], now, evidence)
 
     both = _since_own_sync(own, now, evidence), _in_common(own, others, now, evidence)
-    return max(both, key=lambda usage: sum(_summed(usage)))
+    return max(both, key=lambda usage: sum(summed_counters(usage)))
 
 
 def is_another_file(own: Sequence[Checkpoint], times: Collection[float], was_deleted: Callable[[int], bool]) -> bool:
@@ -191,7 +197,7 @@ def add_up(total: list[Spend], counted: Sequence[Spend], now: list[Spend], *, is
 
     Replacing lets a corrected rule or a late bill take effect, even one that lowers a figure.
     """
-    accounts_for_everything = _figures(counted) == _figures(total) and (is_whole or _has_only_grown(counted, now))
+    accounts_for_everything = figures_of(counted) == figures_of(total) and (is_whole or has_only_grown(counted, now))
     return now if accounts_for_everything else plus(total, gain(counted, now))
 
 
@@ -261,7 +267,7 @@ def _since_own_sync(own: Sequence[Checkpoint], now: Checkpoint, evidence: Eviden
 
     after, at_fork = _first_from(fork, points), _at_fork(before, own, now, evidence)
     # Where calls are not counted, the only sign is that the counters are too low for the messages that the file has.
-    holds_only_new_replies = evidence.new_replies >= now.calls if now.calls else not _reaches(now.usage, at_fork)
+    holds_only_new_replies = evidence.new_replies >= now.calls if now.calls else not usage_reaches(now.usage, at_fork)
     has_begun_again = after and not now.reaches(after) and evidence.new_replies and holds_only_new_replies
     return [] if has_begun_again and before.until != fork else at_fork
 
@@ -365,7 +371,7 @@ def _at_fork(before: Checkpoint, points: Sequence[Checkpoint], now: Checkpoint, 
 
 def _part_way(before: Checkpoint, after: Checkpoint, part: float) -> list[Spend]:
     """The usage at ``before``, plus a ``part`` from 0 to 1 of the gain from there to ``after``."""
-    return plus(before.usage, [_scaled(spend, part) for spend in gain(before.usage, after.usage)])
+    return plus(before.usage, [scaled(spend, part) for spend in gain(before.usage, after.usage)])
 
 
 def _passed(points: Iterable[Checkpoint], now: Checkpoint, evidence: Evidence) -> list[Checkpoint]:
@@ -394,101 +400,3 @@ def _latest(points: Iterable[Checkpoint]) -> Checkpoint:
 def _has_seen(point: Checkpoint, now: Checkpoint) -> bool:
     """Whether the file is the one that the checkpoint saw, or a backup of it."""
     return point.main == now.main or (0 < now.until <= point.until and point.reaches(now))
-
-
-def route_of(spend: Spend) -> tuple[object, ...]:
-    """A row's *route*: the key that identifies it among a session's rows of usage."""
-    return spend.model, spend.provider, spend.task, spend.from_counters
-
-
-def _summed(usage: Iterable[Spend]) -> list[int]:
-    return [sum(column) for column in zip([0] * len(COUNTERS), *(spend.counters for spend in usage), strict=True)]
-
-
-def _main(usage: Iterable[Spend]) -> list[int]:
-    return _summed(spend for spend in usage if spend.is_main_loop)
-
-
-def _reaches(usage: Iterable[Spend], other: Iterable[Spend]) -> bool:
-    return all(ours >= theirs for ours, theirs in zip(_main(usage), _main(other), strict=True))
-
-
-def _figures(usage: Sequence[Spend]) -> list[object]:
-    return [(route_of(spend), list(spend.counters)) for spend in usage]
-
-
-def _by_route(usage: Iterable[Spend]) -> dict[object, Spend]:
-    return {route_of(spend): spend for spend in plus([], usage)}
-
-
-def _is_made_anew(before: Spend, now: Spend) -> bool:
-    """Whether Hermes has deleted a row of usage and begun it again: its first call is after the old row's last."""
-    return bool(before.last_seen and now.first_seen and now.first_seen > before.last_seen)
-
-
-def _has_only_grown(base: Sequence[Spend], now: Sequence[Spend]) -> bool:
-    """Whether every row of usage is still there, and no counter is lower. An import, for one, drops the rows."""
-    routes = _by_route(now)
-    return all(
-        route in routes and not _is_made_anew(before, routes[route]) and min(_rise(before, routes[route]).counters) >= 0
-        for route, before in _by_route(base).items()
-        if not before.from_counters
-    ) and _reaches(now, base)
-
-
-def _rise(before: Spend, now: Spend) -> Spend:
-    counters = [ours - theirs for ours, theirs in zip(now.counters, before.counters, strict=True)]
-    return now._replace(counters=counters, cost=now.cost and max(now.cost - (before.cost or 0), 0.0))
-
-
-def gain(base: Sequence[Spend], now: Sequence[Spend]) -> list[Spend]:
-    """Return how much each row of usage has risen from ``base`` to ``now``.
-
-    Case                              Base   Now   Gain
-    the row has grown                  100   150     50
-    the row is new, or was made anew   100    30     30
-    the row has fallen                 100    80      0
-
-    Spend can move between the main loop's rows, so together they gain no more than their sum has risen. If an import
-    moves 100 tokens from a model's row into the session's counters, and 20 more are spent, the gain is 20 and not 120.
-    """
-    before = _by_route(base)
-    main = [[spend for spend in usage if spend.is_main_loop] for usage in (base, now)]
-    left = [max(ours - theirs, 0) for theirs, ours in zip(*map(_summed, main), strict=True)]
-    then, cost_left = (sum(spend.cost or 0 for spend in usage) for usage in main)
-    cost_left = max(cost_left - then, 0.0)
-    gains = []
-    for route, spend in sorted(_by_route(now).items(), key=lambda item: item[1].from_counters):
-        old = before.get(route)
-        rise = spend if old is None or _is_made_anew(old, spend) else _rise(old, spend)
-        counters, cost = [max(amount, 0) for amount in rise.counters], rise.cost
-        if spend.is_main_loop:
-            counters, cost = list(map(min, counters, left)), cost and min(cost, cost_left)
-            left, cost_left = [rest - used for rest, used in zip(left, counters, strict=True)], cost_left - (cost or 0)
-        if any(counters) or (cost or 0) > _ROUNDING_USD:
-            gains.append(spend._replace(counters=counters, cost=cost))
-    return gains
-
-
-def _scaled(spend: Spend, share: float) -> Spend:
-    return spend._replace(counters=[round(n * share) for n in spend.counters], cost=spend.cost and spend.cost * share)
-
-
-def plus(total: Sequence[Spend], gains: Iterable[Spend]) -> list[Spend]:
-    """Add each gain to the row of ``total`` that has its route, or as a new row if there is none."""
-    rows = list(total)
-    places = {route_of(spend): place for place, spend in enumerate(rows)}
-    for more in gains:
-        place = places.setdefault(route_of(more), len(rows))
-        if place == len(rows):
-            rows.append(more)
-            continue
-        old = rows[place]
-        rows[place] = old._replace(
-            counters=_summed([old, more]),
-            cost=old.cost if more.cost is None else (old.cost or 0) + more.cost,
-            basis=old.basis if more.cost is None else more.basis,
-            first_seen=old.first_seen and min(old.first_seen, more.first_seen or old.first_seen),
-            last_seen=old.last_seen and max(old.last_seen, more.last_seen or 0),
-        )
-    return rows

@@ -35,7 +35,7 @@ class OriginsSchema:
     shape: Shape  # It has every column of the models, and the highest schema version among the origins.
     absent: set[tuple[str, str]]  # The columns that some origin's file lacked.
     never_recorded: set[tuple[str, str]]  # The columns that every origin's file lacked.
-    soundness: dict[str, DataQuality]  # How far each origin's figures can be trusted.
+    data_quality: dict[str, DataQuality]  # How far each origin's figures can be trusted.
 
     @classmethod
     def read(cls, connection: Connection, origins: Sequence[str] | None) -> OriginsSchema:
@@ -53,7 +53,9 @@ class OriginsSchema:
             shape=replace(_shape_of_models(), version=max((row.version for row in rows if row.version), default=None)),
             absent=set().union(*absent),
             never_recorded=set.intersection(*absent) if absent else set(),
-            soundness={row.origin: DataQuality(*(getattr(row, name) for name in DataQuality._fields)) for row in rows},
+            data_quality={
+                row.origin: DataQuality(*(getattr(row, name) for name in DataQuality._fields)) for row in rows
+            },
         )
 
 

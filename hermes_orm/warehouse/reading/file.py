@@ -135,8 +135,8 @@ class _WarehouseSnapshot(Snapshot):
     def _temporary_views(self) -> Sequence[str]:
         return ()  # The copy has permanent views already.
 
-    def soundness(self) -> dict[str, DataQuality]:
-        return self._origins_schema.soundness
+    def data_quality(self) -> dict[str, DataQuality]:
+        return self._origins_schema.data_quality
 
     def never_recorded(self) -> set[tuple[str, str]]:
         return self._origins_schema.never_recorded

@@ -93,8 +93,8 @@ class Server:
     def parts(self) -> Sequence[Server]:
         return [self]
 
-    def soundness(self) -> dict[str, DataQuality]:
-        return self._origins_schema.soundness
+    def data_quality(self) -> dict[str, DataQuality]:
+        return self._origins_schema.data_quality
 
     def not_kept(self, connection: Connection, statement: Any, read: Iterable[tuple[str, str]]) -> set[str]:
         return self._gaps.among(connection, statement, read)

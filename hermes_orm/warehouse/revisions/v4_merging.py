@@ -18,9 +18,9 @@ from functools import cached_property
 
 from ...facts.usage_rows import spend_of
 from ...models import stored_tables as tables
-from ...rules.lineage import LINEAGE
+from ...rules.lineage import LINEAGE_COLUMNS
 from ...rules.sameness import is_same_moment
-from ...rules.spend import ledger
+from ...rules.spend import gains, ledger
 from ...rules.spend.counters import Spend
 from ..privacy.columns import columns_with_words
 from ..stored_rows import Cells, StoredSession, is_left_over, only, row_of, without
@@ -57,7 +57,7 @@ class VersionMerge(SessionUpdate):
             # Filling NULLs is not enough here: without text, ``model_config`` is not NULL but stripped of its words.
             row |= only(second, columns_with_words(tables.sessions))
         if "parent_id" in (with_parent := before if "parent_id" in before else found):
-            row |= only(with_parent, LINEAGE)
+            row |= only(with_parent, LINEAGE_COLUMNS)
         if earlier_starts := [it for it in (found, before) if not is_left_over(it) and "began_at" in it]:
             row |= only(min(earlier_starts, key=lambda it: it["began_at"]), ("began_at", "started_at"))
         row |= only(before or self.last_seen, ("hermes_id", "number"))
@@ -96,10 +96,10 @@ class VersionMerge(SessionUpdate):
         if start < stored_start and not is_same_moment(start, stored_start):
             additions += [row.before(stored_start) for row in spend]
             spend = [row.since(stored_start) for row in spend]
-        gained = ledger.gain(self._spend_in_common(spend, max(start, stored_start)), [row.own for row in spend])
-        gains = {ledger.route_of(gain): gain for gain in gained}
+        gained = gains.gain(self._spend_in_common(spend, max(start, stored_start)), [row.own for row in spend])
+        by_route = {gains.route_of(gain): gain for gain in gained}
         for row in spend:
-            if gain := gains.pop(ledger.route_of(row.own), None):
+            if gain := by_route.pop(gains.route_of(row.own), None):
                 additions.append(row.latest(gain))
         self._put_spend(_added_by_route(self._stored_spend(), additions))
 
@@ -119,7 +119,7 @@ class VersionMerge(SessionUpdate):
             if point.until == last_common_at and is_same_moment(point.started, start)
         ]
         if at_last_common:
-            return max(at_last_common, key=ledger.tokens_in)
+            return max(at_last_common, key=gains.tokens_in)
         # Revision 2 kept no checkpoints, and revision 3 only the last few. The shares are the next best record: they
         # are exact if this origin was synced just before it diverged, and otherwise an estimate.
         return [row.before(first_own_at).own for row in spend]
@@ -138,7 +138,7 @@ class VersionMerge(SessionUpdate):
     def note_last_sync(self) -> None:
         """Fill in the origin's row of ``hermes_last_seen``, against which its next sync measures new spend."""
         found, old = self.found, self.found.old_row
-        beyond = ledger.tokens_in(own_usage(self.stored)) - ledger.tokens_in(found.usage)
+        beyond = gains.tokens_in(own_usage(self.stored)) - gains.tokens_in(found.usage)
         points = [point._replace(beyond=beyond) for point in self._old_points or [self.checkpoint]]
         times = [entry.cells["timestamp"] for entry in found.entries if "timestamp" in entry.cells]
         self.last_seen |= row_of(
@@ -153,13 +153,13 @@ class VersionMerge(SessionUpdate):
 def _added_by_route(stored: Sequence[OldSpend], additions: Sequence[OldSpend]) -> list[OldSpend]:
     """Add each addition to the stored row of the same model, provider and task, or else make it a new row."""
     rows = list(stored)
-    places = {ledger.route_of(row.own): place for place, row in enumerate(rows)}
+    places = {gains.route_of(row.own): place for place, row in enumerate(rows)}
     for more in (addition for addition in additions if addition.shares):
-        place = places.setdefault(ledger.route_of(more.own), len(rows))
+        place = places.setdefault(gains.route_of(more.own), len(rows))
         if place == len(rows):
             rows.append(more)
             continue
         row = rows[place]
-        (own,), (priced,) = ledger.plus([row.own], [more.own]), ledger.plus([row.priced], [more.priced])
+        (own,), (priced,) = gains.plus([row.own], [more.own]), gains.plus([row.priced], [more.priced])
         rows[place] = OldSpend(own, priced, sorted([*row.shares, *more.shares], key=lambda share: share.time or 0))
     return rows

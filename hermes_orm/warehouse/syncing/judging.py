@@ -17,7 +17,7 @@ from functools import partial
 from itertools import dropwhile
 from typing import NamedTuple
 
-from ...rules.spend import ledger
+from ...rules.spend import gains, ledger
 from ...rules.spend.counters import COUNTERS, TOKENS, Spend
 from ...rules.spend.ledger import Checkpoint, Evidence
 from ...rules.unix_times import to_datetime
@@ -195,7 +195,7 @@ def _has_fallen(versions: Versions, last: Checkpoint) -> bool:
     # Revision 1 stored no raw counters, only a total. So we compute the file's total as that revision did.
     own, main, others = (counters[group * len(COUNTERS) :] for group in range(3))
     tokens = sum(max(own[place], main[place]) + others[place] for place in range(1, 1 + len(TOKENS)))
-    return tokens < ledger.tokens_in(last.usage)
+    return tokens < gains.tokens_in(last.usage)
 
 
 def _lacks_a_write(versions: Versions, recognition: Recognition, highest_id: int | None) -> bool:

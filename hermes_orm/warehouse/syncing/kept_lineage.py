@@ -8,21 +8,21 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from ...rules.lineage import LINEAGE, PLACE, Lineage, descend, task_costs
+from ...rules.lineage import LINEAGE_COLUMNS, TREE_COLUMNS, Lineage, inherit_lineage, task_costs
 from ..database.batches import Writer
 from ..stored_rows import Cells, is_left_over, only, without, without_nulls
 from ..stored_sessions import relatives, table_of
 from .listing import ListedSession
 
-OUTLINE = ("id", "parent_session_id", *LINEAGE)
+OUTLINE = ("id", "parent_session_id", *LINEAGE_COLUMNS)
 
-_ONLY_FROM_RELATIVES = (*PLACE, "parent_session_id", "cron_job", "depth")
+_ONLY_FROM_RELATIVES = (*TREE_COLUMNS, "parent_session_id", "cron_job", "depth")
 _LOST_BY_DELETING = ("parent_id", "owner_id", "chat", "project")
 _WITH_COPIES = ("compression", "branch")
 
 
 def _lineage(row: Cells) -> Lineage:
-    return Lineage._make(map(row.get, LINEAGE))
+    return Lineage._make(map(row.get, LINEAGE_COLUMNS))
 
 
 def _parents_first(rows: Mapping[str, Cells]) -> list[Cells]:
@@ -77,10 +77,12 @@ def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]
         elif key not in stored and source and not is_left_over(source):
             # A new branch of a deleted session, which only the warehouse still has.
             branch = _lineage(row)._replace(kind="branch", parent=source["id"])
-            kept = without_nulls(row | descend(branch, _lineage(source)).cells() | {"parent_session_id": source["id"]})
+            kept = without_nulls(
+                row | inherit_lineage(branch, _lineage(source)).cells() | {"parent_session_id": source["id"]}
+            )
         elif parent in changed:
             # It inherits what its parent has just got back.
-            kept = without_nulls(row | descend(_lineage(row), _lineage(present[row["parent_id"]])).cells())
+            kept = without_nulls(row | inherit_lineage(_lineage(row), _lineage(present[row["parent_id"]])).cells())
         else:
             continue
         row.clear()
@@ -95,7 +97,7 @@ def settle_families(connection: Connection, origin: str) -> None:
     for row in _parents_first(rows):
         own = _lineage(row)
         if row.get("parent_id") in lineages:
-            own = descend(own._replace(conversation=row["id"], task_root=row["id"]), lineages[row["parent_id"]])
+            own = inherit_lineage(own._replace(conversation=row["id"], task_root=row["id"]), lineages[row["parent_id"]])
         lineages[row["id"]] = own
     costs = task_costs({key: row.get("cost_usd") for key, row in rows.items()}, lineages)  # type: ignore[arg-type,misc]
     tops, writer = first_ancestors(rows), Writer(connection)

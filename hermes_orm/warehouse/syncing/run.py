@@ -16,9 +16,9 @@ from ...engine.dialect import HermesDialect, store_of
 from ...errors import BadInput
 from ...models import stored_tables as tables
 from ...prices import Prices, load_prices
-from ...queries.strays import soundness_of
+from ...queries.strays import data_quality_of
 from ...rules.unix_times import to_datetime
-from ...schema.pad import absent
+from ...schema.pad import absent_columns
 from ...snapshot.stamp import stamp_of
 from ..choices import Choices, RequestedChoices, choose
 from ..converting import id_as_text
@@ -177,8 +177,8 @@ def _send(
         _log.warning("The new origin %r sends no text, unlike another. For text, sync with --content.", origin)
 
     stamp = None if transfer.kept else _stamp(reader.snapshot.stamp, choices, mirror=mirror)
-    soundness = soundness_of(source, has_lost_columns=bool(reader.snapshot.lost))
-    _note_sync(warehouse, origin, reader, stamp=stamp, **choices.cells, **soundness._asdict())
+    data_quality = data_quality_of(source, has_lost_columns=bool(reader.snapshot.lost))
+    _note_sync(warehouse, origin, reader, stamp=stamp, **choices.cells, **data_quality._asdict())
     updated = (transfer.changed & found.keys()) - transfer.kept - set(identities.first_sent)
     return SyncResult(len(identities.first_sent), len(updated), len(removed), len(transfer.kept)), has_removed_text
 
@@ -203,7 +203,9 @@ def _note_sync(warehouse: Connection, origin: str, reader: SnapshotReader, **cel
             warehouse.scalar(select(func.max(session.last_active_at)).where(session.id.in_(sent_by(origin))))
         ),
         version=snapshot.shape.version,
-        absent_columns=json.dumps([f"{column.table.name}.{column.name}" for column in absent(snapshot.reflected)]),
+        absent_columns=json.dumps(
+            [f"{column.table.name}.{column.name}" for column in absent_columns(snapshot.reflected)]
+        ),
         **cells,
     )
     warehouse.execute(tables.origins.delete().where(_origins.origin == origin))

@@ -14,7 +14,7 @@ from operator import itemgetter
 from ...facts.pricing import Pricing
 from ...facts.usage_rows import spend_cells, spend_of, totals, usage_cells
 from ...rules.spend.counters import COUNTERS, Spend
-from ...rules.spend.ledger import route_of
+from ...rules.spend.gains import route_of
 from ...rules.spend.shares import Share, TurnSpan, spend_by_turn, turn_finder
 from ..stored_rows import ID_STEP, Cells, StoredSession, old_if_equal, only, row_of, without, without_nulls
 

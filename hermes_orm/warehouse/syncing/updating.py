@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...facts.pricing import Pricing
 from ...models import stored_tables as tables
-from ...rules.lineage import LINEAGE
-from ...rules.spend import ledger
+from ...rules.lineage import LINEAGE_COLUMNS
+from ...rules.spend import gains, ledger
 from ...rules.spend.closed_days import Gained, continued_shares
 from ...rules.spend.counters import Spend
 from ...rules.spend.ledger import Checkpoint
@@ -130,7 +130,7 @@ class SessionUpdate:
         if not self.is_behind_others:
             self._update_row(is_whole=is_whole and usage is found.usage, has_lost_relatives=has_lost_relatives)
         elif "parent_id" in found.row and "parent_id" not in self.before:  # The other origin never saw the parent.
-            stored.row = self.before | only(found.row, ("parent_session_id", *LINEAGE))
+            stored.row = self.before | only(found.row, ("parent_session_id", *LINEAGE_COLUMNS))
         # An upgrade from revision 1 had to guess the shares. Work them out again, unless the file has lost rows.
         were_guessed = self.before.get("revision") == 1 and is_whole and not has_lost_relatives
         keeps_days = self.before and not self.verdict.is_older and not were_guessed
@@ -208,7 +208,7 @@ class SessionUpdate:
 
     def _note_checkpoint(self, total: list[Spend], *, is_older: bool = False, starts_afresh: bool = False) -> None:
         now = self.checkpoint._replace(
-            is_older=is_older, beyond=ledger.tokens_in(total) - ledger.tokens_in(self.found.usage)
+            is_older=is_older, beyond=gains.tokens_in(total) - gains.tokens_in(self.found.usage)
         )
         points = ledger.with_checkpoint([] if starts_afresh else self.verdict.earlier_checkpoints, now)
         self.last_seen = self.last_seen | {"checkpoints": ledger.to_json(points)}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hermes_orm.rules.spend import ledger
+from hermes_orm.rules.spend import gains, ledger
 from hermes_orm.rules.spend.closed_days import Gained, continued_shares
 from hermes_orm.rules.spend.counters import Spend
 from hermes_orm.rules.spend.ledger import Checkpoint, Evidence
@@ -24,7 +24,7 @@ def point(tokens, until, started=1.0, calls=0, **more):
 
 def counted(own, others, now, shared, *, went_on=True, deleted=(), replies=(10, 20, 30)):
     evidence = Evidence(went_on, int(went_on), False, shared, replies, deleted.__contains__, order=replies)
-    return ledger.tokens_in(ledger.counted_already(own, others, now, evidence))
+    return gains.tokens_in(ledger.counted_already(own, others, now, evidence))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_messages_keep_their_order_when_the_clock_is_set_back():
 
 @pytest.mark.parametrize(("total", "now", "expected"), [(1000, 1700, 1700), (1700, 1300, 2000), (1000, 900, 900)])
 def test_the_file_replaces_a_total_that_it_accounts_for_and_otherwise_adds_its_gain(total, now, expected):
-    assert ledger.tokens_in(ledger.add_up(spent(total), spent(1000), spent(now), is_whole=True)) == expected
+    assert gains.tokens_in(ledger.add_up(spent(total), spent(1000), spent(now), is_whole=True)) == expected
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,6 @@ def test_the_file_replaces_a_total_that_it_accounts_for_and_otherwise_adds_its_g
     ],
 )
 def test_stored_shares_keep_their_days(now, gained, expected):
-    earlier = {ledger.route_of(spent(0)[0]): [Share(1, counters(100), None), Share(2, counters(300), None)]}
+    earlier = {gains.route_of(spent(0)[0]): [Share(1, counters(100), None), Share(2, counters(300), None)]}
     (shares,) = continued_shares(spent(now), Timeline(), earlier, gained)
     assert {share.time: share.total_tokens for share in shares} == expected
