@@ -71,7 +71,7 @@ def gain(base: Sequence[Spend], now: Sequence[Spend]) -> list[Spend]:
     """
     before = _by_route(base)
     main = [[spend for spend in usage if spend.is_main_loop] for usage in (base, now)]
-    left = [max(ours - theirs, 0) for theirs, ours in zip(*map(_summed, main), strict=True)]
+    left = [max(ours - theirs, 0) for theirs, ours in zip(*map(summed_counters, main), strict=True)]
     then, cost_left = (sum(spend.cost or 0 for spend in usage) for usage in main)
     cost_left = max(cost_left - then, 0.0)
     gains = []
