@@ -117,9 +117,6 @@ def test_open_also_groups_a_derived_or_a_brought_model_by_its_key(own):
 @pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
 @pytest.mark.slow
 def test_an_async_engine(own, driver):
-    if driver == "asyncpg":
-        pytest.importorskip(driver)
-
     async def read():
         engine = create_async_engine(own.url.set(drivername=f"postgresql+{driver}"), poolclass=NullPool)
         async with AsyncSession(engine) as orm:
