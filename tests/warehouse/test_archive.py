@@ -168,7 +168,8 @@ def test_a_bare_sync_keeps_the_choice_of_content_and_redaction(hermes, home):
     cli("sync", "--content", "--redact")
     edit(hermes, message("chat", "user", f"My key is {KEY}"))
     add_profile(home)
-    assert "Warning" not in cli("sync").stderr
+    (warning,) = (line for line in cli("sync").stderr.splitlines() if "Warning" in line)
+    assert "/work' sends no text" in warning
     assert [row["text"] for row in cli_json("search", "my key", "--archive")] == ["My key is [REDACTED openai-key]"]
     assert cli_json("search", "job", "--archive") == []  # Nobody asked for the new profile's text.
     cli("sync", "--no-redact")
