@@ -227,6 +227,7 @@ forgotten = Table(
     metadata,
     *(Column(name, Text, primary_key=True) for name in ("kind", "digest")),
     Column("until", Double, nullable=False),
+    Column("salt", Text),  # What the digests were salted with. Every row has the same.
 )
 
 _add_indexes(messages, by_session=("session_id",))

@@ -15,8 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ...models import stored_tables as tables
 
-# Two rows hold no digest: one has the salt, and the other has the time of ``text_before``.
-_SALT, _ALL_TEXT = "salt", ("text", "")
+_ALL_TEXT = "text", ""  # The kind and digest of the entry for ``text_before``, which names nobody.
 
 
 class DigestKind(StrEnum):
@@ -39,10 +38,10 @@ class RequestLog:
     """
 
     def __init__(self, connection: Connection) -> None:
-        rows = connection.execute(select(tables.forgotten))
+        rows = connection.execute(select(tables.forgotten)).all()
         self._until: dict[tuple[str, str], float] = {(row.kind, row.digest): row.until for row in rows}
         self._added: dict[tuple[str, str], float] = {}
-        self._salt = next((digest for kind, digest in self._until if kind == _SALT), secrets.token_hex(16))
+        self._salt = rows[0].salt if rows else secrets.token_hex(16)
 
     def __len__(self) -> int:
         return len(self._until)
@@ -62,7 +61,6 @@ class RequestLog:
         return any(kind == recorded for recorded, _ in self._until)
 
     def add(self, kind: DigestKind, *values: object, until: float = 0) -> None:
-        self._put((_SALT, self._salt), 0)
         self._put(self._key(kind, *values), until)
 
     def add_text_before(self, until: float) -> None:
@@ -70,7 +68,10 @@ class RequestLog:
 
     def save(self, connection: Connection) -> None:
         """Write the new entries. They go in sorted order, so two syncs that add the same ones cannot deadlock."""
-        rows = [{"kind": kind, "digest": key, "until": until} for (kind, key), until in sorted(self._added.items())]
+        rows = [
+            {"kind": kind, "digest": digest, "until": until, "salt": self._salt}
+            for (kind, digest), until in sorted(self._added.items())
+        ]
         if rows:
             insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(tables.forgotten)
             old, new = tables.forgotten.c.until, insert.excluded.until

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy import Column, ColumnElement, Connection, Table, Text, select
 
 from ...facts.views import VIEWS
 from ...models import stored_tables as tables
@@ -53,8 +54,9 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     if revision < 3:
         v3.upgrade(operations)
 
-    # The table of requests to forget stays as it is. The new table of origins has the same name as the old one, so it
-    # is created later, after the old one is dropped.
+    _move_salt(operations)
+    # The table of requests to forget stays. The new table of origins has the same name as the old one, so it is
+    # created later, after the old one is dropped.
     creating.create_tables(connection, (it for it in _GETS_ACCESS_OF if it not in (tables.origins, tables.forgotten)))
     old = OldTables(connection)
     origins = [_origin_row(old, row) for row in old.origins()]
@@ -70,6 +72,17 @@ def upgrade(connection: Connection, revision: int, version_table: str) -> None:
     if is_postgresql(connection):
         _pass_on_access(connection, access)
         run(connection, f"ANALYZE {', '.join(table.name for table in _GETS_ACCESS_OF)}")
+
+
+def _move_salt(operations: Operations) -> None:
+    """Give the salt of the requests to forget a column. Revision 3 kept it as the digest of a row of its own."""
+    connection, requests = operations.get_bind(), tables.forgotten
+    is_salt = requests.c.kind == "salt"
+    # There is no salt yet if the only request was ``text_before``, which has no digest.
+    salt = connection.scalar(select(requests.c.digest).where(is_salt)) or secrets.token_hex(16)
+    operations.add_column(requests.name, Column("salt", Text))
+    connection.execute(requests.delete().where(is_salt))
+    connection.execute(requests.update().values(salt=salt))
 
 
 def _has_restricted_hosts(access: Mapping[str, Access]) -> bool:

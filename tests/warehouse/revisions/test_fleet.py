@@ -129,6 +129,16 @@ def test_a_request_to_forget_reaches_the_text_that_a_clone_brought(sample):
     assert requests(url, "shared") == [None, None, None]
 
 
+def test_a_request_that_had_no_digest_holds_beside_a_later_one(sample, build):
+    """Revision 3 stored no salt for ``text_before``."""
+    url, file = sample("3_fleet"), build(FILES["laptop/default"])
+    query(url, "DELETE FROM hermes_forgotten")
+    query(url, f"INSERT INTO hermes_forgotten VALUES ('text', '', {noon(3) + 3600})")
+    warehouse.forget(url, session="private")
+    sync_file(file, url, "renamed/default", content=True)
+    assert (requests(url, "private"), requests(url, "shared")[:2]) == ([None], [None, "Ask laptop"])
+
+
 def test_text_that_only_a_clone_had_is_kept(sample):
     """Without the laptop, the server's versions count. It sent no text, but the host that is gone did."""
     url = sample("3_fleet")
