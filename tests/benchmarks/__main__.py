@@ -73,7 +73,7 @@ COMMANDS = [
 ]
 SYNCS = [
     Benchmark("The first `sync` / insights", SYNC, INSIGHTS, runs=1),
-    Benchmark("`sync`, after 1% changed / the first", "commands later_sync @archive @changed", SYNC, runs=1),
+    Benchmark("`sync`, after 1% changed / the first", "commands later_sync @large @changed", SYNC, runs=1),
     Benchmark("The first `sync` to PostgreSQL / to the archive", f"{SYNC} @empty_server", SYNC, runs=1),
     *(
         Benchmark(

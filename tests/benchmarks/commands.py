@@ -102,10 +102,10 @@ def fleet_report(url, path):
     whole_process(COMMAND, "report", "--warehouse", url, "--since", last_days(path, 30))
 
 
-def later_sync(archive, changed):
-    shutil.copy(archive, os.environ["HERMES_ORM_ARCHIVE"])
-    os.sync()
-    first(changed, "sync", "--host", "host-1")
+def later_sync(path, changed):
+    put_in_home(path)
+    _untimed("sync")
+    first(changed, "sync")
 
 
 def one_more_turn(path):

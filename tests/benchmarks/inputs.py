@@ -20,6 +20,10 @@ from .fleet import fleet
 
 _NAMING_A_SESSION = ("session_id", "parent_session_id", "title", "delegation_id")
 _TIMES = ("started_at", "ended_at", "timestamp", "first_seen", "last_seen")
+_TEXT = {
+    "messages": ("content", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"),
+    "sessions": ("system_prompt",),
+}
 # One session in a hundred gains a turn, and the tokens for it.
 _ONE_PERCENT = """
     INSERT INTO messages (session_id, role, content, timestamp)
@@ -71,12 +75,15 @@ class Inputs:
     def archive_sizes(self):
         plain, full, state = (self.get(name).stat().st_size for name in ("archive", "archive_with_content", "large"))
         with closing(sqlite3.connect(f"{self.get('large').as_uri()}?immutable=1", uri=True)) as database:
-            lengths = (f"total(length(CAST({name} AS BLOB)))" for name in ("content", "tool_calls"))
-            (text,) = database.execute(f"SELECT {' + '.join(lengths)} FROM messages").fetchone()
+            text = sum(
+                database.execute(f"SELECT total(length(CAST({column} AS BLOB))) FROM {table}").fetchone()[0]
+                for table, columns in _TEXT.items()
+                for column in columns
+            )
         return (
             f"Without content, the archive has {plain / 1e6:.0f} MB, which is {plain / state:.1%} of `state.db`. "
-            f"Content adds {(full - plain) / 1e6:.0f} MB, which is {(full - plain) / text:.2f} times the text of the "
-            "file's messages and calls."
+            f"With content it has {full / 1e6:.0f} MB, which is {full / text:.2f} times the text of the file's "
+            "messages, calls, reasoning and system prompts."
         )
 
     def _make_large(self, file):
