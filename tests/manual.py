@@ -79,6 +79,8 @@ def refreshed(page):
         for value in names.values():
             if isinstance(value, hermes_orm.HermesDB):
                 value.close()
+            elif isinstance(value, sqlalchemy.Engine):
+                value.dispose()
 
 
 def _trimmed(text):
