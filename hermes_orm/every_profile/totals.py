@@ -13,9 +13,10 @@ from sqlalchemy import Table
 
 from ..facts.filling import Filling
 from ..facts.pricing import Pricing
+from ..facts.task_costs import write_task_costs
 from ..facts.usage_rows import spend_cells, totals, usage_cells, usage_id
 from ..models import fact_tables
-from ..rules.lineage import LINEAGE_COLUMNS, Key, Lineage, inherit_lineage, task_costs
+from ..rules.lineage import LINEAGE_COLUMNS, Key, Lineage, inherit_lineage
 from ..rules.spend.counters import COUNTERS, Spend
 from ..rules.spend.shares import Share, TurnSpan, spend_by_turn
 from .clones import MergedSession
@@ -137,12 +138,9 @@ def _deduplicate_calls_and_turns(filling: Filling, calls: Table, turns: Table, m
 def join_families(filling: Filling) -> None:
     """Work out each session's lineage and task cost again, since clones can each have a part of one family."""
     stored: dict[Key, Lineage] = {}
-    costs: dict[Key, float | None] = {}
     children: defaultdict[Key | None, list[Key]] = defaultdict(list)
-    for key, cost, *cells in filling.read(
-        f"SELECT id, cost_usd, {', '.join(LINEAGE_COLUMNS)} FROM main.hermes_orm_sessions"
-    ):
-        stored[key], costs[key] = Lineage(*cells), cost
+    for key, *cells in filling.read(f"SELECT id, {', '.join(LINEAGE_COLUMNS)} FROM main.hermes_orm_sessions"):
+        stored[key] = Lineage(*cells)
         children[stored[key].parent].append(key)
     lineages = {key: own for key, own in stored.items() if own.parent not in stored}
     queue = list(lineages)
@@ -150,7 +148,7 @@ def join_families(filling: Filling) -> None:
         for key in children.pop(parent, ()):
             lineages[key] = inherit_lineage(stored[key]._replace(conversation=key, task_root=key), lineages[parent])
             queue.append(key)
-    with_subagents = task_costs(costs, lineages)
     for key, lineage in lineages.items():
-        changed = lineage.cells() if lineage != stored[key] else {}
-        _update(filling, fact_tables.sessions, {"id": key, "task_cost_usd": with_subagents.get(key), **changed})
+        if lineage != stored[key]:
+            _update(filling, fact_tables.sessions, {"id": key, **lineage.cells()})
+    write_task_costs(filling)

@@ -15,7 +15,7 @@ from ..rules.admissions import SCHEDULER, CronJob
 from ..rules.cells import decode, json_object
 from ..rules.content import BOOKKEEPING_ROLES, plain_text
 from ..rules.editor_forks import COMPARED_BYTES, EDITOR, RowPreview, find_forks
-from ..rules.lineage import Key, Lineage, Link, markers_of, own_lineage, task_costs, trace_lineages
+from ..rules.lineage import Key, Lineage, Link, markers_of, own_lineage, trace_lineages
 from ..rules.purposes import (
     IMPORT_HINT,
     KANBAN,
@@ -34,6 +34,7 @@ from ..rules.unix_times import valid_seconds
 from .filling import Filling
 from .further_tables import cron_jobs, kanban_requests
 from .pricing import Pricing
+from .task_costs import write_task_costs
 from .timelines import timelines_of
 from .usage_rows import UsageBySession, read_usage, totals, usage_cells, usage_id
 
@@ -129,6 +130,7 @@ def fill(filling: Filling) -> None:
         usage = _priced(filling, filling.pricing, usage, sessions, lineages)
     filling.write(fact_tables.usage, _usage_rows(sessions, usage))
     filling.write(fact_tables.sessions, _session_rows(sessions, lineages, usage, filling.origin))
+    write_task_costs(filling)
 
 
 def _priced(
@@ -242,8 +244,6 @@ def _profiles(sessions: Mapping[Key, _StoredSession], lineages: Mapping[Key, Lin
 def _session_rows(
     sessions: Mapping[Key, _StoredSession], lineages: Mapping[Key, Lineage], usage: UsageBySession, origin: str
 ) -> Iterator[Sequence[Any]]:
-    spent = {key: totals(usage.get(key, ())) for key in lineages}
-    with_subagents = task_costs({key: own["cost_usd"] for key, own in spent.items()}, lineages)
     sources = known_sources({key: session.surface for key, session in sessions.items()}, lineages)
     profiles = _profiles(sessions, lineages)
     for key, lineage in lineages.items():
@@ -252,9 +252,9 @@ def _session_rows(
             id=key,
             source=sources[key],
             **lineage.cells(),
-            **spent[key],
+            **totals(usage.get(key, ())),
             started_at=session.started_at,
-            task_cost_usd=with_subagents.get(key),
+            task_cost_usd=None,  # ``write_task_costs`` sets it.
             heartbeat_at=session.heartbeat_at,
             job_name=session.job_name(lineage.cron_job) if lineage.cron_job else None,
             is_imported=is_imported(session.surface, session.has_import_hint),

@@ -83,18 +83,6 @@ def markers_of(config: JsonObject | None) -> JsonObject:
     return {marker: config[marker] for marker, _ in _MARKERS if config and marker in config}
 
 
-def task_costs(own: Mapping[Key, float | None], lineages: Mapping[Key, Lineage]) -> dict[Key, float]:
-    """Return each session's cost plus the costs of all continuations and delegates below it.
-
-    In ``lineages``, parents must come before their children.
-    """
-    costs = {key: cost for key, cost in own.items() if cost is not None}
-    for key, lineage in reversed(list(lineages.items())):
-        if key in costs and lineage.parent is not None and lineage.kind in ("compression", "delegate"):
-            costs[lineage.parent] = costs.get(lineage.parent, 0) + costs[key]
-    return costs
-
-
 def trace_lineages(
     own: Mapping[Key, Lineage], links: Mapping[Key, Link], same_opening: Callable[[Key, Key], bool]
 ) -> dict[Key, Lineage]:

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import func, select
 
-from hermes_orm import HermesSession, Usage, queries
+from hermes_orm import Conversation, HermesSession, Usage, queries
 
 from ..support import column, rows, session, usage
 
@@ -89,3 +89,16 @@ def test_own_cost_and_whole_task_cost(opened):
         found = {row.id: (row.cost_usd, row.task_cost_usd) for row in orm.execute(queries.conversations())}
     assert found == {"boss": (1, 15), "one": (2, 2), "two": (12, 12), "fork": (16, 16)}
     assert column(db, select(func.sum(HermesSession.cost_usd))) == [31]
+
+
+def test_a_subagents_cost_counts_at_every_level_above_it(opened):
+    db = opened(
+        session("boss", end_reason="compression")
+        + session("boss-b", parent_session_id="boss")
+        + session("middle", parent_session_id="boss-b", source="subagent")
+        + session("left", parent_session_id="middle", source="subagent", estimated_cost_usd=2.0)
+        + session("right", parent_session_id="middle", source="subagent", estimated_cost_usd=2.0)
+        + session("unpriced")
+    )
+    found = dict(rows(db, select(Conversation.id, Conversation.task_cost_usd)))
+    assert found == {"boss": 4, "middle": 4, "left": 2, "right": 2, "unpriced": None}

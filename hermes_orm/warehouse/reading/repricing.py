@@ -11,14 +11,17 @@ from dataclasses import astuple
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Result, Table
+from sqlalchemy import Result, Table, TableClause, column
 
+from ...facts.filling import as_sql
 from ...facts.pricing import Pricing
+from ...facts.task_costs import TASK_COST_INPUTS, task_costs
 from ...models import stored_tables as tables
 from ...prices import Rates
 from ...rules.spend.counters import MAIN_LOOP, TOKENS
 from ...rules.spend.shares import QUARTER_HOUR
 from ...statements.literals import literal
+from .rewriting import prepend_with
 
 RATES, LISTED = "hermes_listed_rates", "hermes_listed_usage"
 MATERIALIZED = (RATES, LISTED)  # A statement reads these several times, so PostgreSQL is told to compute them once.
@@ -119,20 +122,20 @@ def repriced_queries(rows: Mapping[Table, str]) -> dict[Table, str]:
             lacks_rate="listed.id IS NOT NULL AND listed.cost IS NULL AND own.cost_basis <> 'listed'",
         )
 
+    sums = "sum(cost_usd) AS cost, sum(CASE WHEN cost_usd IS NULL THEN total_tokens ELSE 0 END) AS unpriced"
+    join_spent = f"LEFT JOIN (SELECT session_id, {sums} FROM {usage} GROUP BY 1) AS spent ON spent.session_id = own.id"
+    inputs = ", ".join("spent.cost AS cost_usd" if name == "cost_usd" else f"own.{name}" for name in TASK_COST_INPUTS)
+    priced = " UNION ALL ".join(f"SELECT {inputs} FROM {rows[table]} AS own {join_spent}" for table in tables.SESSIONS)
+    tasks = as_sql(task_costs(TableClause("priced", *map(column, TASK_COST_INPUTS))))
+    tasks = prepend_with([f"priced AS ({priced})"], tasks)
+
     def of_sessions(table: Table) -> str:
-        sums = "sum(cost_usd) AS cost, sum(CASE WHEN cost_usd IS NULL THEN total_tokens ELSE 0 END) AS unpriced"
-        # This is ``rules.lineage.task_costs`` in SQL: the cost of a session and of all its descendants in its task.
-        with_subagents = f"""CASE WHEN own.lineage_kind <> 'compression' THEN (
-            WITH RECURSIVE below (id) AS (
-                SELECT own.id UNION SELECT child.id FROM below JOIN {rows[tables.sessions]} AS child
-                ON child.task_root_id = own.task_root_id AND child.parent_id = below.id
-            ) SELECT sum(cost_usd) FROM {usage} WHERE session_id IN (SELECT id FROM below)) END"""
         return selected(
             table,
-            f"LEFT JOIN (SELECT session_id, {sums} FROM {usage} GROUP BY 1) AS spent ON spent.session_id = own.id",
+            f"{join_spent} LEFT JOIN ({tasks}) AS task ON task.id = own.id",
             cost_usd="spent.cost",
             unpriced_tokens="CAST(coalesce(spent.unpriced, 0) AS BIGINT)",
-            task_cost_usd=with_subagents,
+            task_cost_usd="task.cost",
         )
 
     by_turn = f"SELECT turn_id, sum(cost_usd) AS cost FROM {shares} GROUP BY turn_id"

@@ -40,7 +40,7 @@ def with_stand_ins(statement: str, stand_ins: Mapping[str, str], materialized: C
         for name, sql in stand_ins.items()
         if name in named
     ]
-    return _prepend_with(parts, statement)
+    return prepend_with(parts, statement)
 
 
 def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
@@ -55,10 +55,10 @@ def with_brought_rows(statement: str, brought: Mapping[str, str]) -> str:
     if not found:
         return statement
     bare = replace_tokens(statement, ((token, "") for schema, dot, _ in found for token in (schema, dot)))
-    return _prepend_with([f"{name} AS ({brought[name]})" for name in sorted({name_of(it[2]) for it in found})], bare)
+    return prepend_with([f"{name} AS ({brought[name]})" for name in sorted({name_of(it[2]) for it in found})], bare)
 
 
-def _prepend_with(parts: list[str], statement: str) -> str:
+def prepend_with(parts: list[str], statement: str) -> str:
     """Add ``parts`` to the start of the query's WITH clause, or give it one. Any EXPLAIN stays in front."""
     tokens = _without_explain(_without_blanks(statement))
     first, second = [*map(name_of, tokens[:2]), "", ""][:2]

@@ -6,10 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select, union_all
 
-from ...rules.lineage import LINEAGE_COLUMNS, TREE_COLUMNS, Lineage, inherit_lineage, task_costs
-from ..database.batches import Writer
+from ...facts.task_costs import TASK_COST_INPUTS, task_costs
+from ...models import stored_tables as tables
+from ...rules.lineage import LINEAGE_COLUMNS, TREE_COLUMNS, Lineage, inherit_lineage
+from ..database.batches import Writer, chunks
 from ..stored_rows import Cells, is_left_over, only, without, without_nulls
 from ..stored_sessions import relatives, table_of
 from .listing import ListedSession
@@ -92,18 +94,32 @@ def keep_lineage(found: Mapping[str, ListedSession], stored: Mapping[str, Cells]
 
 def settle_families(connection: Connection, origin: str) -> None:
     """Recompute each session's lineage, root and task cost. They depend on relatives that a sync may not have sent."""
-    rows = relatives(connection, origin, (*OUTLINE, "root_id", "cost_usd", "task_cost_usd"))
+    rows = relatives(connection, origin, (*OUTLINE, "root_id", "task_cost_usd"))
     lineages: dict[str, Lineage] = {}
     for row in _parents_first(rows):
         own = _lineage(row)
         if row.get("parent_id") in lineages:
             own = inherit_lineage(own._replace(conversation=row["id"], task_root=row["id"]), lineages[row["parent_id"]])
         lineages[row["id"]] = own
-    costs = task_costs({key: row.get("cost_usd") for key, row in rows.items()}, lineages)  # type: ignore[arg-type,misc]
-    tops, writer = first_ancestors(rows), Writer(connection)
-    for key, lineage in lineages.items():
-        right = lineage.cells() | {"root_id": tops[key], "task_cost_usd": costs.get(key)}  # type: ignore[call-overload]
-        if changes := {name: cell for name, cell in right.items() if _differ(rows[key].get(name), cell)}:
+    tops = first_ancestors(rows)
+    _correct(connection, rows, {key: lineage.cells() | {"root_id": tops[key]} for key, lineage in lineages.items()})
+    costs = _task_costs(connection, sorted(set(tops.values())))  # This reads the lineages just corrected.
+    _correct(connection, rows, {key: {"task_cost_usd": costs.get(key)} for key in rows})
+
+
+def _task_costs(connection: Connection, roots: Sequence[str]) -> dict[str, float]:
+    costs: dict[str, float] = {}
+    for some in chunks(roots):
+        parts = (select(*table.c[TASK_COST_INPUTS]).where(table.c.root_id.in_(some)) for table in tables.SESSIONS)
+        costs |= {row.id: row.cost for row in connection.execute(task_costs(union_all(*parts).cte("relatives")))}
+    return costs
+
+
+def _correct(connection: Connection, rows: Mapping[str, Cells], right: Mapping[str, Cells]) -> None:
+    """Write those cells of ``right`` that differ from the stored ``rows``."""
+    writer = Writer(connection)
+    for key, cells in right.items():
+        if changes := {name: cell for name, cell in cells.items() if _differ(rows[key].get(name), cell)}:
             writer.update(table_of(rows[key]), rows[key], changes)
     writer.flush()
 
